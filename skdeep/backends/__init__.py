@@ -1,0 +1,1 @@
+"""The operations that every model is made of, and the hardware that runs them."""

@@ -1,0 +1,73 @@
+"""The CPU back end: record a step's calls once, and replay them on a team of threads."""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+
+from skdeep.backends.arrays import LINE, aligned_empty
+from skdeep.backends.cpu.host import default_threads
+from skdeep.backends.cpu.recorder import Recorder
+from skdeep.backends.cpu.team import COUNTER_STEP, Replay, Turn, replay
+from skdeep.backends.operations import Epoch, Step
+
+#: Python regains control, and so sees Ctrl-C, after this much work: a few hundredths of a second.
+_REPLAY_WORK = 500_000_000
+#: Starting a thread takes as long as this much work.
+_THREAD_WORK = 1_000_000
+
+
+class CPU:
+    def __init__(self, threads: int | None = None, bfloat16: bool = False) -> None:
+        self.threads, self.bfloat16 = threads or default_threads(), bfloat16
+
+    def compile(self, step: Step) -> Callable[[Epoch], None]:
+        recordings: dict[int, _Recording] = {}
+
+        def run(epoch: Epoch) -> None:
+            whole, rest = divmod(len(epoch.order), epoch.batch_size)
+            for size, first, count in (epoch.batch_size, 0, whole), (rest, whole, int(rest > 0)):
+                if count:
+                    if size not in recordings:
+                        recordings[size] = _Recording(step, Recorder(size, self.threads, self.bfloat16))
+                    recordings[size].play(epoch, first, first + count)
+
+        return run
+
+
+class _Recording:
+    def __init__(self, step: Step, calls: Recorder) -> None:
+        step(calls, calls.batch_size)
+        self.calls = calls
+        self.threads = max(calls.entries[2::3])
+        self.scratch_bytes = -(-calls.scratch_bytes // LINE) * LINE
+        self.scratch = aligned_empty((self.threads, self.scratch_bytes // 4))
+
+    def play(self, epoch: Epoch, first: int, last: int) -> None:
+        calls, order, rates = (
+            self.calls,
+            np.ascontiguousarray(epoch.order, np.int64),
+            np.ascontiguousarray(epoch.rates, np.float32),
+        )
+        if len(rates) < last or len(order) > calls.output_rows or order.view(np.uint64).max() >= calls.table_rows:
+            raise ValueError("The engine was given an epoch that does not match its tables.")
+        stride = max(1, _REPLAY_WORK // calls.work)
+        for step in range(first, last, stride):
+            steps, position = min(stride, last - step), step * epoch.batch_size
+            counters = np.zeros(COUNTER_STEP * (self.threads + 1), np.uint8)
+            start = Turn(
+                share=0,
+                shares=self.threads if steps * calls.work > _THREAD_WORK else 1,
+                scratch=self.scratch.ctypes.data,
+                step=epoch.first_step + step,
+                seed=epoch.seed,
+                rate=rates.ctypes.data + 4 * step,
+                order=order.ctypes.data + 8 * position,
+                position=position,
+                batch_size=calls.batch_size,
+                remaining=len(order) - position - calls.batch_size,
+            )
+            entries = calls.entries.buffer_info()[0], len(calls.entries) // 3
+            replay(
+                Replay(*entries, steps, start, self.scratch_bytes, counters.ctypes.data), (self, order, rates, counters)
+            )

@@ -1,0 +1,36 @@
+"""What the processor offers, and the tile shapes that follow from it.
+
+LLVM aborts the process on an instruction that its target lacks, so the features come from Numba's
+own code generator, which honours ``NUMBA_CPU_FEATURES``.
+"""
+
+import os
+import platform
+
+import joblib
+from numba.core import codegen, config
+
+FEATURES: str = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_enabled = FEATURES.split(",")
+
+X86 = platform.machine().lower() in ("x86_64", "amd64")
+AVX512 = "+avx512f" in _enabled
+BFLOAT16 = AVX512 and "+avx512bf16" in _enabled
+
+#: float32 values in a vector register.
+LANES = 16 if AVX512 else 8 if "+avx" in _enabled else 4
+_REGISTERS = 16 if X86 and not AVX512 else 32
+
+#: The dense tile, in rows and vectors: its sums and operands just fit in the registers.
+TILE_ROWS, TILE_VECTORS = _REGISTERS // 4, 3
+#: The width of the one-row tile that skips zeros.
+SKIP_VECTORS = 12
+
+
+def default_threads() -> int:
+    """The cores that we may use. joblib sets ``OMP_NUM_THREADS`` in its workers to share them out."""
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    return min(_CORES, int(limit)) if limit.isdigit() and int(limit) else _CORES
+
+
+_CORES: int = joblib.cpu_count()

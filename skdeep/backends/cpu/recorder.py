@@ -1,0 +1,204 @@
+"""The CPU's `Operations`: each call checks its shapes and becomes an entry in a table of kernels."""
+
+from array import array
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from skdeep.backends.arrays import aligned_empty
+from skdeep.backends.cpu import endings, product, rows, sparse
+from skdeep.backends.cpu.host import BFLOAT16, LANES
+from skdeep.backends.cpu.kernels import Call, Kernel, pack
+from skdeep.backends.cpu.matrices import Matrix, pitch, transposed
+from skdeep.backends.operations import Array, Batch, Ending, Loss, Optimiser, Parameter, SparseBatch, Table
+
+_ABSENT = Matrix()
+#: Work is counted in vector multiply-adds, about two a cycle. An ending costs this many for each vector.
+_ENDING_WORK = 24
+#: The least work that repays moving its data to another core.
+_SHARE_WORK = 20_000
+#: Denser batches of a sparse table are faster as dense ones.
+_SPARSE_DENSITY = 0.04
+
+
+def _density(table: Table) -> float:
+    every = table.shape[0] // 64 + 1
+    counts = np.diff(table.indptr)[::every] if isinstance(table, csr_array) else (table[::every] != 0).sum(axis=1)
+    return float(counts.mean() / table.shape[1])
+
+
+def _require(condition: bool, what: str) -> None:
+    if not condition:  # kernels take raw addresses, so nothing may get past unchecked
+        raise ValueError(f"The engine was given {what}.")
+
+
+class Recorder:
+    def __init__(self, batch_size: int, threads: int, bfloat16: bool) -> None:
+        self.batch_size, self.threads, self.bfloat16 = batch_size, threads, bfloat16 and BFLOAT16
+        self.entries = array("q")
+        self.work = 0
+        self.scratch_bytes = 0
+        #: The fewest rows in any table that is read, and in any that is written.
+        self.table_rows = self.output_rows = np.iinfo(np.int64).max
+        self._held: list[Any] = []
+        self._unrounded: set[int] = set()
+
+    def buffer(self, rows: int, columns: int) -> Array:
+        width = pitch(columns) // 4 if columns > 1 else 1
+        return aligned_empty((rows, width))[:, :columns]
+
+    def ones(self, rows: int) -> Array:
+        return np.ones((rows, 1), np.float32)
+
+    def batch(self, table: Table) -> Batch:
+        shape, is_sparse = (self.batch_size, table.shape[1]), isinstance(table, csr_array)
+        mostly_zeros = (is_sparse or self.bfloat16) and _density(table) < _SPARSE_DENSITY
+        if is_sparse and mostly_zeros:
+            return SparseBatch(table, shape)
+        out = self.buffer(*shape)
+        self.gather(table, out)
+        if mostly_zeros:  # sparse kernels are float32, and a table's format must not change the result
+            self._unrounded.add(out.ctypes.data)
+        return out
+
+    def gather(self, table: Table, out: Array) -> None:
+        target = self._matrix(out, (self.batch_size, table.shape[1]), written=True)
+        if isinstance(table, csr_array):
+            self._record(sparse.densify, sparse.Densify(self._csr(table), target), self._light(target))
+        else:
+            self.table_rows = min(self.table_rows, len(table))
+            self._record(rows.gather, rows.Copy(self._matrix(table), target), self._light(target))
+
+    def scatter(self, x: Array, out: Array) -> None:
+        source = self._matrix(x, (self.batch_size, out.shape[1]))
+        self.output_rows = min(self.output_rows, len(out))
+        self._record(rows.scatter, rows.Copy(source, self._matrix(out, written=True)), self._light(source))
+
+    def forward(self, x: Batch, weights: Array, ending: Ending, out: Array) -> None:
+        b = self._matrix(weights, (x.shape[1], out.shape[1]))
+        finish = self._activate(ending, out, (x.shape[0], b.columns))
+        if isinstance(x, SparseBatch):
+            arguments = sparse.SparseProduct(self._sparse_batch(x), b, finish)
+            cells = x.table.nnz * self.batch_size // x.table.shape[0]
+            self._record(sparse.sparse_product, arguments, 8 * cells * (b.columns // LANES + 1), pitch(b.columns))
+        else:
+            self._product(self._matrix(x), b, finish)
+
+    def backward(self, d: Array, weights: Array, ending: Ending, out: Array) -> None:
+        b = transposed(self._matrix(weights, (out.shape[1], d.shape[1])))
+        self._product(self._matrix(d), b, self._activate(ending, out, (len(d), b.columns)))
+
+    def gradient(self, x: Array, d: Array, out: Array) -> None:
+        finish = self._activate(Ending(), out, (x.shape[1], d.shape[1]))
+        self._product(transposed(self._matrix(x)), self._matrix(d, (len(x), d.shape[1])), finish)
+
+    def learn(self, x: Batch, d: Array, parameter: Parameter, optimiser: Optimiser, plus: Array | None = None) -> None:
+        shape, b = (x.shape[1], d.shape[1]), self._matrix(d, (x.shape[0], d.shape[1]))
+        _require(len(parameter.moments) == optimiser.n_moments, "the moments of another optimiser")
+        value, mean, square = (
+            self._matrix(m, shape, written=True) for m in (parameter.value, *parameter.moments, None, None)[:3]
+        )
+        arguments = endings.Descend(value, mean, square, self._matrix(plus, shape), *optimiser)
+        finish = self._bind(endings.descend, arguments)
+        if isinstance(x, SparseBatch):
+            _require(plus is None, "a second term for a sparse update")
+            notes = self._matrix(self.buffer(3, shape[0]), zeroed=True)
+            cells = int(np.sort(np.diff(x.table.indptr))[-self.batch_size :].sum())
+            update = sparse.SparseLearn(self._sparse_batch(x), b, finish, notes)
+            self._record(sparse.sparse_learn, update, self._light(value), sparse.learn_scratch(cells, b.columns))
+        else:
+            self._product(transposed(self._matrix(x)), b, finish)
+
+    def activate(self, x: Array, ending: Ending, out: Array) -> None:
+        source = self._matrix(x)
+        self._record(rows.apply, rows.Apply(source, self._activate(ending, out, x.shape)), self._light(source))
+
+    def loss(
+        self, loss: Loss, z: Array, target: Array, weights: Array, delta: Array, out: Array, smoothing: float = 0.0
+    ) -> None:
+        column = len(z), 1
+        arguments = rows.Compare(
+            self._matrix(z),
+            self._matrix(target, column if loss == Loss.SOFTMAX else z.shape),
+            self._matrix(weights, column),
+            self._matrix(delta, z.shape, written=True),
+            self._matrix(out, column, written=True),
+            loss,
+            smoothing,
+        )
+        self._record(rows.compare, arguments, 4 * self._light(arguments.z))
+
+    def _product(self, a: Matrix, b: Matrix, ending: Call) -> None:
+        # With few rows or little depth, rounding the operands costs more than it saves.
+        paired = (
+            self.bfloat16
+            and a.address not in self._unrounded
+            and min(a.rows, a.columns, b.columns) >= 32
+            and a.rows * a.columns * b.columns >= 2**20
+        )
+        work = (a.rows + 4) * (b.columns // LANES + 1) * ((a.columns >> paired) + _ENDING_WORK)
+        arguments, scratch = product.plan(a, b, ending, paired, self._shares(work))
+        self._record(product.product, arguments, work, scratch)
+
+    def _activate(self, ending: Ending, out: Array, shape: tuple[int, ...]) -> Call:
+        by_row = ending.gain is not None and ending.gain.shape[1] == 1
+        arguments = endings.Activate(
+            self._matrix(out, shape, written=True),
+            self._matrix(ending.bias, (1, shape[1])),
+            self._matrix(ending.gain, (shape[0], 1) if by_row else shape),
+            self._matrix(ending.slopes, shape, written=True),
+            self._matrix(ending.samples, shape, written=True),
+            ending.activation,
+            ending.distribution,
+            ending.dropout,
+            len(self.entries) // 3,
+        )
+        return self._bind(endings.activate, arguments)
+
+    def _matrix(
+        self, m: Array | None, shape: tuple[int, ...] | None = None, written: bool = False, zeroed: bool = False
+    ) -> Matrix:
+        if m is None:
+            return _ABSENT
+        if zeroed:
+            m[:] = 0
+        (height, width), (row_step, column_step) = m.shape, m.strides
+        if shape is not None and shape != m.shape:
+            raise ValueError(f"The engine was given a matrix of shape {m.shape} where {shape} belongs.")
+        _require(
+            m.dtype == np.float32 and m.size > 0 and (column_step == 4 or width == 1), "a matrix in another layout"
+        )
+        _require(m.flags.writeable or not written, "a read-only matrix to write to")
+        self._held.append(m)
+        return Matrix(m.ctypes.data, height, width, row_step if height > 1 else 4 * width, 4)
+
+    def _csr(self, table: csr_array) -> sparse.Csr:
+        parts = table.data, table.indices, table.indptr
+        layouts = [(part.dtype, part.flags.c_contiguous) for part in parts]
+        _require(
+            layouts == [(np.float32, True), (np.int32, True), (np.int64, True)], "a sparse table in another layout"
+        )
+        self._held.append(parts)
+        self.table_rows = min(self.table_rows, table.shape[0])
+        return sparse.Csr(*(part.ctypes.data for part in parts))
+
+    def _sparse_batch(self, x: SparseBatch) -> sparse.Csr:
+        _require(x.shape == (self.batch_size, x.table.shape[1]), "a sparse batch of another size")
+        return self._csr(x.table)
+
+    def _light(self, m: Matrix) -> int:
+        return m.rows * (m.columns // LANES + 1) * _ENDING_WORK
+
+    def _shares(self, work: int) -> int:
+        return max(1, min(self.threads, work // _SHARE_WORK))
+
+    def _bind(self, kernel: Kernel, arguments: tuple[Any, ...]) -> Call:
+        packed = pack(arguments)
+        self._held.append(packed)
+        return Call(kernel.compiled.address, packed.buffer_info()[0])
+
+    def _record(self, kernel: Kernel, arguments: tuple[Any, ...], work: int, scratch_bytes: int = 0) -> None:
+        self.entries.extend((*self._bind(kernel, arguments), self._shares(work)))
+        self.work += work
+        self.scratch_bytes = max(self.scratch_bytes, scratch_bytes)

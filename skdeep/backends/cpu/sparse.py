@@ -1,0 +1,154 @@
+"""The operations on a batch of a CSR table."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skdeep.backends.arrays import LINE
+from skdeep.backends.cpu.endings import Block, Descend, descend_vector, rates
+from skdeep.backends.cpu.host import LANES
+from skdeep.backends.cpu.instructions import broadcast, multiply_add, prefetch
+from skdeep.backends.cpu.kernels import Call, Kernel, invoke, pointer, read
+from skdeep.backends.cpu.matrices import Matrix, at, lay_out, load, pitch, store, values
+from skdeep.backends.cpu.team import Turn, share_of
+from skdeep.backends.maths import inlined
+
+#: Threads take turns at runs of this many columns, since a vocabulary may be sorted by frequency.
+_RUN = 32
+
+
+class Csr(NamedTuple):
+    data: int
+    indices: int
+    indptr: int
+
+
+@inlined
+def _cells(table: Csr, turn: Turn, i: int) -> Any:
+    """The positions of the stored cells in row `i` of the batch."""
+    starts, row = pointer(table.indptr, np.int64), pointer(turn.order, np.int64)[i]
+    return range(starts[row], starts[row + 1])
+
+
+@inlined
+def _clear(m: Matrix, row: int) -> None:
+    for j in range(0, m.columns, LANES):
+        store(m, row, j, broadcast(np.float32(0)))
+
+
+@inlined
+def _add_row(sums: Matrix, factor: float, m: Matrix, row: int) -> None:
+    for j in range(0, m.columns, LANES):
+        store(sums, 0, j, multiply_add(broadcast(factor), load(m, row, j), load(sums, 0, j)))
+
+
+@inlined
+def _prefetch_row(m: Matrix, row: int) -> None:
+    for offset in range(0, 4 * m.columns, LINE):
+        prefetch(at(m, row, 0) + offset)
+
+
+class Densify(NamedTuple):
+    table: Csr
+    out: Matrix
+
+
+@Kernel
+def densify(arguments: int, context: int) -> None:
+    call, turn = read(arguments, Densify), read(context, Turn)
+    data, indices = pointer(call.table.data, np.float32), pointer(call.table.indices, np.int32)
+    first, last = share_of(call.out.rows, 1, turn)
+    for i in range(first, last):
+        _clear(call.out, i)
+        for cell in _cells(call.table, turn, i):
+            values(call.out, i)[indices[cell]] = data[cell]
+
+
+class SparseProduct(NamedTuple):
+    table: Csr
+    weights: Matrix
+    ending: Call
+
+
+@Kernel
+def sparse_product(arguments: int, context: int) -> None:
+    call, turn = read(arguments, SparseProduct), read(context, Turn)
+    data, indices = pointer(call.table.data, np.float32), pointer(call.table.indices, np.int32)
+    sums = lay_out(turn.scratch, 1, call.weights.columns)
+    first, last = share_of(turn.batch_size, 1, turn)
+    for i in range(first, last):
+        _clear(sums, 0)
+        cells = _cells(call.table, turn, i)
+        for cell in cells:
+            _prefetch_row(call.weights, indices[min(cell + 4, cells.stop - 1)])
+            _add_row(sums, data[cell], call.weights, indices[cell])
+        invoke(call.ending, Block(sums, i, np.int64(0), turn))
+
+
+class SparseLearn(NamedTuple):
+    table: Csr
+    d: Matrix
+    descend: Call
+    #: Three zeroed int32 for each column of the table, which last between steps.
+    notes: Matrix
+
+
+@inlined
+def _coast(call: Descend, row: int, steps: int, turn: Turn) -> None:
+    """Take the last few steps with no gradient: momentum and decay go on."""
+    for steps_ago in range(steps - 1, -1, -1):
+        size, kept = rates(call, turn, steps_ago)
+        for j in range(0, call.value.columns, LANES):
+            descend_vector(call, row, j, broadcast(np.float32(0)), size, kept)
+
+
+@Kernel
+def sparse_learn(arguments: int, context: int) -> None:
+    """Update the weight rows that this batch read, and bring up to date those that the next will read.
+
+    The other rows fall behind, and later take the steps that they missed while they sit in the
+    cache. So the result is that of a dense batch, without a pass over all the weights at each step.
+    """
+    call, turn = read(arguments, SparseLearn), read(context, Turn)
+    descend = read(call.descend.arguments, Descend)
+    data, indices = pointer(call.table.data, np.float32), pointer(call.table.indices, np.int32)
+    heads, missed = pointer(at(call.notes, 0, 0), np.int32), pointer(at(call.notes, 1, 0), np.int32)
+    wanted = pointer(at(call.notes, 2, 0), np.int32)
+    sums = lay_out(turn.scratch, 1, call.d.columns)
+
+    # Chain each column's cells in row order, as (row, next link, value).
+    links, factors = pointer(turn.scratch + sums.row_step, np.int32), pointer(turn.scratch + sums.row_step, np.float32)
+    link = 0
+    for i in range(turn.batch_size - 1, -1, -1):
+        for cell in _cells(call.table, turn, i):
+            column = indices[cell]
+            if column // _RUN % turn.shares == turn.share:
+                link += 3
+                links[link], links[link + 1], factors[link + 2] = i, heads[column], data[cell]
+                heads[column] = link
+
+    last_batch = turn.remaining < turn.batch_size  # a short one has a recording of its own
+    for i in range(turn.batch_size, turn.batch_size if last_batch else 2 * turn.batch_size):
+        for cell in _cells(call.table, turn, i):
+            if indices[cell] // _RUN % turn.shares == turn.share:
+                wanted[indices[cell]] = 1
+
+    for run in range(_RUN * turn.share, call.notes.columns, _RUN * turn.shares):
+        for column in range(run, min(run + _RUN, call.notes.columns)):
+            link = heads[column]
+            if link:
+                _clear(sums, 0)
+                while link:
+                    _add_row(sums, factors[link + 2], call.d, links[link])
+                    link = links[link + 1]
+                invoke(call.descend, Block(sums, column, np.int64(0), turn))
+            elif wanted[column] or last_batch:
+                _coast(descend, column, missed[column] + 1, turn)
+                missed[column] = 0
+            else:
+                missed[column] += 1
+            heads[column] = wanted[column] = 0
+
+
+def learn_scratch(cells: int, columns: int) -> int:
+    return pitch(columns) + 12 * (cells + 1)

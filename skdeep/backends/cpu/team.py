@@ -1,0 +1,181 @@
+"""Replay a recorded step for many batches, on several threads, without the GIL.
+
+Each call is cut into shares. A thread takes its own share, and then waits for the others to be
+done rather than for their threads to arrive: it takes over any share that stays unclaimed. So a
+thread that starts late, or loses its core to another process, costs little, and none can hang.
+"""
+
+import ctypes
+import sys
+import threading
+from typing import Any, NamedTuple
+
+from llvmlite import ir
+from numba.core import cgutils
+
+from skdeep.backends.cpu.host import X86
+from skdeep.backends.cpu.instructions import I32, I64, call, instruction, int64, void
+from skdeep.backends.cpu.kernels import Call, Kernel, invoke, pack, read
+from skdeep.backends.maths import inlined
+
+#: Bytes between counters, so that no two share a cache line or its prefetched neighbour.
+COUNTER_STEP = 128
+_SPINS_BEFORE_TAKING_OVER = 100
+_yield = ctypes.windll.kernel32.SwitchToThread if sys.platform == "win32" else ctypes.CDLL(None).sched_yield
+_YIELD_ADDRESS = ctypes.cast(_yield, ctypes.c_void_p).value
+
+
+class Turn(NamedTuple):
+    """A kernel's context: which share of which step it is to do."""
+
+    share: int
+    shares: int
+    scratch: int
+    step: int
+    seed: int
+    #: Address of this step's entry in the epoch's learning rates.
+    rate: int
+    #: Address of this batch's first entry in the epoch's order of rows.
+    order: int
+    position: int
+    batch_size: int
+    #: Rows of the epoch after this batch.
+    remaining: int
+
+
+class Entry(NamedTuple):
+    kernel: int
+    arguments: int
+    shares: int
+
+
+class Replay(NamedTuple):
+    entries: int
+    n_entries: int
+    n_steps: int
+    #: The first step. Its scratch is the first thread's, and its shares count the threads.
+    start: Turn
+    scratch_bytes: int
+    #: Zeroed counters: the shares done, then the last call in which each share was claimed.
+    counters: int
+
+
+class _Member(NamedTuple):
+    number: int
+    yield_address: int
+
+
+@inlined
+def share_of(total: int, unit: int, turn: Turn) -> tuple[int, int]:
+    """This turn's part of ``range(total)``, cut at multiples of `unit`."""
+    units = (total + unit - 1) // unit
+    return units * turn.share // turn.shares * unit, min(units * (turn.share + 1) // turn.shares * unit, total)
+
+
+@instruction(int64(int64))
+def _peek(builder: Any, counter: Any) -> Any:
+    return builder.load_atomic(builder.inttoptr(counter, I64.as_pointer()), "acquire", 8)
+
+
+@instruction(void(int64))
+def _increment(builder: Any, counter: Any) -> None:
+    builder.atomic_rmw("add", builder.inttoptr(counter, I64.as_pointer()), I64(1), "acq_rel")
+
+
+@instruction(int64(int64, int64))
+def _raise_to(builder: Any, counter: Any, value: Any) -> Any:
+    """Returns the value before."""
+    return builder.atomic_rmw("max", builder.inttoptr(counter, I64.as_pointer()), value, "acq_rel")
+
+
+@instruction(void())
+def _pause(builder: Any) -> None:
+    if X86:
+        call(builder, "llvm.x86.sse2.pause", ir.VoidType())
+
+
+@instruction(void(int64))
+def _call_address(builder: Any, address: Any) -> None:
+    builder.call(builder.inttoptr(address, ir.FunctionType(I32, []).as_pointer()), [])
+
+
+@instruction(int64(int64))
+def _swap_float_mode(builder: Any, mode: Any) -> Any:
+    """Set this thread's MXCSR, and return the old one. Only x86 is slow on denormal numbers."""
+    if not X86:
+        return mode
+    old, new = cgutils.alloca_once(builder, I32), cgutils.alloca_once_value(builder, builder.trunc(mode, I32))
+    call(builder, "llvm.x86.sse.stmxcsr", ir.VoidType(), old)
+    call(builder, "llvm.x86.sse.ldmxcsr", ir.VoidType(), new)
+    return builder.zext(builder.load(old), I64)
+
+
+_DENORMALS_ARE_ZERO = 0x9FC0
+
+
+@inlined
+def _run(entry: Entry, share: int, scratch: int, start: Turn, step: int) -> None:
+    rows = step * start.batch_size
+    turn = Turn(
+        share,
+        entry.shares,
+        scratch,
+        start.step + step,
+        start.seed,
+        start.rate + 4 * step,
+        start.order + 8 * rows,
+        start.position + rows,
+        start.batch_size,
+        start.remaining - rows,
+    )
+    invoke(Call(entry.kernel, entry.arguments), turn)
+
+
+@Kernel
+def _take_part(arguments: int, context: int) -> None:
+    job, me = read(arguments, Replay), read(context, _Member)
+    scratch, threads, done = job.start.scratch + me.number * job.scratch_bytes, job.start.shares, job.counters
+    mode = _swap_float_mode(_DENORMALS_ARE_ZERO)
+    goal = 0
+    for step in range(job.n_steps):
+        for index in range(job.n_entries):
+            entry = read(job.entries + 24 * index, Entry)
+            goal += entry.shares
+            if threads == 1:
+                for share in range(entry.shares):
+                    _run(entry, share, scratch, job.start, step)
+                continue
+            spins = 0
+            while _peek(done) < goal:
+                patient = spins < _SPINS_BEFORE_TAKING_OVER
+                for share in range(entry.shares):
+                    claim = job.counters + COUNTER_STEP * (share + 1)
+                    mine = share == me.number or not patient
+                    if mine and _peek(claim) < goal and _raise_to(claim, goal) < goal:
+                        _run(entry, share, scratch, job.start, step)
+                        _increment(done)
+                spins += 1
+                if patient:
+                    _pause()
+                else:
+                    _call_address(me.yield_address)
+    _swap_float_mode(mode)
+
+
+def replay(job: Replay, owner: object) -> None:
+    """Run a job. `owner` holds all the memory that it touches."""
+    arguments, kernel = pack(job), _take_part.compiled.ctypes
+
+    def take_part(number: int, _: object) -> None:  # holding the owner makes it safe to outlive a Ctrl-C
+        member = pack(_Member(number, _YIELD_ADDRESS or 0))
+        kernel(arguments.buffer_info()[0], member.buffer_info()[0])
+
+    helpers = [threading.Thread(target=take_part, args=(number, owner)) for number in range(1, job.start.shares)]
+    try:
+        for helper in helpers:
+            helper.start()
+        take_part(0, owner)
+    finally:
+        for helper in helpers:
+            if helper.is_alive():
+                helper.join()

@@ -1,0 +1,108 @@
+"""The arithmetic on single elements, which every back end shares.
+
+These functions take float32 scalars or whatever else a back end teaches Numba to treat like them
+(vectors, on the CPU). So they never branch on a value, and constants are typed: a Python float
+would widen a scalar to float64.
+"""
+
+import math
+from typing import Any, TypeAlias
+
+import numpy as np
+from numba.extending import register_jitable
+
+from skdeep.backends.operations import Activation, Loss
+
+Real: TypeAlias = Any
+Word: TypeAlias = Any
+
+INLINED = {"forceinline": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+inlined = register_jitable(**INLINED)
+f32, u64 = np.float32, np.uint64
+ZERO, HALF, ONE, TWO = f32(0), f32(0.5), f32(1), f32(2)
+
+BETA_1, BETA_2 = f32(0.9), f32(0.99)
+EPSILON_SQUARED = f32(1e-16)
+_steps = np.arange(1, 2049)
+#: Adam's bias correction for each step. It has reached 1 by the last.
+CORRECTIONS = (np.sqrt(1 - BETA_2**_steps) / (1 - BETA_1**_steps)).astype(f32)
+
+
+@inlined
+def logistic(z: Real) -> Real:
+    return ONE / (ONE + math.exp(-z))
+
+
+@inlined
+def activate(activation: int, z: Real) -> tuple[Real, Real]:
+    """The activation's value and slope."""
+    if activation == Activation.RELU:
+        return max(z, ZERO), z > ZERO
+    if activation == Activation.LOGISTIC:
+        y = logistic(z)
+        return y, y * (ONE - y)
+    if activation == Activation.TANH:
+        y = TWO * logistic(TWO * z) - ONE
+        return y, ONE - y * y
+    if activation == Activation.LEAKY_RELU:
+        slope = f32(0.01) + f32(0.99) * (z > ZERO)
+        return slope * z, slope
+    if activation == Activation.ELU:
+        slope = math.exp(min(z, ZERO))
+        return max(z, ZERO) + (slope - ONE), slope
+    if activation == Activation.SILU:
+        gate = logistic(z)
+        return z * gate, gate + z * gate * (ONE - gate)
+    if activation == Activation.GELU:  # the usual tanh approximation
+        a, b = f32(1.5957691), f32(0.07135482)
+        gate = logistic(z * (a + b * z * z))
+        return z * gate, gate + z * gate * (ONE - gate) * (a + f32(3) * b * z * z)
+    return z, z == z
+
+
+@inlined
+def cell_loss(loss: int, z: Real, target: Real) -> tuple[Real, Real]:
+    """One output's loss, and its derivative."""
+    if loss == Loss.SIGMOID:
+        return max(z, ZERO) - z * target + math.log(ONE + math.exp(-abs(z))), logistic(z) - target
+    error = z - target
+    return HALF * error * error, error
+
+
+@inlined
+def adam(mean: Real, square: Real, gradient: Real) -> tuple[Real, Real, Real]:
+    """The new moments, and the direction to descend along, before bias correction."""
+    mean = BETA_1 * mean + (ONE - BETA_1) * gradient
+    square = BETA_2 * square + (ONE - BETA_2) * gradient * gradient
+    return mean, square, mean * inverse_sqrt(square + EPSILON_SQUARED)
+
+
+def inverse_sqrt(x: Real) -> Real:
+    """Each back end compiles this to its hardware's estimate."""
+    return ONE / math.sqrt(x)
+
+
+@inlined
+def mix(key: Any, counter: Any) -> np.uint64:
+    """Derive a 64-bit key from another (SplitMix64). Chained over seed, step, operation and row."""
+    x = u64(key) + (u64(counter) + u64(1)) * u64(0x9E3779B97F4A7C15)
+    x = (x ^ (x >> u64(30))) * u64(0xBF58476D1CE4E5B9)
+    x = (x ^ (x >> u64(27))) * u64(0x94D049BB133111EB)
+    return x ^ (x >> u64(31))
+
+
+@inlined
+def uniform(key: np.uint64, column: Word) -> Real:
+    """A number in (0, 1) that depends on the key and the column alone, so threads cannot change it."""
+    low = 0xFFFFFFFF
+    x = ((column + (np.int64(key) & low)) * 0x2C1B3C6D) & low
+    x = ((x ^ (x >> 16) ^ np.int64(key >> u64(32))) * 0x21F0AAAD) & low
+    x = ((x ^ (x >> 15)) * 0x735A2D97) & low
+    return (float(x >> 9) + HALF) * f32(2.0**-23)
+
+
+@inlined
+def normal(key: np.uint64, column: Word) -> Real:
+    """A standard normal number (Box and Muller)."""
+    radius = math.sqrt(-TWO * math.log(uniform(key, column)))
+    return radius * math.cos(f32(2 * math.pi) * uniform(mix(key, 0), column))

@@ -1,0 +1,152 @@
+"""The contract between the algorithms and a back end.
+
+An algorithm is a function that makes one minibatch's calls on `Operations`. A back end may record
+those calls once and replay them for every batch, so the function must not look at any values.
+All matrices are float32, with contiguous rows.
+"""
+
+from collections.abc import Callable
+from enum import IntEnum
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+Array: TypeAlias = NDArray[Any]
+Table: TypeAlias = Array | csr_array
+"""A whole data set. A sparse one has sorted int32 indices and an int64 index pointer."""
+
+
+class Activation(IntEnum):
+    IDENTITY = 0
+    RELU = 1
+    LOGISTIC = 2
+    TANH = 3
+    LEAKY_RELU = 4
+    ELU = 5
+    SILU = 6
+    GELU = 7
+
+
+class Distribution(IntEnum):
+    """How a unit's state is drawn, given its mean."""
+
+    BERNOULLI = 0
+    GAUSSIAN = 1
+
+
+class Loss(IntEnum):
+    SOFTMAX = 0  # the target is one column of class numbers
+    SIGMOID = 1
+    SQUARED = 2  # half the squared error
+
+
+class Solver(IntEnum):
+    ADAM = 0
+    SGD = 1
+
+
+class Ending(NamedTuple):
+    """What happens to the sums of a product: ``gain * dropout(activation(sums + bias))``."""
+
+    activation: Activation = Activation.IDENTITY
+    bias: Array | None = None
+    dropout: float = 0.0
+    #: A matrix, which may be the output itself, or one column.
+    gain: Array | None = None
+    #: Receives the derivative, dropout included.
+    slopes: Array | None = None
+    #: Receives a draw from `distribution` around each value, before the gain.
+    samples: Array | None = None
+    distribution: Distribution = Distribution.BERNOULLI
+
+
+class Parameter(NamedTuple):
+    """A learnt matrix or row, and the optimiser's moments: arrays of one shape."""
+
+    value: Array
+    moments: tuple[Array, ...] = ()
+
+
+class Optimiser(NamedTuple):
+    solver: Solver
+    #: For SGD; Adam's are fixed.
+    momentum: float = 0.0
+    #: Decoupled weight decay.
+    decay: float = 0.0
+
+    @property
+    def n_moments(self) -> int:
+        return 2 if self.solver == Solver.ADAM else int(self.momentum > 0)
+
+
+class SparseBatch(NamedTuple):
+    """The current batch of a sparse table, read where it lies."""
+
+    table: csr_array
+    shape: tuple[int, int]
+
+
+Batch: TypeAlias = Array | SparseBatch
+
+
+class Operations(Protocol):
+    def buffer(self, rows: int, columns: int) -> Array:
+        """An uninitialised matrix, for use within a step."""
+
+    def ones(self, rows: int) -> Array:
+        """A column of ones."""
+
+    def gather(self, table: Table, out: Array) -> None:
+        """Copy the current batch's rows of `table`."""
+
+    def batch(self, table: Table) -> Batch:
+        """The current batch's rows, in whichever form is best for `forward` and `learn`."""
+
+    def scatter(self, x: Array, out: Array) -> None:
+        """Copy `x` to the rows of `out` at the batch's position in the epoch."""
+
+    def forward(self, x: Batch, weights: Array, ending: Ending, out: Array) -> None:
+        """``out = ending(x @ weights)``"""
+
+    def backward(self, d: Array, weights: Array, ending: Ending, out: Array) -> None:
+        """``out = ending(d @ weights.T)``"""
+
+    def gradient(self, x: Array, d: Array, out: Array) -> None:
+        """``out = x.T @ d``"""
+
+    def learn(self, x: Batch, d: Array, parameter: Parameter, optimiser: Optimiser, plus: Array | None = None) -> None:
+        """Descend along ``(x.T @ d + plus) / rows in the batch``.
+
+        After a sparse batch, a row of the parameter may lag until a batch reads it or the epoch ends.
+        """
+
+    def activate(self, x: Array, ending: Ending, out: Array) -> None:
+        """``out = ending(x)``"""
+
+    def loss(
+        self, loss: Loss, z: Array, target: Array, weights: Array, delta: Array, out: Array, smoothing: float = 0.0
+    ) -> None:
+        """Put each row's weighted loss in the column `out`, and its derivative by `z` in `delta`."""
+
+
+Step: TypeAlias = Callable[[Operations, int], None]
+"""Makes the calls for one batch, given the number of rows in it."""
+
+
+class Epoch(NamedTuple):
+    """One pass over some rows: all that changes between replays."""
+
+    order: NDArray[np.int64]
+    batch_size: int
+    #: The learning rate of each batch.
+    rates: NDArray[np.float32]
+    #: How many batches came before. With `seed`, it keys the random numbers.
+    first_step: int = 0
+    seed: int = 0
+
+
+class Backend(Protocol):
+    def compile(self, step: Step) -> Callable[[Epoch], None]:
+        """Return a function that runs `step` on each batch of an epoch."""

@@ -1,0 +1,1 @@
+"""The scikit-learn side: parameters, validation, labels and fitted attributes."""

@@ -1,0 +1,245 @@
+"""What all the estimators share: one path from `fit` and `partial_fit` to training, and one to the outputs."""
+
+import copy
+import math
+from abc import ABCMeta, abstractmethod
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags, check_array, check_consistent_length, check_random_state, column_or_1d
+
+from skdeep.algorithms.inference import outputs
+from skdeep.algorithms.layers import Inputs, Layer
+from skdeep.backends.cpu import CPU
+from skdeep.backends.operations import Array, Backend, Table
+from skdeep.estimators import parameters as p
+from skdeep.estimators.data import Data, Given
+from skdeep.estimators.preprocessor import Preprocessor
+from skdeep.estimators.storage import Stored
+from skdeep.estimators.validation import check_same_scale, pipeline_remedy, read_table, read_weights
+from skdeep.training.loop import Plan
+from skdeep.training.schedules import SCHEDULES
+
+
+@p.estimator
+class MinibatchEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Stored, metaclass=ABCMeta):
+    """A subclass says what "auto" means, how its weights start, and how they train."""
+
+    max_iter: int | str = p.parameter(
+        "auto",
+        p.COUNT | p.AUTO,
+        "Epochs in each call of fit. 'auto' gives small data more of them, and large data fewer.",
+    )
+    batch_size: int | str = p.parameter("auto", p.COUNT | p.AUTO, "Rows in each update. 'auto' grows with the data.")
+    learning_rate: float | str = p.parameter("auto", p.POSITIVE | p.AUTO, "The step size at the schedule's peak.")
+    schedule: str = p.parameter(
+        "cosine",
+        p.one_of(*SCHEDULES),
+        "How the rate changes over a fit. 'linear' and 'cosine' rise for a tenth of it, and then fall to zero. "
+        "partial_fit always uses a constant rate.",
+    )
+    alpha: float = p.parameter(
+        0.0,
+        p.NON_NEGATIVE,
+        "Decoupled weight decay: each update shrinks the weights, but not the biases, by the share "
+        "learning_rate * alpha. It is not the L2 penalty that MLPClassifier calls alpha.",
+    )
+    preprocessing: str | None = p.parameter(
+        "auto",
+        p.one_of("auto", None),
+        "'auto' scales the data unless it lies in [0, 1]. None takes it as it is.",
+        structural=True,
+    )
+    precision: str = p.parameter(
+        "auto",
+        p.one_of("auto", "float32"),
+        "'auto' lets large products in training use bfloat16, on processors that have it. "
+        "Weights, sums and predictions are always float32.",
+    )
+    warm_start: bool = p.parameter(False, p.BOOLEAN, "Whether fit runs a new schedule from the current weights.")
+    random_state: int | np.random.RandomState | None = p.parameter(
+        None,
+        p.NATURAL | p.instance("RandomState", np.random.RandomState) | p.NONE,
+        "On one machine, one seed gives one result, whatever n_threads is.",
+    )
+    verbose: bool | int = p.parameter(False, p.BOOLEAN | p.NATURAL, "Whether to print each epoch's loss.")
+    n_threads: int | None = p.parameter(
+        None,
+        p.COUNT | p.NONE,
+        "The most threads to use. None means every core, or a share of them in a parallel search.",
+    )
+
+    _attributes: ClassVar = {
+        "settings_ : dict": "The value in force of each parameter that can be 'auto' or that shapes the model.",
+        "preprocessor_ : Preprocessor": "The encoding of X. The weights refer to its output.",
+        "loss_curve_ : list of float": "The training loss of each epoch.",
+        "n_iter_ : int": "Epochs run so far, over all calls.",
+        "n_features_in_ : int": "The number of columns of X.",
+        "feature_names_in_ : ndarray of str": "Their names, if X had any.",
+    }
+
+    def transform(self, X: Any) -> Array:
+        """Return the features that the model has learnt for each row of X."""
+        return self._through(X, self._encoder())
+
+    @abstractmethod
+    def _choose(self, data: Data) -> dict[str, Any]:
+        """What "auto" stands for on this data, by parameter."""
+
+    @abstractmethod
+    def _start(self, data: Data, rng: np.random.Generator, plan: Plan, partial: bool) -> None:
+        """Create the weights."""
+
+    @abstractmethod
+    def _train(self, data: Data, plan: Plan, partial: bool) -> list[float]:
+        """Train the weights in place, and return the losses."""
+
+    @abstractmethod
+    def _encoder(self) -> list[Layer]:
+        """The layers behind `transform`."""
+
+    def _read_targets(self, given: Given, weights: Array | None, first: bool) -> tuple[Array | None, Array | None]:
+        """Encode y, and adjust the rows' weights to it."""
+        return None, weights
+
+    def _check_table(self, X: Table) -> None:
+        """Refuse training data that this model cannot describe."""
+
+    def _draft(self, partial: bool) -> tuple[Self, bool]:
+        """A model to fit in this one's stead, so that a failure changes nothing; and whether it starts afresh."""
+        p.check_parameters(self)
+        draft, declared = copy.copy(self), p.declarations(type(self))
+        if not (self.__sklearn_is_fitted__() and (partial or self.warm_start)):
+            return draft, True
+        if not partial:  # partial_fit cannot afford to copy the weights; it validates, and then trains in place
+            vars(draft).update(
+                copy.deepcopy({name: value for name, value in vars(self).items() if name not in declared})
+            )
+        draft.settings_ = self._settle(self.settings_)
+        for name, value in self.settings_.items():
+            if declared[name].structural and draft.settings_[name] != value:
+                raise ValueError(
+                    f"{name} changed from {value!r} to {draft.settings_[name]!r}, so training cannot resume. "
+                    "Call fit with warm_start=False to start again."
+                )
+        return draft, False
+
+    def _settle(self, choices: dict[str, Any]) -> dict[str, Any]:
+        settings = {}
+        for name, declared in p.declarations(type(self)).items():
+            if declared.structural or name in choices:
+                value = getattr(self, name)
+                value = tuple(np.ravel(value).tolist()) if declared.rule is p.WIDTHS else value
+                settings[name] = choices.get(name, value) if isinstance(value, str) and value == "auto" else value
+        return settings
+
+    def _fit(self, given: Given, validation: Given | None = None, groups: Any = None, partial: bool = False) -> Self:
+        draft, first = self._draft(partial)
+        draft._learn(draft._read(given, validation, groups, first, partial), first, partial, type(self).__name__)
+        self.__dict__ = draft.__dict__
+        return self
+
+    def _read(self, given: Given, validation: Given | None, groups: Any, first: bool, partial: bool) -> Data:
+        X = read_table(self, given.X, reset=first)
+        self._check_table(X)
+        data = self._encode(X, given, first, "sample_weight", running=partial and not first)
+        if groups is not None:
+            check_consistent_length(X, groups)
+            data = data._replace(groups=column_or_1d(groups, input_name="groups"))
+        if validation is None or all(part is None for part in validation):
+            return data
+        if validation.X is None:
+            raise ValueError("y_val and sample_weight_val need X_val.")
+        try:
+            X_val = read_table(self, validation.X, reset=False)
+        except ValueError as error:
+            raise ValueError(f"X_val does not match X: {error} {pipeline_remedy('X_val')}") from error
+        check_same_scale(X, X_val, "X_val")
+        return data._replace(validation=copy.copy(self)._encode(X_val, validation, False, "sample_weight_val"))
+
+    def _encode(self, X: Table, given: Given, first: bool, weights_name: str, running: bool = False) -> Data:
+        n = X.shape[0]
+        targets, weights = self._read_targets(given, read_weights(given.weights, n, weights_name), first)
+        check_consistent_length(X, targets)
+        rows = np.arange(n) if weights is None else np.flatnonzero(weights)
+        if first:
+            self.preprocessor_ = Preprocessor(scale=self.preprocessing is not None)
+            if hasattr(self, "feature_names_in_"):
+                self.preprocessor_.feature_names_in_ = self.feature_names_in_
+            self.preprocessor_._fit(X if len(rows) == n else X[rows])
+        # Weights are relative to their mean, which runs over all calls of partial_fit: a chunk may outweigh another.
+        total, count = self._weight_totals if running else (0.0, 0)
+        self._weight_totals = total, count = total + float(n if weights is None else weights.sum()), count + len(rows)
+        if weights is not None:
+            weights = (weights * (count / total)).astype(np.float32)[:, None]
+        return Data(Inputs(self.preprocessor_._encode(X), weights), rows, self.preprocessor_.unit_range_, targets)
+
+    def _learn(self, data: Data, first: bool, partial: bool, stage: str) -> None:
+        if first:
+            self.settings_ = self._settle(self._choose(data))
+            self.loss_curve_: list[float] = []
+        plan = Plan(
+            stage,
+            epochs=1 if partial else self.settings_["max_iter"],
+            batch_size=min(int(self.settings_["batch_size"]), len(data.rows)),
+            learning_rate=self.settings_["learning_rate"],
+            schedule="constant" if partial else self.schedule,
+            verbose=bool(self.verbose),
+        )
+        if plan.learning_rate * self.alpha >= 1:
+            raise ValueError(
+                f"learning_rate * alpha must be below 1, or decay erases the weights. Got alpha={self.alpha}."
+            )
+        if first:
+            self._start(
+                data, np.random.default_rng(check_random_state(self.random_state).randint(2**31, size=4)), plan, partial
+            )
+        self.loss_curve_ += self._train(data, plan, partial)
+        self.n_iter_ = len(self.loss_curve_)
+
+    def _epochs(self, data: Data, batch_size: int, usual: int, fewest_steps: int) -> int:
+        """`usual` epochs up to 30,000 rows and fewer beyond, but always enough for small data to learn."""
+        n = len(data.rows)
+        batch_size = batch_size if isinstance(self.batch_size, str) else self.batch_size
+        return max(min(usual, usual * 30_000 // n), usual // 16, math.ceil(fewest_steps / math.ceil(n / batch_size)))
+
+    def _backend(self, training: bool = False) -> Backend:
+        return CPU(self.n_threads, bfloat16=training and self.precision == "auto")
+
+    def _inputs(self, X: Any) -> tuple[Inputs, type]:
+        """X encoded, and the dtype to answer in."""
+        self._check_fitted()
+        X = read_table(self, X, reset=False)
+        return Inputs(self.preprocessor_._encode(X)), np.float32 if X.dtype == np.float32 else np.float64
+
+    def _through(self, X: Any, layers: list[Layer]) -> Array:
+        inputs, dtype = self._inputs(X)
+        return outputs(self._backend(), inputs.through(*layers)).astype(dtype, copy=False)
+
+    def _decode(self, codes: Any, layers: list[Layer]) -> Array:
+        """Pass codes through a decoder, and back to the original units."""
+        codes = check_array(codes, dtype=[np.float64, np.float32], input_name="X")
+        if codes.shape[1] != self._n_features_out:
+            raise ValueError(f"X has {codes.shape[1]} columns, but the model has {self._n_features_out} components.")
+        decoded = outputs(self._backend(), Inputs(np.require(codes, np.float32, "CAE"), below=layers))
+        return self.preprocessor_.inverse_transform(decoded).astype(codes.dtype, copy=False)
+
+    def _check_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first.")
+
+    @property
+    def _n_features_out(self) -> int:
+        layers = self._encoder()
+        return layers[-1].width if layers else len(self.preprocessor_.get_feature_names_out())
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "n_iter_" in vars(self)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags

@@ -1,0 +1,77 @@
+"""The deep belief network."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from skdeep.estimators import parameters as p
+from skdeep.estimators.autoencoder import StackedAutoencoder
+from skdeep.estimators.base import MinibatchEstimator
+from skdeep.estimators.classifier import Classifier
+from skdeep.estimators.data import Data
+from skdeep.estimators.pretraining import Pretrained
+from skdeep.estimators.rbm import RBMTransformer
+from skdeep.estimators.storage import public
+from skdeep.estimators.supervised import Supervised
+from skdeep.training.loop import Plan
+
+
+@p.estimator
+class DBN(Pretrained, Supervised):
+    activation: str = "logistic"
+    alpha: float = 0.01
+    dropout: float = 0.1
+    pretrainer: Any = p.parameter(
+        "rbm",
+        p.one_of("rbm", "autoencoder")
+        | p.instance("RBMTransformer or StackedAutoencoder", RBMTransformer, StackedAutoencoder),
+        "What each layer is first trained as. An instance is cloned for each layer, at that layer's width. "
+        "The network's own learning_rate, alpha, dropout and other settings affect fine-tuning only.",
+    )
+    finetune: str = p.parameter(
+        "backprop", p.one_of("backprop", "head"), "Whether the targets train every layer, or only the one on top."
+    )
+
+    def _start(self, data: Data, rng: np.random.Generator, plan: Plan, partial: bool) -> None:
+        super()._start(data, rng, plan, partial)
+        widths = self.settings_["hidden_layer_sizes"]
+        self._pretrain([self._layer_model(width, depth) for depth, width in enumerate(widths)], data, rng, partial)
+
+    def _layer_model(self, width: int, depth: int) -> MinibatchEstimator:
+        usual = {
+            "rbm": RBMTransformer(algorithm="cd"),
+            "autoencoder": StackedAutoencoder(corruption=0.25, tied_weights=True),
+        }
+        model = clone(usual.get(self.pretrainer, self.pretrainer)).set_params(n_components=width)
+        if isinstance(model, StackedAutoencoder):
+            return model.set_params(hidden_layer_sizes=(), code_activation=self.activation)
+        return model.set_params(visible="auto") if depth else model
+
+    def _fixed_depth(self) -> int:
+        return len(self.coefs_) - 1 if self.finetune == "head" else 0
+
+
+@public
+@p.estimator
+class DBNClassifier(DBN, Classifier):
+    """A deep belief network: a greedy stack of RBMs, then a softmax head and backpropagation through all of it.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    {attributes}
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from skdeep import DBNClassifier
+    >>> X, y = load_digits(return_X_y=True)
+    >>> DBNClassifier((128, 64), random_state=0).fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.95
+    True
+    """
+
+    label_smoothing: float = 0.05

@@ -1,0 +1,30 @@
+"""How a model is stored: its attributes, which are plain data, and the version of their layout."""
+
+from typing import Any, TypeVar
+
+from sklearn.base import BaseEstimator
+
+#: Raise this when the fitted attributes change, and migrate the older layouts in ``__setstate__``.
+FORMAT = 1
+
+Class = TypeVar("Class", bound=type)
+
+
+def public(cls: Class) -> Class:
+    """Store a class by the name that users import, so that its module is free to move."""
+    cls.__module__ = "skdeep"
+    return cls
+
+
+class Stored(BaseEstimator):
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "_format": FORMAT}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        if (version := state.pop("_format")) > FORMAT:
+            raise ValueError(
+                f"This {type(self).__name__} was saved in format {version}, by a newer skdeep. "
+                f"This one reads formats up to {FORMAT}: upgrade skdeep."
+            )
+        super().__setstate__(state)

@@ -15,6 +15,8 @@ from skdeep.backends.operations import Epoch, Step
 _REPLAY_WORK = 500_000_000
 #: Starting a thread takes as long as this much work.
 _THREAD_WORK = 1_000_000
+#: The least work in a step for each thread. Smaller steps are faster in one core's cache.
+_STEP_WORK = 100_000
 
 
 class CPU:
@@ -39,7 +41,8 @@ class _Recording:
     def __init__(self, step: Step, calls: Recorder) -> None:
         step(calls, calls.batch_size)
         self.calls = calls
-        self.threads = max(calls.entries[2::3])
+        shares = np.frombuffer(calls.entries, np.int64)[2::3]
+        self.threads = int(np.minimum(shares, max(1, calls.work // _STEP_WORK), out=shares).max())
         self.scratch_bytes = -(-calls.scratch_bytes // LINE) * LINE
         self.scratch = aligned_empty((self.threads, self.scratch_bytes // 4))
 

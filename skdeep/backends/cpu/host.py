@@ -19,12 +19,12 @@ BFLOAT16 = AVX512 and "+avx512bf16" in _enabled
 
 #: float32 values in a vector register.
 LANES = 16 if AVX512 else 8 if "+avx" in _enabled else 4
-_REGISTERS = 16 if X86 and not AVX512 else 32
 
-#: The dense tile, in rows and vectors: its sums and operands just fit in the registers.
-TILE_ROWS, TILE_VECTORS = _REGISTERS // 4, 3
+#: The dense tile is four rows of this many vectors, or eight rows of half as many. x86 has only 16
+#: registers before AVX-512, and a tile that spills is four times slower.
+TILE_VECTORS = 3 if X86 and not AVX512 else 4
 #: The width of the one-row tile that skips zeros.
-SKIP_VECTORS = 12
+SKIP_VECTORS = 8
 
 
 def default_threads() -> int:

@@ -101,6 +101,11 @@ def store_whole(builder: Any, address: Any, vector: Any) -> None:
     builder.store(vector, builder.inttoptr(address, FLOATS.as_pointer()), align=4)
 
 
+def load_masked(builder: Any, address: Any, count: Any) -> Any:
+    args = builder.inttoptr(address, FLOATS.as_pointer()), I32(4), _first_lanes(builder, count), FLOATS(None)
+    return call(builder, f"llvm.masked.load.v{LANES}f32.p0", FLOATS, *args)
+
+
 # These two branch, because masked moves are slow on some processors and emulated on others.
 
 
@@ -112,8 +117,7 @@ def load_first(builder: Any, address: Any, count: Any) -> Any:
         with whole:
             builder.store(load_whole(builder, address), slot)
         with ragged:
-            args = builder.inttoptr(address, FLOATS.as_pointer()), I32(4), _first_lanes(builder, count), FLOATS(None)
-            builder.store(call(builder, f"llvm.masked.load.v{LANES}f32.p0", FLOATS, *args), slot)
+            builder.store(load_masked(builder, address, count), slot)
     return builder.load(slot)
 
 

@@ -73,13 +73,18 @@ def _fingerprint() -> str:
 
 def pack(record: tuple[Any, ...]) -> "array[int]":
     """Lay out a named tuple in memory, for `read`."""
-    fields: list[Any] = []
+    return array("q", _layout(type(record)).pack(*_flatten(record, [])))
+
+
+def _flatten(record: tuple[Any, ...], numbers: list[Any]) -> list[Any]:
     for field in record:
-        if isinstance(field, tuple):
-            fields += field
+        if not isinstance(field, tuple):
+            numbers.append(field)
+        elif isinstance(field[0], tuple):
+            _flatten(field, numbers)
         else:
-            fields.append(field)
-    return array("q", _layout(type(record)).pack(*fields))
+            numbers += field
+    return numbers
 
 
 def numba_type(kind: type) -> Any:

@@ -6,7 +6,7 @@ import numpy as np
 
 from skdeep.backends.arrays import LINE
 from skdeep.backends.cpu import vectors  # noqa: F401 (gives what `load` returns its operators)
-from skdeep.backends.cpu.instructions import load_first, store_first
+from skdeep.backends.cpu.instructions import load_first, prefetch, store_first
 from skdeep.backends.cpu.kernels import numba_type, pointer
 from skdeep.backends.maths import Real, inlined
 
@@ -65,3 +65,9 @@ def load(m: Matrix, row: int, column: int) -> Real:
 @inlined
 def store(m: Matrix, row: int, column: int, vector: Real) -> None:
     store_first(m.address + row * m.row_step + 4 * column, vector, m.columns - column)
+
+
+@inlined
+def prefetch_span(address: int, values: int) -> None:
+    for line in range(address, address + 4 * values, LINE):
+        prefetch(line)

@@ -4,52 +4,102 @@ Weights stay plain arrays, so this happens on every product, a cache-sized block
 rounds to bfloat16 if the product is `paired`: each word then holds two neighbours along the depth.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from skdeep.backends.cpu.bfloat16 import pair_lanes, pair_neighbours
 from skdeep.backends.cpu.host import LANES
-from skdeep.backends.cpu.instructions import broadcast, store_whole, transpose_square
+from skdeep.backends.cpu.instructions import (
+    as_floats,
+    as_words,
+    broadcast,
+    count_bits,
+    nonzero_lanes,
+    prefetch,
+    store_whole,
+    transpose_square,
+)
+from skdeep.backends.cpu.kernels import Kernel, pointer, read
 from skdeep.backends.cpu.matrices import Matrix, at, lay_out, load, part, transposed
 from skdeep.backends.maths import inlined
 
+_ROWS_AHEAD = 8
+#: Leaves out the signs of a pair of bfloat16, since -0 is a zero too.
+_MAGNITUDES = 0x7FFF7FFF
+
+
+class Packing(NamedTuple):
+    """The context for packing an operand whose depth runs down its columns."""
+
+    source: Matrix
+    #: Either in the source's layout, or with contiguous rows and room for whole squares of LANES.
+    out: Matrix
+    paired: int
+    #: Room for LANES columns of `out`.
+    spare: int
+
 
 @inlined
-def _pack_along(m: Matrix, paired: int, space: int) -> Matrix:
-    """For a matrix whose depth runs along its rows."""
-    out = lay_out(space, m.rows, (m.columns + paired) >> paired)
+def _pack_along(m: Matrix, out: Matrix, paired: int) -> None:
+    """For a matrix whose depth, if it is paired, runs along its rows."""
     for i in range(m.rows):
         for j in range(0, out.columns, LANES):
+            prefetch(at(m, i + _ROWS_AHEAD, j << paired))
+            if paired:
+                prefetch(at(m, i + _ROWS_AHEAD, 2 * j + LANES))
             vector = pair_neighbours(load(m, i, 2 * j), load(m, i, 2 * j + LANES)) if paired else load(m, i, j)
             store_whole(out.address + i * out.row_step + 4 * j, vector)
-    return out
 
 
 @inlined
-def _pair_across(m: Matrix, space: int) -> Matrix:
-    """For a matrix whose depth runs across its rows."""
-    out = lay_out(space, (m.rows + 1) // 2, m.columns)
+def _pair_across(m: Matrix, out: Matrix) -> None:
     for i in range(out.rows):
         for j in range(0, m.columns, LANES):
+            prefetch(at(m, 2 * i + _ROWS_AHEAD, j))
+            prefetch(at(m, 2 * i + _ROWS_AHEAD + 1, j))
             second = load(m, 2 * i + 1, j) if 2 * i + 1 < m.rows else broadcast(np.float32(0))
             store_whole(out.address + i * out.row_step + 4 * j, pair_lanes(load(m, 2 * i, j), second))
-    return out
+
+
+@Kernel
+def pack(arguments: int, context: int) -> None:
+    source, out, paired, spare = read(context, Packing)
+    if source.column_step == 4 and out.column_step == 4:
+        if paired:
+            _pair_across(source, out)
+        else:
+            _pack_along(source, out, paired)
+    elif out.column_step != 4:
+        _pack_along(transposed(source), transposed(out), paired)
+    else:
+        strip = lay_out(spare, LANES, out.rows)
+        for j in range(0, out.columns, LANES):
+            _pack_along(transposed(part(source, 0, j, source.rows, LANES)), strip, paired)
+            for k in range(0, out.rows, LANES):
+                transpose_square(at(strip, 0, k), strip.row_step, at(out, k, j), out.row_step)
 
 
 @inlined
-def pair_left(a: Matrix, space: int) -> Matrix:
+def mark_nonzeros(a: Matrix, marks: Matrix) -> int:
+    """Set a bit for each word of `a` that is not zero, in a column of 32-bit masks for each row, and count them."""
     if a.column_step == 4:
-        return _pack_along(a, 1, space)
-    return transposed(_pair_across(transposed(a), space))
-
-
-@inlined
-def pack_right(b: Matrix, paired: int, space: int, spare: int) -> Matrix:
-    """Return `b` with contiguous rows. Both spaces have room for whole squares of LANES."""
-    if b.column_step == 4:
-        return _pair_across(b, space) if paired else _pack_along(b, 0, space)
-    out = lay_out(space, (b.rows + paired) >> paired, b.columns)
-    for j in range(0, b.columns, LANES):
-        strip = _pack_along(transposed(part(b, 0, j, b.rows, LANES)), paired, spare)
-        for k in range(0, out.rows, LANES):
-            transpose_square(at(strip, 0, k), strip.row_step, at(out, k, j), out.row_step)
-    return out
+        for i in range(a.rows):
+            for block in range(marks.rows):
+                bits = 0
+                for k in range(0, 32, LANES):
+                    bits |= nonzero_lanes(as_words(load(a, i, 32 * block + k)) & _MAGNITUDES) << k
+                pointer(at(marks, block, i), np.uint32)[0] = bits
+    else:
+        by_depth = transposed(a)
+        for block in range(marks.rows):
+            for i in range(0, a.rows, LANES):
+                masks = as_words(broadcast(np.float32(0)))
+                for k in range(min(32, a.columns - 32 * block)):
+                    masks |= ((as_words(load(by_depth, 32 * block + k, i)) & _MAGNITUDES) != 0) << k
+                store_whole(at(marks, block, i), as_floats(masks))
+    total = 0
+    for block in range(marks.rows):
+        for i in range(a.rows):
+            total += count_bits(pointer(at(marks, block, 0), np.uint32)[i])
+    return total

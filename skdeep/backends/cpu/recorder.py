@@ -11,13 +11,14 @@ from skdeep.backends.cpu import endings, product, rows, sparse
 from skdeep.backends.cpu.host import BFLOAT16, LANES
 from skdeep.backends.cpu.kernels import Call, Kernel, pack
 from skdeep.backends.cpu.matrices import Matrix, pitch, transposed
+from skdeep.backends.cpu.multiply import Upcoming
 from skdeep.backends.operations import Array, Batch, Ending, Loss, Optimiser, Parameter, SparseBatch, Table
 
 _ABSENT = Matrix()
 #: Work is counted in vector multiply-adds, about two a cycle. An ending costs this many for each vector.
 _ENDING_WORK = 24
 #: The least work that repays moving its data to another core.
-_SHARE_WORK = 20_000
+_SHARE_WORK = 8_000
 #: Denser batches of a sparse table are faster as dense ones.
 _SPARSE_DENSITY = 0.04
 
@@ -79,7 +80,7 @@ class Recorder:
         b = self._matrix(weights, (x.shape[1], out.shape[1]))
         finish = self._activate(ending, out, (x.shape[0], b.columns))
         if isinstance(x, SparseBatch):
-            arguments = sparse.SparseProduct(self._sparse_batch(x), b, finish)
+            arguments = sparse.SparseProduct(self._sparse_batch(x), b, self._bind(endings.activate, finish))
             cells = x.table.nnz * self.batch_size // x.table.shape[0]
             self._record(sparse.sparse_product, arguments, 8 * cells * (b.columns // LANES + 1), pitch(b.columns))
         else:
@@ -96,23 +97,23 @@ class Recorder:
     def learn(self, x: Batch, d: Array, parameter: Parameter, optimiser: Optimiser, plus: Array | None = None) -> None:
         shape, b = (x.shape[1], d.shape[1]), self._matrix(d, (x.shape[0], d.shape[1]))
         _require(len(parameter.moments) == optimiser.n_moments, "the moments of another optimiser")
+        _require(all(m.flags.c_contiguous for m in (parameter.value, *parameter.moments)), "a parameter with gaps")
         value, mean, square = (
             self._matrix(m, shape, written=True) for m in (parameter.value, *parameter.moments, None, None)[:3]
         )
-        arguments = endings.Descend(value, mean, square, self._matrix(plus, shape), *optimiser)
-        finish = self._bind(endings.descend, arguments)
+        finish = endings.Descend(value, mean, square, self._matrix(plus, shape), *optimiser)
         if isinstance(x, SparseBatch):
             _require(plus is None, "a second term for a sparse update")
             notes = self._matrix(self.buffer(3, shape[0]), zeroed=True)
             cells = int(np.sort(np.diff(x.table.indptr))[-self.batch_size :].sum())
             update = sparse.SparseLearn(self._sparse_batch(x), b, finish, notes)
-            self._record(sparse.sparse_learn, update, self._light(value), sparse.learn_scratch(cells, b.columns))
+            self._record(sparse.sparse_learn, update, self._light(value), sparse.learn_scratch(cells, shape))
         else:
             self._product(transposed(self._matrix(x)), b, finish)
 
     def activate(self, x: Array, ending: Ending, out: Array) -> None:
-        source = self._matrix(x)
-        self._record(rows.apply, rows.Apply(source, self._activate(ending, out, x.shape)), self._light(source))
+        source, finish = self._matrix(x), self._bind(endings.activate, self._activate(ending, out, x.shape))
+        self._record(rows.apply, rows.Apply(source, finish), self._light(source))
 
     def loss(
         self, loss: Loss, z: Array, target: Array, weights: Array, delta: Array, out: Array, smoothing: float = 0.0
@@ -129,24 +130,26 @@ class Recorder:
         )
         self._record(rows.compare, arguments, 4 * self._light(arguments.z))
 
-    def _product(self, a: Matrix, b: Matrix, ending: Call) -> None:
-        # With few rows or little depth, rounding the operands costs more than it saves.
-        paired = (
-            self.bfloat16
-            and a.address not in self._unrounded
-            and min(a.rows, a.columns, b.columns) >= 32
-            and a.rows * a.columns * b.columns >= 2**20
-        )
+    def _product(self, a: Matrix, b: Matrix, ending: endings.Activate | endings.Descend) -> None:
+        # With few rows or little depth, rounding the operands costs more than it saves. Narrow layers
+        # are the inputs and outputs, where it would cost the most accuracy.
+        worth_rounding = a.rows >= (16 if b.column_step == 4 else 4) and min(a.columns, b.columns) >= 32
+        paired = self.bfloat16 and worth_rounding and a.address not in self._unrounded
         work = (a.rows + 4) * (b.columns // LANES + 1) * ((a.columns >> paired) + _ENDING_WORK)
-        arguments, scratch = product.plan(a, b, ending, paired, self._shares(work))
+        if isinstance(ending, endings.Descend):
+            finish, upcoming = self._bind(endings.descend, ending), Upcoming(ending.value, ending.mean, ending.square)
+        else:
+            finish, upcoming = self._bind(endings.activate, ending), Upcoming(ending.out, ending.slopes)
+        arguments, scratch = product.plan(a, b, finish, upcoming, paired, self._shares(work), self._bind)
         self._record(product.product, arguments, work, scratch)
 
-    def _activate(self, ending: Ending, out: Array, shape: tuple[int, ...]) -> Call:
+    def _activate(self, ending: Ending, out: Array, shape: tuple[int, ...]) -> endings.Activate:
         by_row = ending.gain is not None and ending.gain.shape[1] == 1
-        arguments = endings.Activate(
+        gain = self._matrix(ending.gain, (shape[0], 1) if by_row else shape)
+        return endings.Activate(
             self._matrix(out, shape, written=True),
-            self._matrix(ending.bias, (1, shape[1])),
-            self._matrix(ending.gain, (shape[0], 1) if by_row else shape),
+            self._matrix(ending.bias, (1, shape[1]))._replace(row_step=0),
+            gain._replace(column_step=0) if by_row else gain,
             self._matrix(ending.slopes, shape, written=True),
             self._matrix(ending.samples, shape, written=True),
             ending.activation,
@@ -154,7 +157,6 @@ class Recorder:
             ending.dropout,
             len(self.entries) // 3,
         )
-        return self._bind(endings.activate, arguments)
 
     def _matrix(
         self, m: Array | None, shape: tuple[int, ...] | None = None, written: bool = False, zeroed: bool = False

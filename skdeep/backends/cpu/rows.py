@@ -6,17 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from skdeep.backends import maths
-from skdeep.backends.arrays import LINE
 from skdeep.backends.cpu.endings import Block
 from skdeep.backends.cpu.host import LANES
-from skdeep.backends.cpu.instructions import broadcast, count_from, largest_lane, pad, prefetch, sum_of_lanes
+from skdeep.backends.cpu.instructions import broadcast, count_from, largest_lane, pad, sum_of_lanes
 from skdeep.backends.cpu.kernels import Call, Kernel, invoke, pointer, read
-from skdeep.backends.cpu.matrices import Matrix, at, load, part, store, values
+from skdeep.backends.cpu.matrices import Matrix, at, load, part, prefetch_span, store, values
 from skdeep.backends.cpu.team import Turn, share_of
 from skdeep.backends.maths import inlined
 from skdeep.backends.operations import Loss
 
-_ROWS_AHEAD = 8
+_VALUES_AHEAD = 1024
 
 
 class Copy(NamedTuple):
@@ -26,6 +25,9 @@ class Copy(NamedTuple):
 
 @inlined
 def _copy_row(call: Copy, source_row: int, out_row: int) -> None:
+    if call.out.columns == 1:
+        values(call.out, out_row)[0] = values(call.source, source_row)[0]
+        return
     for j in range(0, call.out.columns, LANES):
         store(call.out, out_row, j, load(call.source, source_row, j))
 
@@ -33,12 +35,11 @@ def _copy_row(call: Copy, source_row: int, out_row: int) -> None:
 @Kernel
 def gather(arguments: int, context: int) -> None:
     call, turn = read(arguments, Copy), read(context, Turn)
-    order = pointer(turn.order, np.int64)
+    order, ahead = pointer(turn.order, np.int64), min(_VALUES_AHEAD // call.source.columns + 1, 16)
     first, last = share_of(call.out.rows, 1, turn)
     for i in range(first, last):
-        if i + _ROWS_AHEAD < turn.batch_size + turn.remaining:  # shuffled rows defeat the processor's own guess
-            for offset in range(0, min(4 * call.source.columns, 8 * LINE), LINE):
-                prefetch(at(call.source, order[i + _ROWS_AHEAD], 0) + offset)
+        if i + ahead < turn.batch_size + turn.remaining:  # shuffled rows defeat the processor's own guess
+            prefetch_span(at(call.source, order[i + ahead], 0), min(call.source.columns, _VALUES_AHEAD))
         _copy_row(call, order[i], i)
 
 

@@ -4,12 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skdeep.backends.arrays import LINE
-from skdeep.backends.cpu.endings import Block, Descend, descend_vector, rates
+from skdeep.backends.cpu.endings import Block, Descend, descend_along
 from skdeep.backends.cpu.host import LANES
-from skdeep.backends.cpu.instructions import broadcast, multiply_add, prefetch
+from skdeep.backends.cpu.instructions import broadcast, multiply_add
 from skdeep.backends.cpu.kernels import Call, Kernel, invoke, pointer, read
-from skdeep.backends.cpu.matrices import Matrix, at, lay_out, load, pitch, store, values
+from skdeep.backends.cpu.matrices import Matrix, at, lay_out, load, pitch, prefetch_span, store, values
 from skdeep.backends.cpu.team import Turn, share_of
 from skdeep.backends.maths import inlined
 
@@ -40,12 +39,6 @@ def _clear(m: Matrix, row: int) -> None:
 def _add_row(sums: Matrix, factor: float, m: Matrix, row: int) -> None:
     for j in range(0, m.columns, LANES):
         store(sums, 0, j, multiply_add(broadcast(factor), load(m, row, j), load(sums, 0, j)))
-
-
-@inlined
-def _prefetch_row(m: Matrix, row: int) -> None:
-    for offset in range(0, 4 * m.columns, LINE):
-        prefetch(at(m, row, 0) + offset)
 
 
 class Densify(NamedTuple):
@@ -80,7 +73,7 @@ def sparse_product(arguments: int, context: int) -> None:
         _clear(sums, 0)
         cells = _cells(call.table, turn, i)
         for cell in cells:
-            _prefetch_row(call.weights, indices[min(cell + 4, cells.stop - 1)])
+            prefetch_span(at(call.weights, indices[min(cell + 4, cells.stop - 1)], 0), sums.columns)
             _add_row(sums, data[cell], call.weights, indices[cell])
         invoke(call.ending, Block(sums, i, np.int64(0), turn))
 
@@ -88,18 +81,14 @@ def sparse_product(arguments: int, context: int) -> None:
 class SparseLearn(NamedTuple):
     table: Csr
     d: Matrix
-    descend: Call
+    descend: Descend
     #: Three zeroed int32 for each column of the table, which last between steps.
     notes: Matrix
 
 
 @inlined
-def _coast(call: Descend, row: int, steps: int, turn: Turn) -> None:
-    """Take the last few steps with no gradient: momentum and decay go on."""
-    for steps_ago in range(steps - 1, -1, -1):
-        size, kept = rates(call, turn, steps_ago)
-        for j in range(0, call.value.columns, LANES):
-            descend_vector(call, row, j, broadcast(np.float32(0)), size, kept)
+def _is_ours(column: int, turn: Turn) -> bool:
+    return np.uint32(column // _RUN) % np.uint32(turn.shares) == turn.share
 
 
 @Kernel
@@ -110,19 +99,23 @@ def sparse_learn(arguments: int, context: int) -> None:
     cache. So the result is that of a dense batch, without a pass over all the weights at each step.
     """
     call, turn = read(arguments, SparseLearn), read(context, Turn)
-    descend = read(call.descend.arguments, Descend)
+    descend = call.descend
     data, indices = pointer(call.table.data, np.float32), pointer(call.table.indices, np.int32)
     heads, missed = pointer(at(call.notes, 0, 0), np.int32), pointer(at(call.notes, 1, 0), np.int32)
     wanted = pointer(at(call.notes, 2, 0), np.int32)
-    sums = lay_out(turn.scratch, 1, call.d.columns)
+    width = call.d.columns
+    sums, zeros = lay_out(turn.scratch, 1, width), lay_out(turn.scratch + pitch(width), 1, width)
+    due = pointer(turn.scratch + 2 * pitch(width), np.int32)
+    _clear(zeros, 0)
 
     # Chain each column's cells in row order, as (row, next link, value).
-    links, factors = pointer(turn.scratch + sums.row_step, np.int32), pointer(turn.scratch + sums.row_step, np.float32)
+    chains = turn.scratch + 2 * pitch(width) + 4 * call.notes.columns
+    links, factors = pointer(chains, np.int32), pointer(chains, np.float32)
     link = 0
     for i in range(turn.batch_size - 1, -1, -1):
         for cell in _cells(call.table, turn, i):
             column = indices[cell]
-            if column // _RUN % turn.shares == turn.share:
+            if _is_ours(column, turn):
                 link += 3
                 links[link], links[link + 1], factors[link + 2] = i, heads[column], data[cell]
                 heads[column] = link
@@ -130,25 +123,30 @@ def sparse_learn(arguments: int, context: int) -> None:
     last_batch = turn.remaining < turn.batch_size  # a short one has a recording of its own
     for i in range(turn.batch_size, turn.batch_size if last_batch else 2 * turn.batch_size):
         for cell in _cells(call.table, turn, i):
-            if indices[cell] // _RUN % turn.shares == turn.share:
+            if _is_ours(indices[cell], turn):
                 wanted[indices[cell]] = 1
 
+    count = 0
     for run in range(_RUN * turn.share, call.notes.columns, _RUN * turn.shares):
         for column in range(run, min(run + _RUN, call.notes.columns)):
-            link = heads[column]
-            if link:
-                _clear(sums, 0)
-                while link:
-                    _add_row(sums, factors[link + 2], call.d, links[link])
-                    link = links[link + 1]
-                invoke(call.descend, Block(sums, column, np.int64(0), turn))
-            elif wanted[column] or last_batch:
-                _coast(descend, column, missed[column] + 1, turn)
-                missed[column] = 0
-            else:
-                missed[column] += 1
-            heads[column] = wanted[column] = 0
+            due[count] = column
+            count += (heads[column] | wanted[column] | last_batch) != 0
+            missed[column] += 1
+
+    for index in range(count):
+        column, soon = due[index], due[min(index + 2, count - 1)]
+        for m in descend.value, descend.mean, descend.square:
+            prefetch_span(at(m, soon, 0), m.columns)
+        link = heads[column]
+        gradient = sums if link else zeros
+        _clear(sums, 0)
+        while link:
+            _add_row(sums, factors[link + 2], call.d, links[link])
+            link = links[link + 1]
+        for steps_ago in range(missed[column] - 1, -1, -1):  # a row that this batch read has missed only this step
+            descend_along(descend, gradient, column * width, turn, steps_ago)
+        heads[column] = wanted[column] = missed[column] = 0
 
 
-def learn_scratch(cells: int, columns: int) -> int:
-    return pitch(columns) + 12 * (cells + 1)
+def learn_scratch(cells: int, shape: tuple[int, int]) -> int:
+    return 2 * pitch(shape[1]) + 4 * shape[0] + 12 * (cells + 1)

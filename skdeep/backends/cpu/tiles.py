@@ -13,7 +13,7 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from skdeep.backends.cpu.bfloat16 import multiply_add_pairs
-from skdeep.backends.cpu.host import BFLOAT16, LANES, SKIP_VECTORS, TILE_ROWS, TILE_VECTORS
+from skdeep.backends.cpu.host import AVX512, BFLOAT16, LANES, SKIP_VECTORS, TILE_VECTORS
 from skdeep.backends.cpu.instructions import (
     F32,
     FLOATS,
@@ -22,6 +22,7 @@ from skdeep.backends.cpu.instructions import (
     instruction,
     int64,
     load_first,
+    load_masked,
     load_whole,
     multiply_add,
     store_whole,
@@ -60,7 +61,9 @@ class _Tile:
     def step(self, k: Any) -> None:
         builder = self.builder
         *whole, last = (self._at(self.b, k, I64(4 * LANES * j)) for j in range(self.vectors))
-        ragged = load_first(builder, last, builder.sub(self.b.columns, I64(LANES * len(whole))))
+        ragged = (load_masked if AVX512 else load_first)(
+            builder, last, builder.sub(self.b.columns, I64(LANES * len(whole)))
+        )
         row = [*(load_whole(builder, address) for address in whole), ragged]
         for i in range(self.rows):
             address = self._at(self.a, I64(i), builder.mul(k, self.a.column_step))
@@ -71,39 +74,49 @@ class _Tile:
                 )
 
 
-def _each_shape(
-    builder: Any, operands: tuple[Any, ...], paired: Any, heights: list[int], widest: int
-) -> Iterator[_Tile]:
-    """Emit a switch on the format and on the operands' shape, with a case for each tile yielded."""
+def _each_shape(builder: Any, operands: tuple[Any, ...], paired: Any, shapes: list[tuple[int, int]]) -> Iterator[_Tile]:
+    """Emit a switch on the format and on the operands' rows and vectors, with a case for each tile yielded."""
     rows, columns = builder.extract_value(operands[0], 1), builder.extract_value(operands[1], 2)
     vectors = builder.udiv(builder.add(columns, I64(LANES - 1)), I64(LANES))
-    key = builder.add(builder.mul(builder.add(builder.mul(vectors, I64(max(heights) + 1)), rows), I64(2)), paired)
+    key = builder.add(builder.add(builder.mul(rows, I64(32)), builder.mul(vectors, I64(2))), paired)
     done = builder.append_basic_block("tile.done")
     switch = builder.switch(key, done)
-    for pairs, height, width in itertools.product({False, BFLOAT16}, heights, range(1, widest + 1)):
+    for pairs, (height, width) in itertools.product({False, BFLOAT16}, shapes):
         case = builder.append_basic_block("tile")
-        switch.add_case(I64((width * (max(heights) + 1) + height) * 2 + pairs), case)
+        switch.add_case(I64(32 * height + 2 * width + pairs), case)
         builder.position_at_end(case)
         yield _Tile(builder, operands, pairs, height, width)
         builder.branch(done)
     builder.position_at_end(done)
 
 
+@contextmanager
+def _rolled_loop(builder: Any, count: Any) -> Iterator[Any]:
+    """Unrolling a tile gains nothing, doubles the time to compile, and adds a branch to mispredict."""
+    with cgutils.for_range(builder, count) as loop:
+        yield loop.index
+        latch = builder.block
+    module = builder.module
+    options = ir.MDValue(module, [], name=str(len(module.metadata)))
+    options.operands = options, module.add_metadata(["llvm.loop.unroll.disable"])
+    latch.terminator.set_metadata("llvm.loop", options)
+
+
 @instruction(void(MATRIX, MATRIX, MATRIX, int64, int64))
 def dense_tile(builder: Any, a: Any, b: Any, c: Any, paired: Any, resume: Any) -> None:
-    """`a` has a power of two of rows, up to TILE_ROWS; `b` is at most TILE_VECTORS wide."""
-    heights = [1 << power for power in range(TILE_ROWS.bit_length())]
-    for tile in _each_shape(builder, (a, b, c), paired, heights, TILE_VECTORS):
-        with tile.in_registers(resume), cgutils.for_range(builder, tile.a.columns) as loop:
-            tile.step(loop.index)
+    """`a` has a power of two of rows, and `c` is no larger than four rows of TILE_VECTORS."""
+    shapes = itertools.product((1, 2, 4, 8), range(1, TILE_VECTORS + 1))
+    for tile in _each_shape(builder, (a, b, c), paired, [(h, w) for h, w in shapes if h * w <= 4 * TILE_VECTORS]):
+        with tile.in_registers(resume), _rolled_loop(builder, tile.a.columns) as k:
+            tile.step(k)
 
 
 @instruction(void(MATRIX, MATRIX, MATRIX, int64, int64, int64))
 def skipping_tile(builder: Any, a: Any, b: Any, c: Any, paired: Any, resume: Any, nonzero: Any) -> None:
     """`a` is one row, with a bit in `nonzero` for each word that counts; `b` is at most SKIP_VECTORS wide."""
-    for tile in _each_shape(builder, (a, b, c), paired, [1], SKIP_VECTORS):
+    for tile in _each_shape(builder, (a, b, c), paired, [(1, width + 1) for width in range(SKIP_VECTORS)]):
         left = cgutils.alloca_once_value(builder, nonzero)
-        with tile.in_registers(resume), cgutils.for_range(builder, builder.ctpop(nonzero)):
+        with tile.in_registers(resume), _rolled_loop(builder, builder.ctpop(nonzero)):
             bits = builder.load(left)
             tile.step(builder.cttz(bits, ir.IntType(1)(1)))
             builder.store(builder.and_(bits, builder.sub(bits, I64(1))), left)

@@ -1,10 +1,18 @@
 """Deep networks as ordinary scikit-learn estimators."""
 
 from skdeep.estimators.autoencoder import StackedAutoencoder
-from skdeep.estimators.dbn import DBNClassifier
-from skdeep.estimators.mlp import DeepMLPClassifier
+from skdeep.estimators.dbn import DBNClassifier, DBNRegressor
+from skdeep.estimators.mlp import DeepMLPClassifier, DeepMLPRegressor
 from skdeep.estimators.preprocessor import Preprocessor
 from skdeep.estimators.rbm import RBMTransformer
 
 __version__ = "0.1.0"
-__all__ = ["DBNClassifier", "DeepMLPClassifier", "Preprocessor", "RBMTransformer", "StackedAutoencoder"]
+__all__ = [
+    "DBNClassifier",
+    "DBNRegressor",
+    "DeepMLPClassifier",
+    "DeepMLPRegressor",
+    "Preprocessor",
+    "RBMTransformer",
+    "StackedAutoencoder",
+]

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skdeep.algorithms.layers import Inputs
+from skdeep.algorithms.inputs import Inputs
+from skdeep.algorithms.layers import ones
 from skdeep.backends.operations import Activation, Array, Distribution, Ending, Loss, Operations, Optimiser, Parameter
 
 
@@ -39,7 +40,7 @@ class RBM(NamedTuple):
         )
         self.up(ops, inputs.gather(ops, v), h)
         self.down(ops, h, copy)
-        ops.loss(Loss.SQUARED, copy, v, ops.ones(n), copy, error)
+        ops.loss(Loss.SQUARED, copy, v, ones(ops, n), copy, error)
         ops.scatter(error, errors)
 
 
@@ -48,7 +49,7 @@ class ContrastiveDivergence(NamedTuple):
     inputs: Inputs
     k: int
     optimiser: Optimiser
-    #: The hidden states of persistent chains, at least one for each row of a batch. With none, chains start at the data.
+    #: The hidden states of persistent chains, one for each row of a batch. With none, chains start at the data.
     chains: Array | None
 
     def learn(self, ops: Operations, n: int) -> None:
@@ -63,7 +64,7 @@ class ContrastiveDivergence(NamedTuple):
             rbm.up(ops, v[n:], h[n:], samples=states)
 
         # The optimiser descends, so the data count negatively. A fantasy weighs as much as its row of data.
-        signs = np.repeat(np.float32([[-1], [1]]), n, axis=0)
+        signs = ops.constant(np.repeat([[-1], [1]], n, axis=0))
         if self.inputs.weights is not None:
             weights, unweighted, signs = self.inputs.batch_weights(ops, n), signs, ops.buffer(2 * n, 1)
             for half in slice(n), slice(n, None):

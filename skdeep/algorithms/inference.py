@@ -1,30 +1,63 @@
-"""Run a step over some rows without learning."""
+"""Run rows through fixed layers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from skdeep.algorithms.layers import Inputs
-from skdeep.backends.operations import Array, Backend, Epoch, Operations
+from skdeep.algorithms.inputs import Inputs
+from skdeep.backends.operations import Array, Backend, Epoch, Operations, Parameter
+
+_FEW_ROWS = 16
+_recent: WeakKeyDictionary[object, dict[Any, tuple[Array, Callable[[], Array]]]] = WeakKeyDictionary()
 
 
-def in_order(rows: Array, widths: Sequence[int], seed: int = 0) -> Epoch:
-    """An epoch whose batches amortise reading the weights, while layers of these widths stay in the cache."""
-    batch_size = min(max(2**20 // max(widths), 32), 1024)
-    return Epoch(rows, batch_size, np.zeros(len(rows) // batch_size + 1, np.float32), seed=seed)
-
-
-def collect(
-    backend: Backend, compute: Callable[[Operations, int], Array], rows: Array, widths: Sequence[int], seed: int = 0
-) -> Array:
-    """Stack what `compute` returns for each batch, which has the last of `widths`."""
-    out = np.empty((len(rows), widths[-1]), np.float32)
-    backend.compile(lambda ops, n: ops.scatter(compute(ops, n), out))(in_order(rows, widths, seed))
-    return out
+def in_order(rows: Array, widest: int) -> Epoch:
+    """An epoch whose batches amortise reading the weights, while the widest layer stays in the cache."""
+    batch_size = min(max(2**20 // widest, 32), 1024)
+    return Epoch(rows, batch_size, np.zeros(len(rows) // batch_size + 1, np.float32))
 
 
 def outputs(backend: Backend, inputs: Inputs, rows: Array | None = None) -> Array:
     """What comes out of the last layer of `inputs`."""
-    widths = [layer.width for layer in inputs.below] or [inputs.width]
-    rows = np.arange(inputs.table.shape[0]) if rows is None else rows
-    return collect(backend, lambda ops, n: inputs.gather(ops, ops.buffer(n, widths[-1])), rows, widths)
+    return _prepare(backend, inputs, np.arange(inputs.table.shape[0]) if rows is None else rows)()
+
+
+def served_outputs(backend: Backend, inputs: Inputs, owner: object) -> Array:
+    """`outputs`, for callers who come often with few rows, where recording a step takes longer than running it.
+
+    The recordings last as long as `owner` but are no part of it. They read the weights in place,
+    and a caller takes one out while using it, so edits and other threads are safe.
+    """
+    table = inputs.table
+    if table.shape[0] > _FEW_ROWS or not isinstance(table, np.ndarray):
+        return outputs(backend, inputs)
+    fields = (field for layer in inputs.below for field in layer)
+    key = table.shape, *((f.value.ctypes.data, f.value.shape) if isinstance(f, Parameter) else f for f in fields)
+    kept = _recent.setdefault(owner, {})
+    if (entry := kept.pop(key, None)) is None:
+        if len(kept) > _FEW_ROWS:
+            kept.clear()
+        entry = (stage := np.empty_like(table)), _prepare(backend, inputs._replace(table=stage), np.arange(len(table)))
+    stage, run = entry
+    stage[...] = table
+    result = run().copy()
+    kept[key] = entry
+    return result
+
+
+def _prepare(backend: Backend, inputs: Inputs, rows: Array) -> Callable[[], Array]:
+    out = np.empty((len(rows), inputs.width), np.float32)
+    epoch = in_order(rows, max((layer.width for layer in inputs.below), default=inputs.width))
+
+    def step(ops: Operations, n: int) -> None:
+        ops.scatter(inputs.gather(ops, ops.buffer(n, inputs.width)), out)
+
+    program = backend.compile(step)
+
+    def run() -> Array:
+        program(epoch)
+        return out
+
+    return run

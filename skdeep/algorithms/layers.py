@@ -1,12 +1,27 @@
-"""Layers, and the rows that flow into them."""
+"""The kinds of layer. Each passes a batch up, passes an error signal down, and learns from it."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
-from skdeep.backends.operations import Activation, Array, Batch, Ending, Operations, Parameter, Table
+import numpy as np
+
+from skdeep.backends.operations import (
+    EMBEDDING_SIZE,
+    Activation,
+    Array,
+    Batch,
+    Ending,
+    Operations,
+    Optimiser,
+    Parameter,
+)
 
 
-class Layer(NamedTuple):
+def ones(ops: Operations, n: int) -> Array:
+    """The input that a bias multiplies."""
+    return ops.constant(np.ones((n, 1), np.float32))
+
+
+class Dense(NamedTuple):
     weights: Parameter
     bias: Parameter
     activation: Activation = Activation.IDENTITY
@@ -18,49 +33,72 @@ class Layer(NamedTuple):
     def width(self) -> int:
         return self.weights.value.shape[0 if self.tied else 1]
 
-    def apply(self, ops: Operations, x: Batch, out: Array | None = None, slopes: Array | None = None) -> Array:
-        """Pass a batch through. Asking for `slopes` means training, and turns dropout on."""
-        out = ops.buffer(x.shape[0], self.width) if out is None else out
-        dropout = 0.0 if slopes is None else self.dropout
-        ending = Ending(self.activation, self.bias.value, dropout, slopes=slopes)
+    def up(self, ops: Operations, x: Batch, out: Array, slopes: Array | None = None) -> Array:
+        """Asking for `slopes` means training, and turns dropout on."""
+        ending = Ending(self.activation, self.bias.value, 0.0 if slopes is None else self.dropout, slopes=slopes)
         (ops.backward if self.tied else ops.forward)(x, self.weights.value, ending, out)
         return out
 
+    def down(self, ops: Operations, d: Array, below: Array) -> None:
+        """Turn the slopes of the layer below into its error signal."""
+        (ops.forward if self.tied else ops.backward)(d, self.weights.value, Ending(gain=below), below)
 
-class Inputs(NamedTuple):
-    """A table, seen through the layers that greedy training has already fixed.
+    def learn(self, ops: Operations, x: Batch, d: Array, optimiser: Optimiser, waiting: dict[int, Array]) -> None:
+        """A tied layer leaves its gradient in `waiting`, since the earlier layer has still to read the weights."""
+        weights = self.weights.value
+        if self.tied:
+            ops.gradient(d, x, waiting.setdefault(id(weights), ops.buffer(*weights.shape)))
+        else:
+            ops.learn(x, d, self.weights, optimiser, plus=waiting.get(id(weights)))
+        ops.learn(ones(ops, len(d)), d, self.bias, optimiser._replace(decay=0.0))
 
-    Their outputs are computed afresh for each batch, so a stack needs no more memory than one layer.
+
+class Periodic(NamedTuple):
+    """Learnt cosines of each numeric column, beside the inputs (Gorishniy, Rubachev and Babenko, 2022).
+
+    It can only be the first layer, under a `Scale`.
     """
 
-    table: Table
-    #: A column of row weights, which average about 1.
-    weights: Array | None = None
-    below: Sequence[Layer] = ()
+    waves: Parameter
+    n_inputs: int
 
     @property
     def width(self) -> int:
-        return self.below[-1].width if self.below else self.table.shape[1]
+        return self.n_inputs + EMBEDDING_SIZE * self.waves.value.shape[1]
 
-    def through(self, *layers: Layer) -> "Inputs":
-        return self._replace(below=(*self.below, *layers))
-
-    def batch(self, ops: Operations) -> Batch:
-        x = ops.batch(self.table)
-        for layer in self.below:
-            x = layer.apply(ops, x)
-        return x
-
-    def gather(self, ops: Operations, out: Array) -> Array:
-        """The batch, dense and in a given place."""
-        if self.below:
-            self.below[-1].apply(ops, self._replace(below=self.below[:-1]).batch(ops), out)
-        else:
-            ops.gather(self.table, out)
+    def up(self, ops: Operations, x: Batch, out: Array, slopes: Array | None = None) -> Array:
+        ops.embed(x, self.waves.value, out)
         return out
 
-    def batch_weights(self, ops: Operations, n: int) -> Array:
-        if self.weights is None:
-            return ops.ones(n)
-        ops.gather(self.weights, out := ops.buffer(n, 1))
+    def learn(self, ops: Operations, x: Batch, d: Array, optimiser: Optimiser, waiting: dict[int, Array]) -> None:
+        ops.learn_embedding(x, d, self.waves, optimiser._replace(decay=0.0, pace=T["wave_pace"]))
+
+
+class Scale(NamedTuple):
+    """A quickly learnt factor for each input, which lets a network ignore useless ones (Holzmüller et al., 2024)."""
+
+    factors: Parameter
+
+    @property
+    def width(self) -> int:
+        return self.factors.value.shape[1]
+
+    def up(self, ops: Operations, x: Batch, out: Array, slopes: Array | None = None) -> Array:
+        ops.activate(x, Ending(gain=self.factors.value, slopes=slopes), out)
         return out
+
+    def down(self, ops: Operations, d: Array, below: Array) -> None:
+        self.up(ops, d, below)
+
+    def learn(self, ops: Operations, x: Batch, d: Array, optimiser: Optimiser, waiting: dict[int, Array]) -> None:
+        ops.activate(x, Ending(gain=d), d)
+        ops.learn(
+            ones(ops, len(d)),
+            d,
+            self.factors,
+            optimiser._replace(decay=optimiser.decay * T["scale_decay"], pace=T["scale_pace"]),
+        )
+
+
+Layer: TypeAlias = Dense | Periodic | Scale
+T = dict(wave_pace=1.0, scale_pace=10.0, scale_decay=0.0, frequency=0.5, amplitude=0.25, gain=1.0)

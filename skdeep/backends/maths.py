@@ -61,10 +61,17 @@ def activate(activation: int, z: Real) -> tuple[Real, Real]:
 
 
 @inlined
-def cell_loss(loss: int, z: Real, target: Real) -> tuple[Real, Real]:
+def cell_loss(loss: int, z: Real, target: Real, option: Real) -> tuple[Real, Real]:
     """One output's loss, and its derivative."""
     if loss == Loss.SIGMOID:
+        target = target * (ONE - option) + HALF * option
         return max(z, ZERO) - z * target + math.log(ONE + math.exp(-abs(z))), logistic(z) - target
+    if loss == Loss.POISSON:
+        mean = math.exp(z)
+        return mean - target + target * (math.log(max(target, f32(1e-30))) - z), mean - target
+    if loss == Loss.PINBALL:
+        slope = (z > target) - option
+        return slope * (z - target), slope
     error = z - target
     return HALF * error * error, error
 

@@ -7,6 +7,7 @@ All matrices are float32, with contiguous rows.
 
 from collections.abc import Callable
 from enum import IntEnum
+from threading import Event
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
@@ -16,6 +17,8 @@ from scipy.sparse import csr_array
 Array: TypeAlias = NDArray[Any]
 Table: TypeAlias = Array | csr_array
 """A whole data set. A sparse one has sorted int32 indices and an int64 index pointer."""
+
+WAVES, EMBEDDING_SIZE = 16, 4
 
 
 class Activation(IntEnum):
@@ -40,6 +43,8 @@ class Loss(IntEnum):
     SOFTMAX = 0  # the target is one column of class numbers
     SIGMOID = 1
     SQUARED = 2  # half the squared error
+    POISSON = 3  # half the deviance, of a logarithm of the mean
+    PINBALL = 4
 
 
 class Solver(IntEnum):
@@ -53,7 +58,7 @@ class Ending(NamedTuple):
     activation: Activation = Activation.IDENTITY
     bias: Array | None = None
     dropout: float = 0.0
-    #: A matrix, which may be the output itself, or one column.
+    #: A matrix, which may be the output itself, or one row or column.
     gain: Array | None = None
     #: Receives the derivative, dropout included.
     slopes: Array | None = None
@@ -75,6 +80,8 @@ class Optimiser(NamedTuple):
     momentum: float = 0.0
     #: Decoupled weight decay.
     decay: float = 0.0
+    #: A factor on the epoch's learning rates.
+    pace: float = 1.0
 
     @property
     def n_moments(self) -> int:
@@ -95,8 +102,8 @@ class Operations(Protocol):
     def buffer(self, rows: int, columns: int) -> Array:
         """An uninitialised matrix, for use within a step."""
 
-    def ones(self, rows: int) -> Array:
-        """A column of ones."""
+    def constant(self, values: Array) -> Array:
+        """A matrix that holds these values at every step."""
 
     def gather(self, table: Table, out: Array) -> None:
         """Copy the current batch's rows of `table`."""
@@ -125,10 +132,23 @@ class Operations(Protocol):
     def activate(self, x: Array, ending: Ending, out: Array) -> None:
         """``out = ending(x)``"""
 
+    def embed(self, x: Array, waves: Array, out: Array) -> None:
+        """Put `x` in `out`, and after it EMBEDDING_SIZE blocks of features for its first columns.
+
+        Each of those columns has a column of `waves`: WAVES frequencies f, as many phases p, and as
+        many amplitudes a for each block. Its feature in a block is ``sum(a * cos(2 pi (f x + p)))``.
+        """
+
+    def learn_embedding(self, x: Array, d: Array, waves: Parameter, optimiser: Optimiser) -> None:
+        """Descend along the mean gradient of `waves`, given the error signal of the output of `embed`."""
+
     def loss(
-        self, loss: Loss, z: Array, target: Array, weights: Array, delta: Array, out: Array, smoothing: float = 0.0
+        self, loss: Loss, z: Array, target: Array, weights: Array, delta: Array, out: Array, option: float = 0.0
     ) -> None:
-        """Put each row's weighted loss in the column `out`, and its derivative by `z` in `delta`."""
+        """Put each row's weighted loss in the column `out`, and its derivative by `z` in `delta`.
+
+        `option` is the label smoothing of a cross-entropy, or the quantile of the pinball loss.
+        """
 
 
 Step: TypeAlias = Callable[[Operations, int], None]
@@ -141,10 +161,12 @@ class Epoch(NamedTuple):
     order: NDArray[np.int64]
     batch_size: int
     #: The learning rate of each batch.
-    rates: NDArray[np.float32]
+    rates: Array
     #: How many batches came before. With `seed`, it keys the random numbers.
     first_step: int = 0
     seed: int = 0
+    #: Once this is set, the rest of the epoch may be left out.
+    cancelled: Event | None = None
 
 
 class Backend(Protocol):

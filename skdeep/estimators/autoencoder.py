@@ -4,12 +4,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from skdeep.algorithms.backprop import Objective
-from skdeep.algorithms.layers import Layer
-from skdeep.backends.operations import Activation, Array, Loss, Parameter
+from skdeep.algorithms.backprop import Head, Objective
+from skdeep.algorithms.layers import Dense, Layer
+from skdeep.backends.operations import Activation, Array, Loss
 from skdeep.estimators import parameters as p
 from skdeep.estimators.data import Data, Given
-from skdeep.estimators.network import ACTIVATIONS
+from skdeep.estimators.network import ACTIVATIONS, Parameters
 from skdeep.estimators.pretraining import Pretrained
 from skdeep.estimators.storage import public
 from skdeep.training.loop import Plan
@@ -83,35 +83,40 @@ class StackedAutoencoder(Pretrained):
         """Return the rows that the codes X stand for, in the original units."""
         return self._decode(X, self._decoder())
 
+    def _widths(self, n_inputs: int) -> list[int]:
+        half = [n_inputs, *p.widths(self.hidden_layer_sizes)]
+        return [*half, self.n_components, *reversed(half)]
+
     def _start(self, data: Data, rng: np.random.Generator, plan: Plan, partial: bool) -> None:
-        widths = [data.inputs.width, *self.settings_["hidden_layer_sizes"], self.n_components]
-        depth = len(widths) - 1
+        super()._start(data, rng, plan, partial)
         self._unit_range = data.unit_range
-        self._start_layers(widths + widths[-2::-1], rng)
+        widths, member = [*self.settings_["hidden_layer_sizes"], self.n_components], self.members_[0]
+        depth = len(widths)
         activations = [self.activation] * (depth - 1) + [self.code_activation]
         shared = {name: getattr(self, name) for name in _SHARED_WITH_LAYERS}
         stack = [
             StackedAutoencoder(
                 width, hidden_layer_sizes=(), code_activation=activation, max_iter=max(1, plan.epochs // 4), **shared
             )
-            for width, activation in zip(widths[1:], activations, strict=True)
+            for width, activation in zip(widths, activations, strict=True)
         ]
         for level, model in enumerate(
             self._pretrain(stack if self.pretrainer and depth > 1 else [], data, rng, partial)
         ):
-            self.coefs_[-1 - level], self.intercepts_[-1 - level] = model.coefs_[-1], model.intercepts_[-1]
+            member["coefs"][-1 - level], member["intercepts"][-1 - level] = model.coefs_[-1], model.intercepts_[-1]
         if self.tied_weights:
-            del self.coefs_[depth:]
+            del member["coefs"][depth:]
 
-    def _arrange(self, weights: list[Parameter], biases: list[Parameter]) -> list[Layer]:
+    def _arrange(self, parameters: Parameters) -> list[Layer]:
+        weights, biases, _ = parameters
         depth, tied = len(biases) // 2, self.settings_["tied_weights"]
         hidden = [(self._activation(), self.dropout)] * (depth - 1)
         units = [*hidden, (self._activation("code_activation"), 0.0), *hidden, (Activation.IDENTITY, 0.0)]
         weights = weights + weights[::-1] if tied else weights
-        return [Layer(weights[i], biases[i], *units[i], tied=tied and i >= depth) for i in range(2 * depth)]
+        return [Dense(weights[i], biases[i], *units[i], tied=tied and i >= depth) for i in range(2 * depth)]
 
     def _objective(self, data: Data) -> Objective:
-        return Objective(Loss.SIGMOID if self._unit_range else Loss.SQUARED, corruption=self.corruption)
+        return Objective([Head(Loss.SIGMOID if self._unit_range else Loss.SQUARED)], corruption=self.corruption)
 
     def _encoder(self) -> list[Layer]:
         layers = self._layers()

@@ -1,8 +1,8 @@
 """What all the estimators share: one path from `fit` and `partial_fit` to training, and one to the outputs."""
 
 import copy
-import math
 from abc import ABCMeta, abstractmethod
+from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,17 +10,22 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, check_array, check_consistent_length, check_random_state, column_or_1d
 
-from skdeep.algorithms.inference import outputs
-from skdeep.algorithms.layers import Inputs, Layer
+from skdeep.algorithms.inference import outputs, served_outputs
+from skdeep.algorithms.inputs import Inputs
+from skdeep.algorithms.layers import Layer
 from skdeep.backends.cpu import CPU
-from skdeep.backends.operations import Array, Backend, Table
+from skdeep.backends.cpu.host import default_threads
+from skdeep.backends.operations import Array, Backend
 from skdeep.estimators import parameters as p
+from skdeep.estimators.columns import Columns, read_columns
 from skdeep.estimators.data import Data, Given
 from skdeep.estimators.preprocessor import Preprocessor
 from skdeep.estimators.storage import Stored
-from skdeep.estimators.validation import check_same_scale, pipeline_remedy, read_table, read_weights
+from skdeep.estimators.validation import check_same_scale, pipeline_remedy, read_weights
 from skdeep.training.loop import Plan
 from skdeep.training.schedules import SCHEDULES
+
+_COLUMN_ATTRIBUTES = "n_features_in_", "feature_names_in_"
 
 
 @p.estimator
@@ -49,8 +54,15 @@ class MinibatchEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Stor
     preprocessing: str | None = p.parameter(
         "auto",
         p.one_of("auto", None),
-        "'auto' scales the data unless it lies in [0, 1]. None takes it as it is.",
+        "'auto' scales numbers unless they lie in [0, 1], fills and marks missing cells, and encodes categories. "
+        "None takes finite numbers as they are.",
         structural=True,
+    )
+    categorical_features: Any = p.parameter(
+        "from_dtype",
+        p.one_of("from_dtype", None) | p.Rule("array-like", lambda value: np.ndim(value) == 1),
+        "Columns of strings, or of a categorical dtype, are categories. Names, positions or a mask make more columns so. "
+        "None means that there are none.",
     )
     precision: str = p.parameter(
         "auto",
@@ -82,10 +94,10 @@ class MinibatchEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Stor
 
     def transform(self, X: Any) -> Array:
         """Return the features that the model has learnt for each row of X."""
-        return self._through(X, self._encoder())
+        return self._through(X, self._encoder())[0]
 
     @abstractmethod
-    def _choose(self, data: Data) -> dict[str, Any]:
+    def _choose(self, data: Data, partial: bool) -> dict[str, Any]:
         """What "auto" stands for on this data, by parameter."""
 
     @abstractmethod
@@ -100,11 +112,13 @@ class MinibatchEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Stor
     def _encoder(self) -> list[Layer]:
         """The layers behind `transform`."""
 
-    def _read_targets(self, given: Given, weights: Array | None, first: bool) -> tuple[Array | None, Array | None]:
+    def _read_targets(
+        self, given: Given, n: int, weights: Array | None, first: bool
+    ) -> tuple[Array | None, Array | None]:
         """Encode y, and adjust the rows' weights to it."""
         return None, weights
 
-    def _check_table(self, X: Table) -> None:
+    def _check_range(self, columns: Columns, first: bool) -> None:
         """Refuse training data that this model cannot describe."""
 
     def _draft(self, partial: bool) -> tuple[Self, bool]:
@@ -130,9 +144,8 @@ class MinibatchEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Stor
         settings = {}
         for name, declared in p.declarations(type(self)).items():
             if declared.structural or name in choices:
-                value = getattr(self, name)
-                value = tuple(np.ravel(value).tolist()) if declared.rule is p.WIDTHS else value
-                settings[name] = choices.get(name, value) if isinstance(value, str) and value == "auto" else value
+                value = self._given(name, choices.get(name, "auto"))
+                settings[name] = p.widths(value) if declared.rule is p.WIDTHS else value
         return settings
 
     def _fit(self, given: Given, validation: Given | None = None, groups: Any = None, partial: bool = False) -> Self:
@@ -142,43 +155,46 @@ class MinibatchEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Stor
         return self
 
     def _read(self, given: Given, validation: Given | None, groups: Any, first: bool, partial: bool) -> Data:
-        X = read_table(self, given.X, reset=first)
-        self._check_table(X)
-        data = self._encode(X, given, first, "sample_weight", running=partial and not first)
+        columns = read_columns(
+            self, given.X, self.categorical_features, None if first else self.preprocessor_.is_categorical_
+        )
+        self._check_range(columns, first)
+        data = self._encode(columns, given, first, "sample_weight", running=partial and not first)
         if groups is not None:
-            check_consistent_length(X, groups)
-            data = data._replace(groups=column_or_1d(groups, input_name="groups"))
+            check_consistent_length(columns.numbers, groups)
+            data = data._replace(groups=column_or_1d(groups))
         if validation is None or all(part is None for part in validation):
             return data
         if validation.X is None:
             raise ValueError("y_val and sample_weight_val need X_val.")
         try:
-            X_val = read_table(self, validation.X, reset=False)
+            held_out = read_columns(self, validation.X, fitted=columns.is_categorical)
         except ValueError as error:
             raise ValueError(f"X_val does not match X: {error} {pipeline_remedy('X_val')}") from error
-        check_same_scale(X, X_val, "X_val")
-        return data._replace(validation=copy.copy(self)._encode(X_val, validation, False, "sample_weight_val"))
+        check_same_scale(columns.numbers, held_out.numbers, "X_val")
+        return data._replace(validation=copy.copy(self)._encode(held_out, validation, False, "sample_weight_val"))
 
-    def _encode(self, X: Table, given: Given, first: bool, weights_name: str, running: bool = False) -> Data:
-        n = X.shape[0]
-        targets, weights = self._read_targets(given, read_weights(given.weights, n, weights_name), first)
-        check_consistent_length(X, targets)
+    def _encode(self, columns: Columns, given: Given, first: bool, weights_name: str, running: bool = False) -> Data:
+        n = columns.numbers.shape[0]
+        targets, weights = self._read_targets(given, n, read_weights(given.weights, n, weights_name), first)
         rows = np.arange(n) if weights is None else np.flatnonzero(weights)
         if first:
-            self.preprocessor_ = Preprocessor(scale=self.preprocessing is not None)
-            if hasattr(self, "feature_names_in_"):
-                self.preprocessor_.feature_names_in_ = self.feature_names_in_
-            self.preprocessor_._fit(X if len(rows) == n else X[rows])
+            self.preprocessor_ = Preprocessor(self.preprocessing is not None, self.categorical_features)
+            vars(self.preprocessor_).update(
+                {name: value for name, value in vars(self).items() if name in _COLUMN_ATTRIBUTES}
+            )
+            self.preprocessor_._fit(columns if len(rows) == n else columns.take(rows), given.X)
         # Weights are relative to their mean, which runs over all calls of partial_fit: a chunk may outweigh another.
         total, count = self._weight_totals if running else (0.0, 0)
-        self._weight_totals = total, count = total + float(n if weights is None else weights.sum()), count + len(rows)
+        total, count = total + float(n if weights is None else weights.sum()), count + len(rows)
+        self._weight_totals: tuple[float, int] = total, count
         if weights is not None:
             weights = (weights * (count / total)).astype(np.float32)[:, None]
-        return Data(Inputs(self.preprocessor_._encode(X), weights), rows, self.preprocessor_.unit_range_, targets)
+        return Data(Inputs(self.preprocessor_._encode(columns), weights), rows, self.preprocessor_.unit_range_, targets)
 
     def _learn(self, data: Data, first: bool, partial: bool, stage: str) -> None:
         if first:
-            self.settings_ = self._settle(self._choose(data))
+            self.settings_ = self._settle(self._choose(data, partial))
             self.loss_curve_: list[float] = []
         plan = Plan(
             stage,
@@ -193,38 +209,46 @@ class MinibatchEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Stor
                 f"learning_rate * alpha must be below 1, or decay erases the weights. Got alpha={self.alpha}."
             )
         if first:
-            self._start(
-                data, np.random.default_rng(check_random_state(self.random_state).randint(2**31, size=4)), plan, partial
-            )
+            entropy = check_random_state(self.random_state).randint(2**31, size=4)
+            self._start(data, np.random.default_rng(entropy), plan, partial)
         self.loss_curve_ += self._train(data, plan, partial)
         self.n_iter_ = len(self.loss_curve_)
 
-    def _epochs(self, data: Data, batch_size: int, usual: int, fewest_steps: int) -> int:
-        """`usual` epochs up to 30,000 rows and fewer beyond, but always enough for small data to learn."""
-        n = len(data.rows)
-        batch_size = batch_size if isinstance(self.batch_size, str) else self.batch_size
-        return max(min(usual, usual * 30_000 // n), usual // 16, math.ceil(fewest_steps / math.ceil(n / batch_size)))
+    def _given(self, name: str, otherwise: Any) -> Any:
+        """A parameter's value, unless that is "auto"."""
+        value = getattr(self, name)
+        return otherwise if isinstance(value, str) and value == "auto" else value
 
-    def _backend(self, training: bool = False) -> Backend:
-        return CPU(self.n_threads, bfloat16=training and self.precision == "auto")
+    def _threads(self) -> int:
+        return self.n_threads or default_threads()
+
+    def _backend(self, training: bool = False, members: int = 1) -> Backend:
+        return CPU(max(1, self._threads() // members), bfloat16=training and self.precision == "auto")
 
     def _inputs(self, X: Any) -> tuple[Inputs, type]:
         """X encoded, and the dtype to answer in."""
         self._check_fitted()
-        X = read_table(self, X, reset=False)
-        return Inputs(self.preprocessor_._encode(X)), np.float32 if X.dtype == np.float32 else np.float64
+        columns = read_columns(self, X, fitted=self.preprocessor_.is_categorical_)
+        return Inputs(
+            self.preprocessor_._encode(columns)
+        ), np.float32 if columns.numbers.dtype == np.float32 else np.float64
 
-    def _through(self, X: Any, layers: list[Layer]) -> Array:
-        inputs, dtype = self._inputs(X)
-        return outputs(self._backend(), inputs.through(*layers)).astype(dtype, copy=False)
+    def _through(self, X: Any, *stacks: Sequence[Layer]) -> list[Array]:
+        """The output of each stack of layers."""
+        (inputs, dtype), backend = self._inputs(X), self._backend()
+        return [
+            served_outputs(backend, inputs.through(*layers), self.preprocessor_).astype(dtype, copy=False)
+            for layers in stacks
+        ]
 
-    def _decode(self, codes: Any, layers: list[Layer]) -> Array:
+    def _decode(self, codes: Any, layers: Sequence[Layer]) -> Any:
         """Pass codes through a decoder, and back to the original units."""
         codes = check_array(codes, dtype=[np.float64, np.float32], input_name="X")
         if codes.shape[1] != self._n_features_out:
             raise ValueError(f"X has {codes.shape[1]} columns, but the model has {self._n_features_out} components.")
         decoded = outputs(self._backend(), Inputs(np.require(codes, np.float32, "CAE"), below=layers))
-        return self.preprocessor_.inverse_transform(decoded).astype(codes.dtype, copy=False)
+        rows = self.preprocessor_.inverse_transform(decoded)
+        return rows if self.preprocessor_.categories_ else rows.astype(codes.dtype, copy=False)
 
     def _check_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
@@ -240,6 +264,6 @@ class MinibatchEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Stor
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.sparse, tags.input_tags.allow_nan = True, self.preprocessing is not None
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags

@@ -1,16 +1,15 @@
 """Labels in, probabilities out."""
 
+import itertools
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy import sparse
-from scipy.special import log_expit
 from sklearn.base import ClassifierMixin
-from sklearn.utils import Tags, check_array, column_or_1d
+from sklearn.utils import Tags
 from sklearn.utils.class_weight import compute_class_weight, compute_sample_weight
 from sklearn.utils.multiclass import type_of_target
 
-from skdeep.algorithms.backprop import Objective
+from skdeep.algorithms.backprop import Head, Objective
 from skdeep.backends.operations import Array, Loss
 from skdeep.estimators import parameters as p
 from skdeep.estimators.data import Data, Given
@@ -19,17 +18,20 @@ from skdeep.estimators.supervised import Supervised
 
 @p.estimator
 class Classifier(ClassifierMixin, Supervised):
-    """Two classes share one logit; more have a softmax; several labels have a logit each."""
+    """Each column of y is a target. Two classes share one logit, and more have a softmax."""
 
     class_weight: Any = p.parameter(
         None,
         p.instance("dict", dict, list) | p.one_of("balanced", None),
         "A weight for each class, which multiplies sample_weight. 'balanced' makes the classes count equally. "
-        "For several labels, give a list of dicts.",
+        "For several targets, give a list of dicts.",
     )
     label_smoothing: float = p.parameter(0.0, p.SHARE, "The share of each target that is spread over all classes.")
 
-    _attributes: ClassVar = {"classes_ : ndarray": "The labels, or the columns' numbers if y is multilabel."}
+    _attributes: ClassVar = {
+        "classes_ : ndarray or list of ndarray": "The labels; a list of them for several targets; "
+        "or the columns' numbers, if y is a multilabel matrix of zeros and ones."
+    }
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Make one minibatched pass over X, at a constant rate. The first call needs all the `classes`."""
@@ -37,69 +39,93 @@ class Classifier(ClassifierMixin, Supervised):
             raise ValueError(
                 "class_weight='balanced' needs all of y. Give partial_fit a dict from compute_class_weight."
             )
-        if not self.__sklearn_is_fitted__():
-            if classes is None and np.shape(y)[1:] in ((), (1,)):
-                raise ValueError("classes must be passed on the first call to partial_fit.")
-        elif classes is not None and not self._multilabel and not np.array_equal(np.unique(classes), self.classes_):
-            raise ValueError(f"classes={classes!r} differs from the classes so far, {self.classes_!r}.")
+        if classes is None and not self.__sklearn_is_fitted__() and np.shape(y)[1:] in ((), (1,)):
+            raise ValueError("classes must be passed on the first call to partial_fit.")
         return self._fit(Given(X, y, sample_weight, classes), partial=True)
 
-    def decision_function(self, X: Any) -> Array:
-        """Return the logits: one for each class or label, or a single one if there are two classes."""
-        logits = self._through(X, self._layers())
-        return logits[:, 0] if logits.shape[1] == 1 else logits
+    def predict_log_proba(self, X: Any) -> Array | list[Array]:
+        """Return the logarithm of `predict_proba`."""
+        scores = self._log_probabilities(self._head_outputs(X))
+        if self._target_kind == "multilabel":
+            return np.column_stack([score[:, 1] for score in scores])
+        return scores[0] if self._target_kind == "single" else scores
 
-    def predict_log_proba(self, X: Any) -> Array:
-        """Return the logarithm of each class's, or each label's, probability."""
-        logits = self.decision_function(X)
-        if self._multilabel:
-            return log_expit(logits)
-        if logits.ndim == 1:
-            logits = np.column_stack([np.zeros_like(logits), logits])
-        logits -= logits.max(axis=1, keepdims=True)
-        return logits - np.log(np.exp(logits).sum(axis=1, keepdims=True))
+    def predict_proba(self, X: Any) -> Array | list[Array]:
+        """Return the probability of each class in `classes_`, or of each label. Several targets give a list."""
+        scores = self.predict_log_proba(X)
+        return [np.exp(score) for score in scores] if isinstance(scores, list) else np.exp(scores, out=scores)
 
-    def predict_proba(self, X: Any) -> Array:
-        """Return the probability of each class, in the order of `classes_`, or of each label."""
-        return np.exp(self.predict_log_proba(X))
+    def decision_function(self, X: Any) -> Array | list[Array]:
+        """Return the logits: one for each class or label, or a single one for two classes. Several targets give a list."""
+        logits = self._logits(X)
+        if self._target_kind == "multilabel":
+            return np.hstack(logits)
+        logits = [z[:, 0] if z.shape[1] == 1 else z for z in logits]
+        return logits[0] if self._target_kind == "single" else logits
 
     def predict(self, X: Any) -> Array:
-        """Return the likeliest class of each row, or its labels as ones and zeros."""
-        logits = self.decision_function(X)
-        if self._multilabel:
-            return (logits > 0).astype(self._label_dtype)
-        return self.classes_[(logits > 0).astype(int) if logits.ndim == 1 else logits.argmax(axis=1)]
+        """Return the likeliest class of each row, for each target."""
+        codes = [(z[:, 0] > 0).astype(int) if z.shape[1] == 1 else z.argmax(axis=1) for z in self._logits(X)]
+        labels = [classes[code] for classes, code in zip(self._classes, codes, strict=True)]
+        return labels[0] if self._target_kind == "single" else np.column_stack(labels)
 
-    def _read_targets(self, given: Given, weights: Array | None, first: bool) -> tuple[Array, Array | None]:
-        if given.y is None:
-            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
-        y = given.y.toarray() if sparse.issparse(given.y) else given.y
-        y = check_array(y, ensure_2d=False, dtype=None, input_name="y")
-        y = column_or_1d(y, warn=True) if y.shape[1:] == (1,) else y
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the share of rows whose targets are all predicted correctly."""
+        self._check_fitted()
+        if self._target_kind != "several":
+            return super().score(X, y, sample_weight)
+        predicted = self.predict(X)
+        return float(
+            np.average((predicted == self._read_y(y, len(predicted), None)).all(axis=1), weights=sample_weight)
+        )
+
+    def _logits(self, X: Any) -> list[Array]:
+        """For each target. An ensemble's are those of its mean probabilities."""
+        members = self._head_outputs(X)
+        if len(members) == 1:
+            return [members[0][:, outputs] for outputs in self._outputs()]
+        return [np.diff(score) if score.shape[1] == 2 else score for score in self._log_probabilities(members)]
+
+    def _log_probabilities(self, members: list[Array]) -> list[Array]:
+        return [_log_mean_exp([_log_softmax(z[:, outputs]) for z in members]) for outputs in self._outputs()]
+
+    def _read_targets(self, given: Given, n: int, weights: Array | None, first: bool) -> tuple[Array, Array | None]:
+        y = self._read_y(given.y, n, None).reshape(n, -1)
         if first:
             self._learn_classes(y, given.classes)
-        if y.shape[1:] != ((len(self.classes_),) if self._multilabel else ()):
-            raise ValueError(f"y has shape {y.shape}, which does not match the labels so far.")
-        known = np.isin(y, [0, 1] if self._multilabel else self.classes_)
-        if not known.all():
-            raise ValueError(f"y has labels that are not in classes_: {list(dict.fromkeys(y[~known].tolist()))[:10]}.")
-        codes = y if self._multilabel else np.searchsorted(self.classes_, y)[:, None]
+        elif (
+            given.classes is not None
+            and self._target_kind == "single"
+            and not np.array_equal(np.unique(given.classes), self.classes_)
+        ):
+            raise ValueError(f"classes={given.classes!r} differs from the classes so far, {self.classes_!r}.")
+        if y.shape[1] != len(self._classes):
+            raise ValueError(f"y has {y.shape[1]} targets, but the model has {len(self._classes)}.")
+        codes = np.column_stack([_encode(*pair) for pair in zip(y.T, self._classes, strict=True)])
         if self.class_weight is not None:
-            weights = self._weigh_classes(codes, np.ones(len(y)) if weights is None else weights)
-        return np.ascontiguousarray(codes, np.float32), weights
+            weights = self._weigh_classes(y, codes, np.ones(n) if weights is None else weights)
+        return codes.astype(np.float32), weights
 
     def _learn_classes(self, y: Array, declared: Any) -> None:
-        kind = type_of_target(y, input_name="y", raise_unknown=True)
-        if kind not in ("binary", "multiclass", "multilabel-indicator"):
-            raise ValueError(f"Unknown label type: {kind}. A classifier needs classes, or a matrix of zeros and ones.")
-        self._multilabel, self._label_dtype = y.ndim == 2, y.dtype.str
-        self.classes_ = np.arange(y.shape[1]) if self._multilabel else np.unique(y if declared is None else declared)
-        if len(self.classes_) < 2:
-            raise ValueError(f"A classifier needs at least two classes, but y has one class: {self.classes_.tolist()}.")
+        if (kind := type_of_target(y, input_name="y", raise_unknown=True)).startswith("continuous"):
+            raise ValueError(f"Unknown label type: {kind}. A classifier needs classes; for numbers, use a regressor.")
+        nested = declared is not None and np.ndim(declared[0]) > 0 if y.shape[1] > 1 else False
+        if y.shape[1] == 1:
+            self._target_kind, self._classes = "single", [np.unique(y if declared is None else list(declared))]
+            self.classes_: Any = self._classes[0]
+        elif y.dtype.kind in "biuf" and np.isin(y, [0, 1]).all() and not nested:
+            self._target_kind, self._classes = "multilabel", [np.array([0, 1], y.dtype)] * y.shape[1]
+            self.classes_ = np.arange(y.shape[1])
+        else:
+            self._target_kind, self._classes = "several", [np.unique(each) for each in (declared if nested else y.T)]
+            self.classes_ = self._classes
+        for classes in self._classes:
+            if len(classes) < 2:
+                raise ValueError(f"A classifier needs at least two classes, but y has one class: {classes.tolist()}.")
 
-    def _weigh_classes(self, codes: Array, weights: Array) -> Array:
-        if self._multilabel:
-            weights = weights * compute_sample_weight(self.class_weight, codes)
+    def _weigh_classes(self, y: Array, codes: Array, weights: Array) -> Array:
+        if self._target_kind != "single":
+            weights = weights * compute_sample_weight(self.class_weight, y)
         elif self.class_weight == "balanced":
             weights = weights / np.maximum(np.bincount(codes[:, 0], weights), np.finfo(float).tiny)[codes[:, 0]]
         else:
@@ -112,17 +138,52 @@ class Classifier(ClassifierMixin, Supervised):
             )
         return weights
 
+    def _outputs(self) -> list[slice]:
+        """The logits of each target."""
+        ends = itertools.accumulate((1 if len(classes) == 2 else len(classes) for classes in self._classes), initial=0)
+        return list(itertools.starmap(slice, itertools.pairwise(ends)))
+
     def _head_width(self) -> int:
-        return 1 if len(self.classes_) == 2 and not self._multilabel else len(self.classes_)
+        return self._outputs()[-1].stop
 
     def _objective(self, data: Data) -> Objective:
-        loss = Loss.SIGMOID if self._multilabel or len(self.classes_) == 2 else Loss.SOFTMAX
-        return Objective(loss, data.targets, self.label_smoothing)
+        heads = [
+            Head(Loss.SIGMOID if len(classes) == 2 else Loss.SOFTMAX, outputs, slice(target, target + 1))
+            for target, (classes, outputs) in enumerate(zip(self._classes, self._outputs(), strict=True))
+        ]
+        heads = [Head(Loss.SIGMOID)] if self._target_kind == "multilabel" else heads
+        return Objective(heads, data.targets, self.label_smoothing, brier=True)
 
     def _strata(self, data: Data) -> Array | None:
-        return None if self._multilabel or data.targets is None else data.targets[:, 0]
+        return None if data.targets is None else data.targets[:, 0]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
+
+
+def _encode(labels: Array, classes: Array) -> Array:
+    try:
+        codes = np.searchsorted(classes, labels).clip(max=len(classes) - 1)
+        unknown = labels[classes[codes] != labels]
+    except TypeError:  # numbers against strings
+        unknown = labels
+    if len(unknown):
+        raise ValueError(f"y has labels that are not in classes_: {list(dict.fromkeys(unknown.tolist()))[:10]}.")
+    return codes
+
+
+def _log_softmax(logits: Array) -> Array:
+    if logits.shape[1] == 1:
+        logits = np.hstack([np.zeros_like(logits), logits])
+    logits = logits - logits.max(axis=1, keepdims=True)
+    logits -= np.log(np.exp(logits).sum(axis=1, keepdims=True))
+    return logits
+
+
+def _log_mean_exp(scores: list[Array]) -> Array:
+    if len(scores) == 1:
+        return scores[0]
+    top = np.max(scores, axis=0)
+    return top + np.log(np.exp(scores - top).mean(axis=0))

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from skdeep.algorithms.layers import Inputs
+from skdeep.algorithms.inputs import Inputs
 from skdeep.backends.operations import Array
 
 

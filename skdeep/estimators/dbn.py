@@ -12,6 +12,7 @@ from skdeep.estimators.classifier import Classifier
 from skdeep.estimators.data import Data
 from skdeep.estimators.pretraining import Pretrained
 from skdeep.estimators.rbm import RBMTransformer
+from skdeep.estimators.regressor import Regressor
 from skdeep.estimators.storage import public
 from skdeep.estimators.supervised import Supervised
 from skdeep.training.loop import Plan
@@ -49,7 +50,7 @@ class DBN(Pretrained, Supervised):
         return model.set_params(visible="auto") if depth else model
 
     def _fixed_depth(self) -> int:
-        return len(self.coefs_) - 1 if self.finetune == "head" else 0
+        return len(self.settings_["hidden_layer_sizes"]) if self.finetune == "head" else 0
 
 
 @public
@@ -75,3 +76,26 @@ class DBNClassifier(DBN, Classifier):
     """
 
     label_smoothing: float = 0.05
+
+
+@public
+@p.estimator
+class DBNRegressor(DBN, Regressor):
+    """A deep belief network: a greedy stack of RBMs, then a linear head and backpropagation through all of it.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    {attributes}
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_friedman1
+    >>> from skdeep import DBNRegressor
+    >>> X, y = make_friedman1(1000, random_state=0)
+    >>> DBNRegressor(random_state=0).fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.8
+    True
+    """

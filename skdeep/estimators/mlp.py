@@ -1,14 +1,81 @@
 """The multilayer perceptron."""
 
+from typing import Any
+
+import numpy as np
+
+from skdeep.algorithms.layers import Layer, Periodic, Scale, T
+from skdeep.backends.operations import EMBEDDING_SIZE, WAVES
 from skdeep.estimators import parameters as p
 from skdeep.estimators.classifier import Classifier
+from skdeep.estimators.data import Data
+from skdeep.estimators.network import Parameters
+from skdeep.estimators.regressor import Regressor
 from skdeep.estimators.storage import public
+from skdeep.estimators.supervised import Supervised
+from skdeep.training.schedules import BUDGET
+from skdeep.training.state import Member, random_weights
+
+_MOST_EMBEDDED = 100
+_MEMBERS = 5
+
+
+@p.estimator
+class DeepMLP(Supervised):
+    hidden_layer_sizes: Any = p.parameter(
+        (256, 256, 256), p.WIDTHS, "The width of each hidden layer.", structural=True, kw_only=False
+    )
+    activation: str = "silu"
+    alpha: float = 0.1
+    numeric_embedding: str | None = p.parameter(
+        "auto",
+        p.one_of("auto", "periodic", None),
+        "'periodic' gives the network four learnt periodic features of each numeric column beside its value, "
+        "and a learnt factor for every input. 'auto' does so for up to 100 numeric columns that are not pixels.",
+        structural=True,
+    )
+    n_members: int | str = p.parameter(
+        "auto",
+        p.COUNT | p.AUTO,
+        "The number of networks whose predictions are averaged. With early stopping, each validates on different rows. "
+        "'auto' is five, or one for large data and for a first partial_fit.",
+        structural=True,
+    )
+
+    def _choose(self, data: Data, partial: bool) -> dict[str, Any]:
+        suits = self._n_numeric() <= _MOST_EMBEDDED and self.preprocessor_.scaling_["kind"] != "shared"
+        embedding = self._given("numeric_embedding", "periodic" if suits else None)
+        weights = self._count_weights(data.inputs.width + (EMBEDDING_SIZE * self._n_numeric() if embedding else 0))
+        affordable = _MEMBERS * 40 * len(data.rows) * weights <= BUDGET
+        members = self._given("n_members", _MEMBERS if affordable and not partial else 1)
+        return {**self._choose_pace(data, members * weights), "numeric_embedding": embedding, "n_members": members}
+
+    def _n_numeric(self) -> int:
+        return len(self.preprocessor_.scaling_["scale"])
+
+    def _new_member(self, n_inputs: int, rng: np.random.Generator) -> Member:
+        if self.settings_["numeric_embedding"] is None:
+            return super()._new_member(n_inputs, rng)
+        n = self._n_numeric()
+        member = super()._new_member(n_inputs + EMBEDDING_SIZE * n, rng)
+        amplitudes = random_weights(rng, (EMBEDDING_SIZE * WAVES, n), T["amplitude"])
+        waves = np.vstack([rng.normal(0, T["frequency"], (WAVES, n)), rng.random((WAVES, n)), amplitudes])
+        member["embedding"] = [waves, np.ones(len(member["coefs"][0]))][not n :]
+        return member
+
+    def _arrange(self, parameters: Parameters) -> list[Layer]:
+        layers = super()._arrange(parameters)
+        if not parameters.embedding:
+            return layers
+        *waves, factors = parameters.embedding
+        n_inputs = factors.value.shape[1] - EMBEDDING_SIZE * self._n_numeric()
+        return [*(Periodic(each, n_inputs) for each in waves), Scale(factors), *layers]
 
 
 @public
 @p.estimator
-class DeepMLPClassifier(Classifier):
-    """A multilayer perceptron for binary, multiclass and multilabel targets.
+class DeepMLPClassifier(DeepMLP, Classifier):
+    """A multilayer perceptron for binary, multiclass, multilabel and multi-target classification.
 
     Parameters
     ----------
@@ -27,7 +94,29 @@ class DeepMLPClassifier(Classifier):
     True
     """
 
-    alpha: float = 0.1
     dropout: float = 0.15
-    numeric_embedding: None = p.parameter(None, p.NONE, "Numeric columns go in as they are.")
-    n_members: int = p.parameter(1, p.Rule("1", lambda value: value == 1), "The number of networks.")
+
+
+@public
+@p.estimator
+class DeepMLPRegressor(DeepMLP, Regressor):
+    """A multilayer perceptron for one numeric target or several.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    {attributes}
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_friedman1
+    >>> from skdeep import DeepMLPRegressor
+    >>> X, y = make_friedman1(1000, random_state=0)
+    >>> DeepMLPRegressor(random_state=0).fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.9
+    True
+    """
+
+    dropout: float = 0.05

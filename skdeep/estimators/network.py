@@ -2,24 +2,51 @@
 
 import itertools
 from abc import abstractmethod
+from collections.abc import Callable, Sequence
 from functools import partial as bind
-from typing import Any, ClassVar
+from threading import Event
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
 from skdeep.algorithms.backprop import Backprop, Objective
 from skdeep.algorithms.inference import in_order, outputs
-from skdeep.algorithms.layers import Inputs, Layer
+from skdeep.algorithms.inputs import Inputs
+from skdeep.algorithms.layers import Dense, Layer, T
 from skdeep.backends.arrays import aligned_zeros, trainable
 from skdeep.backends.operations import Activation, Array, Epoch, Optimiser, Parameter, Solver
 from skdeep.estimators import parameters as p
 from skdeep.estimators.base import MinibatchEstimator
 from skdeep.estimators.data import Data
 from skdeep.training.loop import Learner, Plan, train
+from skdeep.training.schedules import epochs
 from skdeep.training.splits import hold_out
-from skdeep.training.state import fixed, learnt, new_progress, random_weights
+from skdeep.training.state import Member, fixed, learnt, new_progress, random_weights
 
 ACTIVATIONS = p.one_of(*(activation.name.lower() for activation in Activation))
+Group = Literal["coefs", "intercepts", "embedding"]
+
+
+class Parameters(NamedTuple):
+    """A member's arrays, ready to train or to predict."""
+
+    coefs: list[Parameter]
+    intercepts: list[Parameter]
+    embedding: list[Parameter]
+
+
+_GROUPS: tuple[Group, ...] = "coefs", "intercepts", "embedding"
+
+
+def _of_first_member(group: Group) -> property:
+    def get(model: "Network") -> list[Array]:
+        model._check_fitted()
+        return model.members_[0][group]
+
+    def put(model: "Network", arrays: list[Array]) -> None:
+        model.members_[0][group] = list(arrays)
+
+    return property(get, put)
 
 
 @p.estimator
@@ -37,32 +64,42 @@ class Network(MinibatchEstimator):
         "auto",
         p.BOOLEAN | p.AUTO,
         "Whether fit watches the validation loss, stops when that no longer falls, and restores the best weights. "
-        "'auto' does if X_val is given.",
+        "'auto' does for an ensemble, or if X_val is given.",
     )
     validation_fraction: float = p.parameter(
-        0.1, p.FRACTION, "The share of rows, or of groups, that early stopping holds out when there is no X_val."
+        0.2, p.FRACTION, "The share of rows, or of groups, that early stopping holds out when there is no X_val."
     )
     n_iter_no_change: int = p.parameter(
-        20, p.COUNT, "The epochs that early stopping waits for a better validation loss."
+        40, p.COUNT, "The epochs that early stopping waits for a better validation loss."
     )
 
+    coefs_ = _of_first_member("coefs")
+    intercepts_ = _of_first_member("intercepts")
+
     _attributes: ClassVar = {
-        "coefs_ : list of ndarray of shape (n_inputs, n_outputs)": "Each layer's weights.",
-        "intercepts_ : list of ndarray": "Each layer's biases.",
+        "coefs_, intercepts_ : list of ndarray": "Each layer's weights, as inputs by outputs, and its biases.",
+        "members_ : list of dict": "Each network's arrays and optimiser. There is one unless the model is an ensemble, "
+        "and coefs_ and intercepts_ are the first's.",
         "validation_scores_ : list of float": "The negated validation loss of each epoch that had one.",
     }
 
     def layer_outputs(self, X: Any) -> list[Array]:
-        """Return the output of each layer for X, up to the one that `transform` returns."""
+        """Return the output of each hidden layer for X, up to the one that `transform` returns."""
         (inputs, dtype), results = self._inputs(X), []
         for layer in self._encoder():
-            inputs = Inputs(outputs(self._backend(), inputs.through(layer)))
-            results.append(inputs.table.astype(dtype, copy=False))
+            inputs = inputs.through(layer)
+            if isinstance(layer, Dense):
+                inputs = Inputs(outputs(self._backend(), inputs))
+                results.append(inputs.table.astype(dtype, copy=False))
         return results
 
     @abstractmethod
-    def _arrange(self, weights: list[Parameter], biases: list[Parameter]) -> list[Layer]:
-        """All the layers, as they train: the last gives the logits."""
+    def _widths(self, n_inputs: int) -> list[int]:
+        """The width of the dense layers' input, and then of each."""
+
+    @abstractmethod
+    def _arrange(self, parameters: Parameters) -> list[Layer]:
+        """All the layers, as they train: the last is linear."""
 
     @abstractmethod
     def _objective(self, data: Data) -> Objective: ...
@@ -71,70 +108,89 @@ class Network(MinibatchEstimator):
         """What a validation split should keep in proportion."""
         return None
 
-    def _choose(self, data: Data) -> dict[str, Any]:
-        batch_size = int(np.clip(len(data.rows) // 24, 32, 256))
-        return {
-            "batch_size": batch_size,
-            "learning_rate": 0.003 if self.solver == "adam" else 0.3 * (1 - self.momentum),
-            "max_iter": self._epochs(data, batch_size, usual=80, fewest_steps=400),
-        }
-
-    def _start_layers(self, widths: list[int], rng: np.random.Generator) -> None:
-        self._progress = new_progress(rng)
-        self.coefs_ = [random_weights(rng, shape, shape[0] ** -0.5) for shape in itertools.pairwise(widths)]
-        self.intercepts_ = [aligned_zeros((width,)) for width in widths[1:]]
-        self.validation_scores_: list[float] = []
-
-    def _layers(self) -> list[Layer]:
-        self._check_fitted()
-        return self._arrange([fixed(array) for array in self.coefs_], [fixed(array) for array in self.intercepts_])
-
-    def _activation(self, name: str = "activation") -> Activation:
-        return Activation[self.settings_[name].upper()]
-
     def _fixed_depth(self) -> int:
         """How many of the lowest layers backpropagation leaves alone."""
         return 0
 
+    def _choose(self, data: Data, partial: bool) -> dict[str, Any]:
+        return self._choose_pace(data, self._count_weights(data.inputs.width))
+
+    def _choose_pace(self, data: Data, weights: int) -> dict[str, Any]:
+        batch_size = self._given("batch_size", int(np.clip(len(data.rows) // 24, 32, 256)))
+        return {
+            "batch_size": batch_size,
+            "learning_rate": 0.003 if self.solver == "adam" else 0.3 * (1 - self.momentum),
+            "max_iter": epochs(len(data.rows), batch_size, weights, usual=80, fewest_steps=400),
+        }
+
+    def _count_weights(self, n_inputs: int) -> int:
+        return sum(a * b for a, b in itertools.pairwise(self._widths(n_inputs)))
+
+    def _start(self, data: Data, rng: np.random.Generator, plan: Plan, partial: bool) -> None:
+        self.members_ = [self._new_member(data.inputs.width, rng) for _ in range(self.settings_.get("n_members", 1))]
+        self.validation_scores_: list[float] = []
+
+    def _new_member(self, n_inputs: int, rng: np.random.Generator) -> Member:
+        shapes = list(itertools.pairwise(self._widths(n_inputs)))
+        coefs = [random_weights(rng, shape, T["gain"] * shape[0] ** -0.5) for shape in shapes]
+        return Member(
+            **new_progress(rng), coefs=coefs, intercepts=[aligned_zeros(shape[1:]) for shape in shapes], embedding=[]
+        )
+
+    def _layers(self, number: int = 0) -> list[Layer]:
+        self._check_fitted()
+        member = self.members_[number]
+        return self._arrange(Parameters(*([fixed(array) for array in member[group]] for group in _GROUPS)))
+
+    def _activation(self, name: str = "activation") -> Activation:
+        return Activation[self.settings_[name].upper()]
+
     def _train(self, data: Data, plan: Plan, partial: bool) -> list[float]:
+        stopping = not partial and self._given("early_stopping", data.validation is not None or len(self.members_) > 1)
+        learners = [
+            self._learner(member, self._split(data, fold) if stopping and data.validation is None else data)
+            for fold, member in enumerate(self.members_)
+        ]
+        history = train(learners, plan._replace(patience=self.n_iter_no_change if stopping else None), self._threads())
+        self.validation_scores_ += [-loss for loss in history.validation_losses]
+        return history.losses
+
+    def _split(self, data: Data, fold: int) -> Data:
+        seed = self.members_[0]["seed"]
+        rows, held = hold_out(data.rows, self._strata(data), data.groups, self.validation_fraction, seed, fold)
+        return data._replace(rows=rows, validation=data._replace(rows=held) if len(held) else None)
+
+    def _learner(self, member: Member, data: Data) -> Learner:
         optimiser = Optimiser(Solver[self.solver.upper()], self.momentum, self.alpha)
-        self.coefs_, self.intercepts_ = [list(map(trainable, arrays)) for arrays in (self.coefs_, self.intercepts_)]
-        weights, biases = (
-            [learnt(array, f"{name} {depth}", self._progress, optimiser) for depth, array in enumerate(arrays)]
-            for name, arrays in (("coef", self.coefs_), ("intercept", self.intercepts_))
-        )
-        layers, depth = self._arrange(weights, biases), self._fixed_depth()
-
-        def backprop(data: Data) -> Backprop:
-            losses = np.empty((len(data.rows), 1), np.float32)
-            return Backprop(data.inputs.through(*layers[:depth]), layers[depth:], self._objective(data), losses)
-
-        stopping = not partial and (
-            data.validation is not None if self.early_stopping == "auto" else self.early_stopping
-        )
-        if stopping and data.validation is None:
-            rows, held = hold_out(
-                data.rows, self._strata(data), data.groups, self.validation_fraction, self._progress["seed"]
+        for group in _GROUPS:
+            member[group][:] = map(trainable, member[group])
+        parameters = Parameters(
+            *(
+                [learnt(array, f"{group} {n}", member, optimiser) for n, array in enumerate(member[group])]
+                for group in _GROUPS
             )
-            data = data._replace(rows=rows, validation=data._replace(rows=held) if len(held) else None)
-
-        training = backprop(data)
-        learn = self._backend(training=True).compile(bind(training.learn, optimiser))
+        )
+        layers = self._arrange(parameters)
+        training = self._backprop(layers, data)
+        learn = self._backend(training=True, members=len(self.members_)).compile(bind(training.learn, optimiser))
 
         def run(epoch: Epoch) -> float:
             learn(epoch)
-            return training.mean_loss(data.rows)
+            return training.mean_loss()
 
-        validate = None
-        if (held_out := data.validation) is not None:
-            validation = backprop(held_out)
-            measure = self._backend().compile(validation.measure)
+        weights = [parameter.value for group in parameters for parameter in group]
+        return Learner(run, data.rows, weights, member, data.validation and self._validator(layers, data.validation))
 
-            def validate() -> float:
-                measure(in_order(held_out.rows, [layer.width for layer in layers]))
-                return validation.mean_loss(held_out.rows)
+    def _validator(self, layers: Sequence[Layer], data: Data) -> Callable[[Event], float]:
+        validation, epoch = self._backprop(layers, data), in_order(data.rows, max(layer.width for layer in layers))
+        measure = self._backend(training=True, members=len(self.members_)).compile(validation.measure)
 
-        learner = Learner(run, data.rows, [parameter.value for parameter in weights + biases], self._progress, validate)
-        history = train(learner, plan._replace(patience=self.n_iter_no_change if stopping else None))
-        self.validation_scores_ += [-loss for loss in history.validation_losses]
-        return history.losses
+        def validate(cancelled: Event) -> float:
+            measure(epoch._replace(cancelled=cancelled))
+            return validation.mean_loss()
+
+        return validate
+
+    def _backprop(self, layers: Sequence[Layer], data: Data) -> Backprop:
+        depth = self._fixed_depth()
+        return Backprop(data.inputs.through(*layers[:depth]), layers[depth:], self._objective(data), data.rows)

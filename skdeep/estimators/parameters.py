@@ -53,6 +53,10 @@ WIDTHS = COUNT | Rule(
 )
 
 
+def widths(value: Any) -> tuple[int, ...]:
+    return tuple(np.ravel(value).tolist())
+
+
 @dataclass(frozen=True)
 class Declaration:
     rule: Rule

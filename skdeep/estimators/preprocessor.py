@@ -1,158 +1,161 @@
 """Turn a table into the float32 numbers that a network learns from, and back."""
 
+import importlib
+import math
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import OneToOneFeatureMixin, TransformerMixin
-from sklearn.utils import Tags, gen_batches
+from sklearn.base import TransformerMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skdeep.backends.operations import Array, Table
+from skdeep.estimators.categories import common_categories, one_hot
+from skdeep.estimators.columns import Columns, column_names, read_columns
+from skdeep.estimators.scaling import apply_scaling, dense, fill_gaps, fit_scaling, undo_scaling
 from skdeep.estimators.storage import Stored, public
-from skdeep.estimators.validation import read_table
 
-#: Scaled values approach this bound smoothly.
-_BOUND = 3.0
 #: Squares of larger values overflow float32 during training.
 _LARGEST = 1e15
-_SAMPLE_ROWS = 10_000
-_BLOCK_CELLS = 2**16
 
 
 @public
-class Preprocessor(OneToOneFeatureMixin, TransformerMixin, Stored):
-    """The scaling behind ``preprocessing="auto"``; a fitted model has one as ``preprocessor_``.
+class Preprocessor(TransformerMixin, Stored, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+    """The encoding behind ``preprocessing="auto"``. A fitted model has one as ``preprocessor_``.
+
+    Its output is the numeric columns, scaled; a marker for each of those that had missing cells;
+    and a one-hot column for each common category.
 
     Parameters
     ----------
-    scale : bool, default=True
-        Whether to scale the columns, or only check them.
+    enabled : bool, default=True
+        If False, X must be finite numbers, and is only checked.
+
+    categorical_features : default="from_dtype"
+        As on the estimators.
 
     Attributes
     ----------
-    scaling_ : {None, "shared", "robust"}
-        None leaves the data alone. "shared" divides intensities, such as pixels, by their common maximum.
+    scaling_ : dict
+        The numeric columns' ``"center"`` and ``"scale"``, and the ``"kind"`` of scaling. "none" leaves
+        data in [0, 1] alone. "shared" divides intensities, such as pixels, by their common maximum.
         "robust" scales each column by its median and quartiles, and squashes outliers into (-3, 3).
 
-    center_, scale_ : ndarray of shape (n_features,)
-        What is subtracted from each column, and what it is then divided by.
+    is_categorical_ : ndarray of bool
+        Which columns of X hold categories.
 
-    range_ : ndarray of shape (2, n_features)
-        Each column's lowest and highest value.
+    categories_ : list of list
+        The categories that each of them has a one-hot column for.
+
+    marked_ : ndarray of int
+        Which of the numeric columns have a marker for missing cells.
 
     unit_range_ : bool
         Whether the encoded training data lies in [0, 1].
     """
 
-    def __init__(self, scale: bool = True) -> None:
-        self.scale = scale
+    def __init__(self, enabled: bool = True, categorical_features: Any = "from_dtype") -> None:
+        self.enabled = enabled
+        self.categorical_features = categorical_features
 
     def fit(self, X: Any, y: None = None) -> Self:
-        """Learn the scaling of X."""
-        return self._fit(read_table(self, X, reset=True))
+        """Learn the encoding of X."""
+        return self._fit(read_columns(self, X, self.categorical_features), X)
 
     def transform(self, X: Any) -> Table:
-        """Return X as the model sees it. Sparse input stays sparse."""
+        """Return X as the model sees it. It is sparse if X is, or if it is mostly one-hot columns."""
         check_is_fitted(self)
-        return self._encode(read_table(self, X, reset=False))
+        return self._encode(read_columns(self, X, fitted=self.is_categorical_))
 
-    def inverse_transform(self, X: Array) -> Array:
-        """Return encoded rows in the original units."""
+    def inverse_transform(self, X: Table) -> Any:
+        """Return encoded rows in the original columns and units: a frame, if categories came in one."""
         check_is_fitted(self)
-        if self.scaling_ is None:
-            return np.asarray(X)
-        X = np.asarray(X, np.float64)
-        if self.scaling_ == "shared":
-            return X * self.scale_
-        unsquashed = X / np.sqrt(np.maximum(1 - (X / _BOUND) ** 2, 1e-300))
-        return np.clip(unsquashed * self.scale_ + self.center_, *self.range_)
+        X, n_numbers = dense(X), len(self.scaling_["scale"])
+        numbers = undo_scaling(self.scaling_, X[:, :n_numbers])
+        if not self.categories_:
+            return numbers
+        ends = n_numbers + len(self.marked_) + np.cumsum([len(categories) for categories in self.categories_])
+        labels = (
+            [categories[i] for i in X[:, end - len(categories) : end].argmax(axis=1)] if categories else [None] * len(X)
+            for categories, end in zip(self.categories_, ends, strict=True)
+        )
+        sources = iter(numbers.T), labels
+        columns = [next(sources[categorical]) for categorical in self.is_categorical_.tolist()]
+        if self._library in ("pandas", "polars"):
+            return importlib.import_module(self._library).DataFrame(dict(zip(column_names(self), columns, strict=True)))
+        return np.array(columns, object).T
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """Return the names of the encoded columns."""
+        check_is_fitted(self)
+        names = np.array(column_names(self) if input_features is None else input_features, object)
+        numeric, categorical = names[~self.is_categorical_], names[self.is_categorical_]
+        pairs = [(name, None) for name in numeric[self.marked_]]
+        pairs += [
+            (name, category) for name, each in zip(categorical, self.categories_, strict=True) for category in each
+        ]
+        return np.array(
+            [*numeric, *(f"{name}_{'missing' if value is None else value}" for name, value in pairs)], object
+        )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.sparse, tags.input_tags.allow_nan = True, self.enabled
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
 
-    def _fit(self, X: Table) -> Self:
-        self.n_features_in_ = X.shape[1]
-        self.range_ = low, high = _extremes(X)
-        self._check(self.range_, np.inf)
-        self.center_, self.scale_ = np.zeros_like(low), np.ones_like(low)
-        varied = high[high > low]
-        if not self.scale or (low.min() >= 0 and high.max() <= 1):
-            self.scaling_ = None
-        elif low.min() == 0 and len(varied) >= 16 and np.median(varied) >= 0.75 * high.max():
-            self.scaling_ = "shared"
-            self.scale_ *= high.max()
-        else:
-            self.scaling_ = "robust"
-            self._fit_robust(X)
-        self.unit_range_ = self.scaling_ == "shared" or bool(low.min() >= 0 and high.max() <= 1)
+    def _fit(self, columns: Columns, source: Any) -> Self:
+        self.is_categorical_, self._library = columns.is_categorical, type(source).__module__.partition(".")[0]
+        if columns.labels and not self.enabled:
+            name = column_names(self)[self.is_categorical_.argmax()]
+            raise ValueError(f"Column {name!r} of X holds categories, which need preprocessing='auto'.")
+        low, high = self._bounds(columns, math.inf)
+        self.scaling_ = fit_scaling(columns.numbers, (low, high), self.enabled)
+        self.unit_range_ = self.scaling_["kind"] == "shared" or (
+            self.scaling_["kind"] == "none" and low >= 0 and high <= 1
+        )
+        self.marked_ = np.flatnonzero(_gaps(columns.numbers).sum(axis=0) if math.isnan(columns.bounds[0]) else [])
+        self.categories_ = [common_categories(column) for column in columns.labels]
+        if not len(self.scaling_["scale"]) and not any(self.categories_):
+            raise ValueError("X has nothing to learn from: each of its columns is text that hardly ever repeats.")
         return self
 
-    def _fit_robust(self, X: Table) -> None:
-        if X.shape[0] > _SAMPLE_ROWS:
-            X = X[np.sort(np.random.default_rng(0).choice(X.shape[0], _SAMPLE_ROWS, replace=False))]
-        X, spread = X.astype(np.float64), np.zeros(X.shape[1])
-        busy = np.flatnonzero((X != 0).sum(axis=0) >= (X.shape[0] - 1) / 4)  # other columns' quartiles are zero
-        for block in np.array_split(busy, len(busy) // 256 + 1):
-            lower, self.center_[block], upper = np.quantile(_dense(X[:, block]), [0.25, 0.5, 0.75], axis=0)
-            spread[block] = (upper - lower) / 1.349  # the standard deviation, if the column is normal
-        # A column that mostly holds one value is scaled by how far its other values lie.
-        deviations = abs(_subtract(X, self.center_))
-        typical = deviations.sum(axis=0) / np.maximum((deviations != 0).sum(axis=0), 1)
-        choices = [spread, typical, self.range_[1] - self.range_[0]]
-        self.scale_ = np.select([choice > 0 for choice in choices], choices, default=1.0)
+    def _encode(self, columns: Columns) -> Table:
+        self._bounds(columns, math.inf if self.scaling_["kind"] == "robust" else _LARGEST)
+        X, has_gaps = columns.numbers, math.isnan(columns.bounds[0])
+        encoded = apply_scaling(self.scaling_, fill_gaps(X, self.scaling_["fill"]) if has_gaps else X)
+        if len(self.marked_) or self.categories_:
+            parts = [encoded, _gaps(X[:, self.marked_]), *map(one_hot, columns.labels, self.categories_)]
+            if sparse.issparse(X) or sum(part.shape[1] for part in parts) > 8 * self.n_features_in_:
+                encoded = sparse.hstack([sparse.csr_array(part, dtype=np.float32) for part in parts], format="csr")
+            else:
+                encoded = np.ascontiguousarray(np.hstack([dense(part) for part in parts], dtype=np.float32))
+        if sparse.issparse(encoded):  # the one layout that kernels read
+            encoded.indices = np.ascontiguousarray(encoded.indices, np.int32)
+            encoded.indptr = np.ascontiguousarray(encoded.indptr, np.int64)
+        return encoded
 
-    def _encode(self, X: Table) -> Table:
-        self._check(X, np.inf if self.scaling_ == "robust" else _LARGEST)
-        if sparse.issparse(X):
-            if self.scaling_:
-                X = _subtract(X.astype(np.float64), self.center_)
-                X.data = self._squash(X.data / self.scale_[X.indices])
-            out = sparse.csr_array((np.ascontiguousarray(X.data, np.float32), X.indices, X.indptr), X.shape)
-            out.indices, out.indptr = (
-                np.ascontiguousarray(X.indices, np.int32),
-                np.ascontiguousarray(X.indptr, np.int64),
-            )
-            return out
-        if not self.scaling_:
-            return np.require(X, np.float32, "CAE")
-        out = np.empty(X.shape, np.float32)
-        for rows in gen_batches(len(X), _BLOCK_CELLS // X.shape[1] + 1):  # in float64, which keeps 1e9 + noise
-            out[rows] = self._squash((X[rows] - self.center_) / self.scale_)
-        return out
-
-    def _squash(self, z: Array) -> Array:
-        if self.scaling_ != "robust":
-            return z
-        z = np.clip(z, -_LARGEST, _LARGEST)
-        return z / np.sqrt(1 + (z / _BOUND) ** 2)
-
-    def _check(self, X: Table, limit: float) -> None:
+    def _bounds(self, columns: Columns, limit: float) -> tuple[float, float]:
+        """The range of the numbers that are there, once it is checked."""
+        X, (low, high) = columns.numbers, columns.bounds
+        if -limit < low and high < limit:
+            return low, high
         cells = X.data if sparse.issparse(X) else X
-        if -limit < float(cells.min(initial=0)) and float(cells.max(initial=0)) < limit:
-            return
-        sizes = abs(_extremes(X)).max(axis=0)
-        column = np.flatnonzero(~(sizes < limit))[0]
-        problem = "NaN" if np.isnan(sizes[column]) else "infinity" if np.isinf(sizes[column]) else None
-        problem = problem or f"values as large as {sizes[column]:g}, which overflow float32 unless they are scaled"
-        raise ValueError(f"Column {self.get_feature_names_out()[column]!r} of X contains {problem}.")
+        bad = (abs(cells) >= np.float64(limit)) | (np.isnan(cells) & (not self.enabled))
+        if not bad.any():
+            present = cells[~np.isnan(cells)]
+            return float(present.min(initial=0 if cells is not X or not present.size else np.inf)), float(
+                present.max(initial=0)
+            )
+        value, column = cells[bad][0], X.indices[bad][0] if sparse.issparse(X) else np.argwhere(bad)[0, 1]
+        if np.isnan(value):
+            problem = "NaN. Missing cells need preprocessing='auto'"
+        else:
+            problem = "infinity" if np.isinf(value) else f"{value:g}, which is too large to use unscaled in float32"
+        name = column_names(self)[np.flatnonzero(~self.is_categorical_)[column]]
+        raise ValueError(f"Column {name!r} of X contains {problem}.")
 
 
-def _dense(X: Table) -> Array:
-    return X.toarray() if sparse.issparse(X) else X
-
-
-def _extremes(X: Table) -> Array:
-    return np.array([_dense(X.min(axis=0)).ravel(), _dense(X.max(axis=0)).ravel()], np.float64)
-
-
-def _subtract(X: Table, center: Array) -> Table:
-    """A median is zero unless its column is mostly filled, so sparse data stays sparse."""
-    if not sparse.issparse(X):
-        return X - center
-    return (
-        X - sparse.kron(np.ones((X.shape[0], 1)), sparse.csr_array(center[None]), format="csr") if center.any() else X
-    )
+def _gaps(X: Table) -> Table:
+    return sparse.csr_array((np.isnan(X.data), X.indices, X.indptr), X.shape) if sparse.issparse(X) else np.isnan(X)

@@ -31,7 +31,7 @@ class Pretrained(Network):
     ) -> Sequence[MinibatchEstimator]:
         """Fit each model of `stack` on the features of those below, and start our layers from them."""
         stack = stack if self.pretrain_iter else []
-        data = data._replace(targets=None, validation=None)
+        data, member = data._replace(targets=None, validation=None), self.members_[0]
         for depth, model in enumerate(stack):
             model.set_params(
                 random_state=int(rng.integers(2**31)),
@@ -44,7 +44,7 @@ class Pretrained(Network):
             p.check_parameters(model)
             model._learn(data, True, partial, f"Pre-training of layer {depth + 1}")
             (layer,) = model._encoder()
-            self.coefs_[depth], self.intercepts_[depth] = layer.weights.value, layer.bias.value[0]
+            member["coefs"][depth], member["intercepts"][depth] = layer.weights.value, layer.bias.value[0]
             data = data._replace(inputs=data.inputs.through(layer), unit_range=layer.activation == Activation.LOGISTIC)
         self.pretraining_curves_ = [model.loss_curve_ for model in stack]
         return stack

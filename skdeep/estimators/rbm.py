@@ -8,14 +8,16 @@ from scipy.special import logit
 
 from skdeep.algorithms.contrastive import RBM, ContrastiveDivergence
 from skdeep.algorithms.inference import in_order, outputs
-from skdeep.algorithms.layers import Layer
+from skdeep.algorithms.layers import Dense, Layer
 from skdeep.backends.arrays import aligned_zeros, trainable
-from skdeep.backends.operations import Activation, Array, Distribution, Epoch, Optimiser, Solver, Table
+from skdeep.backends.operations import Activation, Array, Distribution, Epoch, Optimiser, Solver
 from skdeep.estimators import parameters as p
 from skdeep.estimators.base import MinibatchEstimator
+from skdeep.estimators.columns import Columns
 from skdeep.estimators.data import Data, Given
 from skdeep.estimators.storage import public
 from skdeep.training.loop import Learner, Plan, train
+from skdeep.training.schedules import epochs
 from skdeep.training.state import fixed, learnt, new_progress, random_weights
 
 #: Persistent chains give no loss as they learn, so each epoch reconstructs this many rows.
@@ -77,23 +79,24 @@ class RBMTransformer(MinibatchEstimator):
         """Return the expected visible values, in the original units, for the hidden values X."""
         return self._decode(X, self._decoder())
 
-    def _check_table(self, X: Table) -> None:
-        if self.visible == "bernoulli" and (X.min() < 0 or X.max() > 1):
+    def _check_range(self, columns: Columns, first: bool) -> None:
+        low, high = columns.bounds
+        if self.visible == "bernoulli" and (low < 0 or high > 1):
             raise ValueError(
-                f"visible='bernoulli' needs data in [0, 1], but X ranges from {X.min():g} to {X.max():g}. "
+                f"visible='bernoulli' needs data in [0, 1], but X ranges from {low:g} to {high:g}. "
                 "Scale X, or use visible='auto'."
             )
 
-    def _choose(self, data: Data) -> dict[str, Any]:
+    def _choose(self, data: Data, partial: bool) -> dict[str, Any]:
         visible = self.visible if self.visible != "auto" else "bernoulli" if data.unit_range else "gaussian"
-        batch_size = int(np.clip(len(data.rows) // 100, 16, 64))
+        batch_size = self._given("batch_size", int(np.clip(len(data.rows) // 100, 16, 64)))
         # Gaussian units are unbounded, and overshoot unless the rate falls as hidden units are added.
         rate = 0.2 if visible == "bernoulli" else min(0.05, 2 / self.n_components)
         return {
             "visible": visible,
             "batch_size": batch_size,
             "learning_rate": rate * (1 - self.momentum),
-            "max_iter": self._epochs(data, batch_size, usual=30, fewest_steps=3000),
+            "max_iter": epochs(len(data.rows), batch_size, 3 * data.inputs.width * self.n_components, usual=30, fewest_steps=1000),
         }
 
     def _start(self, data: Data, rng: np.random.Generator, plan: Plan, partial: bool) -> None:
@@ -127,7 +130,7 @@ class RBMTransformer(MinibatchEstimator):
         chains = self._chains if self.algorithm == "pcd" else None
         backend = self._backend(training=True)
         learn = backend.compile(ContrastiveDivergence(rbm, data.inputs, self.k, optimiser, chains).learn)
-        probe = in_order(data.rows[:: len(data.rows) // _PROBE_ROWS + 1], [data.inputs.width])
+        probe = in_order(data.rows[:: len(data.rows) // _PROBE_ROWS + 1], data.inputs.width)
         errors = np.empty((len(probe.order), 1), np.float32)
         reconstruct = backend.compile(bind(rbm.reconstruct, data.inputs, errors))
 
@@ -136,7 +139,7 @@ class RBMTransformer(MinibatchEstimator):
             reconstruct(probe)
             return 2 * float(errors.mean())
 
-        return train(Learner(run, data.rows, [parameter.value for parameter in rbm[:3]], self._progress), plan).losses
+        return train([Learner(run, data.rows, [parameter.value for parameter in rbm[:3]], self._progress)], plan).losses
 
     def _rbm(self) -> RBM:
         self._check_fitted()
@@ -145,8 +148,8 @@ class RBMTransformer(MinibatchEstimator):
 
     def _encoder(self) -> list[Layer]:
         rbm = self._rbm()
-        return [Layer(rbm.weights, rbm.hidden_bias, Activation.LOGISTIC)]
+        return [Dense(rbm.weights, rbm.hidden_bias, Activation.LOGISTIC)]
 
     def _decoder(self) -> list[Layer]:
         rbm = self._rbm()
-        return [Layer(rbm.weights, rbm.visible_bias, rbm.visible_activation, tied=True)]
+        return [Dense(rbm.weights, rbm.visible_bias, rbm.visible_activation, tied=True)]

@@ -1,20 +1,23 @@
 """A network of hidden layers under a linear head, fitted to targets."""
 
+from abc import abstractmethod
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
+from sklearn.utils import Tags, check_array
 
-from skdeep.algorithms.layers import Layer
-from skdeep.backends.operations import Parameter
+from skdeep.algorithms.layers import Dense, Layer
+from skdeep.backends.operations import Array
 from skdeep.estimators import parameters as p
-from skdeep.estimators.data import Data, Given
-from skdeep.estimators.network import Network
-from skdeep.training.loop import Plan
+from skdeep.estimators.columns import is_missing
+from skdeep.estimators.data import Given
+from skdeep.estimators.network import Network, Parameters
 
 
 @p.estimator
 class Supervised(Network):
-    """A subclass encodes the targets, and sets the head's width as it does."""
+    """A subclass encodes the targets, and decodes the head's outputs."""
 
     __metadata_request__fit = {"groups": True, "X_val": True, "y_val": True, "sample_weight_val": True}  # noqa: RUF012
 
@@ -56,15 +59,40 @@ class Supervised(Network):
             raise ValueError("X_val needs y_val.")
         return self._fit(Given(X, y, sample_weight), Given(X_val, y_val, sample_weight_val), groups)
 
-    def _start(self, data: Data, rng: np.random.Generator, plan: Plan, partial: bool) -> None:
-        self._start_layers([data.inputs.width, *self.settings_["hidden_layer_sizes"], self._head_width()], rng)
+    @abstractmethod
+    def _head_width(self) -> int: ...
 
-    def _head_width(self) -> int:
-        raise NotImplementedError
+    def _read_y(self, y: Any, n: int, dtype: Any) -> Array:
+        if y is None:
+            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        if (
+            type(y) is not np.ndarray or y.dtype.kind not in "iu" or y.ndim != 1 or dtype
+        ):  # the checks outlast a small chunk
+            y = y.toarray() if sparse.issparse(y) else y
+            if dtype is None and np.asarray(y).dtype == object and any(map(is_missing, np.ravel(y))):
+                raise ValueError("Input y contains NaN or other missing labels. Drop those rows.")
+            y = check_array(y, ensure_2d=False, dtype=dtype, input_name="y")
+        if len(y) != n:
+            raise ValueError(f"Found input variables with inconsistent numbers of samples: X has {n}, y has {len(y)}.")
+        return y
 
-    def _arrange(self, weights: list[Parameter], biases: list[Parameter]) -> list[Layer]:
-        *hidden, head = zip(weights, biases, strict=True)
-        return [*(Layer(*parameters, self._activation(), self.dropout) for parameters in hidden), Layer(*head)]
+    def _head_outputs(self, X: Any) -> list[Array]:
+        """The last layer of each member."""
+        self._check_fitted()
+        return self._through(X, *map(self._layers, range(len(self.members_))))
+
+    def _widths(self, n_inputs: int) -> list[int]:
+        return [n_inputs, *p.widths(self.hidden_layer_sizes), self._head_width()]
+
+    def _arrange(self, parameters: Parameters) -> list[Layer]:
+        *hidden, head = zip(parameters.coefs, parameters.intercepts, strict=True)
+        activation = self._activation()
+        return [*(Dense(*pair, activation, self.dropout) for pair in hidden), Dense(*head)]
 
     def _encoder(self) -> list[Layer]:
         return self._layers()[:-1]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags

@@ -4,29 +4,9 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils.validation import check_array, validate_data
+from sklearn.utils.validation import check_array
 
 from skdeep.backends.operations import Array, Table
-
-
-def read_table(model: Any, X: Any, reset: bool) -> Table:
-    """`X` as a numeric array or a canonical CSR array, with the columns that the model was fitted on."""
-    if type(X) is np.ndarray and X.dtype.kind == "f" and not reset and not hasattr(model, "feature_names_in_"):
-        if X.shape[1:] == (model.n_features_in_,) and len(
-            X
-        ):  # scikit-learn's checks take longer than a small prediction
-            return X
-    if sparse.issparse(X) and X.format in ("csr", "csc", "bsr"):  # SciPy itself crashes on a stray index
-        type(X)((X.data, X.indices, X.indptr), X.shape).check_format()
-    X = validate_data(model, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
-    if not sparse.issparse(X):
-        return X
-    X = sparse.csr_array(X)
-    if not (X.has_canonical_format and X.data.all()):
-        X = X.copy()
-        X.sum_duplicates()
-        X.eliminate_zeros()
-    return X
 
 
 def read_weights(weights: Any, n_rows: int, name: str) -> Array | None:
@@ -50,9 +30,9 @@ def check_same_scale(X: Table, other: Table, name: str) -> None:
     typical = [np.median(size[size > 0]) for size in sizes if (size > 0).any()]
     differs = bool(typical) and max(typical) > 8 * min(typical)
     if not (differs or sparse.issparse(X) or sparse.issparse(other)):
-        varied = X.std(axis=0) > 0
-        z = (other - X.mean(axis=0))[:, varied] / X.std(axis=0)[varied]
-        far = np.minimum(z**2, 100).mean(axis=0) > 9  # capped, so that a few outliers cannot decide
+        X, other = np.ma.masked_invalid(X), np.ma.masked_invalid(other)
+        z = (other - X.mean(axis=0)) / X.std(axis=0)  # constant columns are masked too
+        far = (z.clip(-10, 10) ** 2).mean(axis=0).compressed() > 9  # capped, so that a few outliers cannot decide
         differs = far.any() and far.mean() >= 0.5
     if differs:
         raise ValueError(f"{name} is not on the scale of X. {pipeline_remedy(name)}")

@@ -1,7 +1,11 @@
 """The epoch loop: shuffling, the schedule, early stopping, progress and divergence."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from threading import Event
 from typing import NamedTuple
 
 import numpy as np
@@ -33,7 +37,7 @@ class Learner(NamedTuple):
     #: The arrays that `run` changes.
     weights: Sequence[Array]
     progress: Progress
-    validate: Callable[[], float] | None = None
+    validate: Callable[[Event], float] | None = None
 
 
 class History(NamedTuple):
@@ -41,36 +45,83 @@ class History(NamedTuple):
     validation_losses: list[float]
 
 
-def train(learner: Learner, plan: Plan) -> History:
-    history, progress = History([], []), learner.progress
+def train(learners: Sequence[Learner], plan: Plan, threads: int = 1) -> History:
+    """Train independent learners, and average their histories.
+
+    Threads take turns at them an epoch at a time, which keeps all busy whatever the two counts are.
+    """
+    histories, cancelled = [History([], []) for _ in learners], Event()
+    plans = [
+        plan._replace(stage=f"{plan.stage}, member {n + 1}") if learners[1:] else plan for n in range(len(learners))
+    ]
+    queue = deque(_epochs(*each, cancelled) for each in zip(learners, plans, histories, strict=True))
+
+    def work() -> None:
+        try:
+            while not cancelled.is_set() and (epochs := _pop(queue)):
+                if next(epochs, False):
+                    queue.append(epochs)
+        except BaseException:
+            cancelled.set()
+            raise
+
+    if len(learners) == 1:
+        work()
+        return histories[0]
+    with ThreadPoolExecutor(threads) as pool:
+        try:
+            for worker in [pool.submit(work) for _ in range(min(threads, len(learners)))]:
+                worker.result()
+        finally:  # on Ctrl-C, too
+            cancelled.set()
+    return History(*(_mean(curves) for curves in zip(*histories, strict=True)))
+
+
+def _epochs(learner: Learner, plan: Plan, history: History, cancelled: Event) -> Iterator[bool]:
+    progress, (losses, validation_losses) = learner.progress, history
     rng = np.random.default_rng([progress["seed"], progress["steps"]])
     steps = math.ceil(len(learner.rows) / plan.batch_size)
-    best_epoch, best_weights = 0, []
+    best_epoch, best_weights, lowest = 0, [], math.inf
     for epoch in range(plan.epochs):
-        done = (np.arange(steps) + (epoch * steps + 0.5)) / (plan.epochs * steps)
-        rates = (plan.learning_rate * SCHEDULES[plan.schedule](done)).astype(np.float32)
+        done = np.arange(epoch * steps + 0.5, (epoch + 1) * steps) / (plan.epochs * steps)
+        rates = plan.learning_rate * SCHEDULES[plan.schedule](done)
         order = rng.permutation(learner.rows)
-        loss = learner.run(Epoch(order, plan.batch_size, rates, progress["steps"], progress["seed"]))
+        loss = learner.run(Epoch(order, plan.batch_size, rates, progress["steps"], progress["seed"], cancelled))
+        if cancelled.is_set():
+            return
         progress["steps"] += steps
-        history.losses.append(loss)
-        if not math.isfinite(loss) or loss > _BLOW_UP * (min(history.losses) + 1):
+        losses.append(loss)
+        if not math.isfinite(loss) or loss > _BLOW_UP * ((lowest := min(lowest, loss)) + 1):
             raise _diverged(plan, epoch)
         if learner.validate:
-            history.validation_losses.append(learner.validate())
+            validation_losses.append(learner.validate(cancelled))
         if plan.verbose:
-            validation = f", validation loss {history.validation_losses[-1]:.4g}" if learner.validate else ""
-            print(f"{plan.stage}, epoch {epoch + 1}/{plan.epochs}: loss {loss:.4g}{validation}")
+            validation = f", validation loss {validation_losses[-1]:.4g}" if learner.validate else ""
+            print(f"{plan.stage}, epoch {epoch + 1}/{plan.epochs}: loss {loss:.4g}{validation}\n", end="")
         if learner.validate and plan.patience is not None:
-            if epoch == 0 or history.validation_losses[epoch] < history.validation_losses[best_epoch]:
+            if epoch == 0 or validation_losses[epoch] <= validation_losses[best_epoch]:
                 best_epoch, best_weights = epoch, [weights.copy() for weights in learner.weights]
             elif epoch - best_epoch >= plan.patience:
                 break
+        yield True
     for weights, best in zip(learner.weights, best_weights, strict=False):
         weights[...] = best
     # The last update comes after the last loss. Biases see every error signal, and are quick to check.
     if not all(np.isfinite(weights).all() for weights in learner.weights if len(weights) == 1):
-        raise _diverged(plan, len(history.losses) - 1)
-    return history
+        raise _diverged(plan, len(losses) - 1)
+
+
+def _pop(queue: deque[Iterator[bool]]) -> Iterator[bool] | None:
+    with suppress(IndexError):
+        return queue.popleft()
+    return None
+
+
+def _mean(curves: Sequence[list[float]]) -> list[float]:
+    """A curve that stopped early counts with its last value."""
+    curves = [curve for curve in curves if curve]
+    padded = [np.pad(curve, (0, max(map(len, curves)) - len(curve)), "edge") for curve in curves]
+    return np.mean(padded, axis=0).tolist() if curves else []
 
 
 def _diverged(plan: Plan, epoch: int) -> ValueError:

@@ -16,6 +16,15 @@ class Progress(TypedDict):
     moments: dict[str, list[Array]]
 
 
+class Member(Progress):
+    """One network of an ensemble."""
+
+    coefs: list[Array]
+    intercepts: list[Array]
+    #: The waves and the input factors of the numeric embedding, or nothing.
+    embedding: list[Array]
+
+
 def new_progress(rng: np.random.Generator) -> Progress:
     return Progress(seed=int(rng.integers(2**63)), steps=0, moments={})
 

@@ -1,14 +1,15 @@
 """The CPU back end: record a step's calls once, and replay them on a team of threads."""
 
+from array import array
 from collections.abc import Callable
-from functools import cache
 
 import numpy as np
 
 from skdeep.backends.arrays import LINE, aligned_empty
 from skdeep.backends.cpu.host import default_threads
+from skdeep.backends.cpu.kernels import pack
 from skdeep.backends.cpu.recorder import Recorder
-from skdeep.backends.cpu.team import COUNTER_STEP, Replay, Turn, replay
+from skdeep.backends.cpu.team import COUNTER_STEP, YIELD_ADDRESS, Replay, Turn, replay
 from skdeep.backends.operations import Epoch, Step
 
 #: Python regains control, and so sees Ctrl-C, after this much work: a few hundredths of a second.
@@ -41,27 +42,28 @@ class _Recording:
     def __init__(self, step: Step, calls: Recorder) -> None:
         step(calls, calls.batch_size)
         self.calls = calls
-        shares = np.frombuffer(calls.entries, np.int64)[2::3]
-        self.threads = int(np.minimum(shares, max(1, calls.work // _STEP_WORK), out=shares).max())
+        self.threads = min(max(calls.entries[2::3]), max(1, calls.work // _STEP_WORK))
+        calls.entries[2::3] = array("q", (min(shares, self.threads) for shares in calls.entries[2::3]))
         self.scratch_bytes = -(-calls.scratch_bytes // LINE) * LINE
         self.scratch = aligned_empty((self.threads, self.scratch_bytes // 4))
+        self.scratch_address = self.scratch.ctypes.data
 
     def play(self, epoch: Epoch, first: int, last: int) -> None:
-        calls, order, rates = (
-            self.calls,
-            np.ascontiguousarray(epoch.order, np.int64),
-            np.ascontiguousarray(epoch.rates, np.float32),
-        )
+        order, rates = np.ascontiguousarray(epoch.order, np.int64), np.ascontiguousarray(epoch.rates, np.float32)
+        calls, entries = self.calls, self.calls.entries
         if len(rates) < last or len(order) > calls.output_rows or order.view(np.uint64).max() >= calls.table_rows:
             raise ValueError("The engine was given an epoch that does not match its tables.")
         stride = max(1, _REPLAY_WORK // calls.work)
         for step in range(first, last, stride):
+            if epoch.cancelled and epoch.cancelled.is_set():
+                return
             steps, position = min(stride, last - step), step * epoch.batch_size
-            counters = np.zeros(COUNTER_STEP * (self.threads + 1), np.uint8)
+            threads = self.threads if steps * calls.work > _THREAD_WORK else 1
+            counters = array("q", bytes(COUNTER_STEP * (self.threads + 1)))
             start = Turn(
                 share=0,
-                shares=self.threads if steps * calls.work > _THREAD_WORK else 1,
-                scratch=self.scratch.ctypes.data,
+                shares=1,
+                scratch=self.scratch_address,
                 step=epoch.first_step + step,
                 seed=epoch.seed,
                 rate=rates.ctypes.data + 4 * step,
@@ -70,7 +72,6 @@ class _Recording:
                 batch_size=calls.batch_size,
                 remaining=len(order) - position - calls.batch_size,
             )
-            entries = calls.entries.buffer_info()[0], len(calls.entries) // 3
-            replay(
-                Replay(*entries, steps, start, self.scratch_bytes, counters.ctypes.data), (self, order, rates, counters)
-            )
+            team = threads, self.scratch_bytes, counters.buffer_info()[0], YIELD_ADDRESS
+            job = Replay(entries.buffer_info()[0], len(entries) // 3, steps, *team, start)
+            replay(pack(job), threads, owner=(self, order, rates, counters))

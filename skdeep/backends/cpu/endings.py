@@ -10,7 +10,7 @@ from skdeep.backends.cpu.instructions import broadcast, count_from, load_whole, 
 from skdeep.backends.cpu.kernels import Kernel, pointer, read
 from skdeep.backends.cpu.matrices import Matrix, at, lay_out, load, part, store, values
 from skdeep.backends.cpu.team import Turn
-from skdeep.backends.maths import CORRECTIONS, Real, inlined
+from skdeep.backends.maths import CORRECTIONS, inlined
 from skdeep.backends.operations import Activation, Distribution, Solver
 
 
@@ -25,10 +25,11 @@ class Block(NamedTuple):
 
 class Activate(NamedTuple):
     out: Matrix
-    bias: Matrix
-    gain: Matrix
     slopes: Matrix
     samples: Matrix
+    #: A step of 0 repeats a row or a column.
+    bias: Matrix
+    gain: Matrix
     activation: int
     distribution: int
     dropout: float
@@ -89,12 +90,13 @@ class Descend(NamedTuple):
     solver: int
     momentum: float
     decay: float
+    pace: float
 
 
 @inlined
 def descend_along(call: Descend, gradient: Matrix, first: int, turn: Turn, steps_ago: int) -> None:
     """Take one step's update of the weights from number `first` on, given a row of their summed gradients."""
-    rate = pointer(turn.rate, np.float32)[-steps_ago]
+    rate = pointer(turn.rate, np.float32)[-steps_ago] * np.float32(call.pace)
     kept, per_row, n = np.float32(1 - rate * call.decay), np.float32(1 / turn.batch_size), gradient.columns
     value = lay_out(call.value.address + 4 * first, 1, n)
     means, squares = lay_out(call.mean.address + 4 * first, 1, n), lay_out(call.square.address + 4 * first, 1, n)

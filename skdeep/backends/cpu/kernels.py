@@ -11,7 +11,7 @@ import struct
 import threading
 from array import array
 from collections.abc import Callable
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -38,6 +38,10 @@ class Kernel:
     def __init__(self, function: Callable[[int, int], None]) -> None:
         self._function = function
         self._compiled: Any = None
+
+    @cached_property
+    def address(self) -> int:
+        return self.compiled.address
 
     @property
     def compiled(self) -> Any:
@@ -72,19 +76,14 @@ def _fingerprint() -> str:
 
 
 def pack(record: tuple[Any, ...]) -> "array[int]":
-    """Lay out a named tuple in memory, for `read`."""
-    return array("q", _layout(type(record)).pack(*_flatten(record, [])))
-
-
-def _flatten(record: tuple[Any, ...], numbers: list[Any]) -> list[Any]:
+    """Lay out a named tuple of numbers and flat named tuples in memory, for `read`."""
+    numbers: list[Any] = []
     for field in record:
-        if not isinstance(field, tuple):
-            numbers.append(field)
-        elif isinstance(field[0], tuple):
-            _flatten(field, numbers)
-        else:
+        if isinstance(field, tuple):
             numbers += field
-    return numbers
+        else:
+            numbers.append(field)
+    return array("q", _layout(type(record)).pack(*numbers))
 
 
 def numba_type(kind: type) -> Any:

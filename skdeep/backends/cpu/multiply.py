@@ -1,6 +1,7 @@
 """Multiply two blocks that lie in the cache, by dense tiles or by skipping the zeros of the left one.
 
 These are kernels of their own so that the tiles, which are most of the machine code, compile once.
+Their arguments are those of the ending to prefetch for, or 0.
 """
 
 from typing import NamedTuple
@@ -34,17 +35,18 @@ class Operands(NamedTuple):
     column: int
 
 
-class Upcoming(NamedTuple):
-    """Matrices of the product's shape that its ending will touch. They are fetched while the tiles compute."""
+class _Upcoming(NamedTuple):
+    """Every ending's arguments start with the three matrices that it may write."""
 
-    first: Matrix = Matrix()
-    second: Matrix = Matrix()
-    third: Matrix = Matrix()
+    first: Matrix
+    second: Matrix
+    third: Matrix
 
 
 @inlined
-def _fetch(upcoming: Upcoming, row: int, column: int, rows: int, columns: int) -> None:
-    for m in upcoming:
+def _fetch(ending_arguments: int, row: int, column: int, rows: int, columns: int) -> None:
+    """Bring what the ending will touch into the cache while a tile computes."""
+    for m in read(ending_arguments, _Upcoming):
         if m.address:
             for i in range(row, row + rows):
                 prefetch_span(at(m, i, column), columns)
@@ -52,7 +54,7 @@ def _fetch(upcoming: Upcoming, row: int, column: int, rows: int, columns: int) -
 
 @Kernel
 def dense(arguments: int, context: int) -> None:
-    upcoming, (a, b, c, paired, _, row, column) = read(arguments, Upcoming), read(context, Operands)
+    a, b, c, paired, _, row, column = read(context, Operands)
     width = TILE_VECTORS * LANES
     for j in range(0, b.columns, width):
         for k in range(0, a.columns, _DENSE_DEPTH):
@@ -61,15 +63,15 @@ def dense(arguments: int, context: int) -> None:
                 while i + rows > a.rows:
                     rows >>= 1
                 left, right = part(a, i, k, rows, _DENSE_DEPTH), part(b, k, j, _DENSE_DEPTH, width)
-                if k == 0 and upcoming.first.address:
-                    _fetch(upcoming, row + i, column + j, rows, right.columns)
+                if k == 0 and arguments:
+                    _fetch(arguments, row + i, column + j, rows, right.columns)
                 dense_tile(left, right, part(c, i, j, rows, width), paired, k)
                 i += rows
 
 
 @Kernel
 def skipping(arguments: int, context: int) -> None:
-    upcoming, (a, b, c, paired, marks, row, column) = read(arguments, Upcoming), read(context, Operands)
+    a, b, c, paired, marks, row, column = read(context, Operands)
     vectors, panels = _panels(b.columns)
     width = (vectors + panels - 1) // panels * LANES
     for j in range(0, b.columns, width):
@@ -77,8 +79,8 @@ def skipping(arguments: int, context: int) -> None:
             low, high = pointer(at(marks, k // 32, 0), np.uint32), pointer(at(marks, k // 32 + 1, 0), np.uint32)
             for i in range(a.rows):
                 left, right = part(a, i, k, 1, 64), part(b, k, j, 64, width)
-                if k == 0 and upcoming.first.address:
-                    _fetch(upcoming, row + i, column + j, 1, right.columns)
+                if k == 0 and arguments:
+                    _fetch(arguments, row + i, column + j, 1, right.columns)
                 skipping_tile(
                     left, right, part(c, i, j, 1, width), paired, k, np.int64(low[i]) | np.int64(high[i]) << 32
                 )

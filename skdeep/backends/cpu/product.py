@@ -3,8 +3,8 @@
 The ending is another kernel, called on each block of sums while that is still in the cache.
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,98 +13,87 @@ from skdeep.backends.cpu.endings import Block
 from skdeep.backends.cpu.host import LANES, SKIP_VECTORS, TILE_VECTORS
 from skdeep.backends.cpu.kernels import Call, Kernel, invoke, pointer, read
 from skdeep.backends.cpu.matrices import Matrix, lay_out, part, pitch, transposed
-from skdeep.backends.cpu.multiply import Operands, Upcoming, dense, skipping, skipping_pays
+from skdeep.backends.cpu.multiply import Operands, dense, skipping, skipping_pays
 from skdeep.backends.cpu.packing import Packing, mark_nonzeros, pack
 from skdeep.backends.cpu.team import Turn, share_of
 
-_BLOCK_ROWS = 64
-_BLOCK_COLUMNS = 512
+_BLOCK_ROWS, _BLOCK_COLUMNS = 64, 512
 #: The part of the second cache that a packed block of `b` may take.
 _PACKED_BYTES = 300_000
-#: An ending's matrices that are larger than this are unlikely to be in the second cache.
+#: An ending's matrices come from main memory if they are this large, and are worth fetching early.
 _FAR_BYTES = 1_000_000
 
 
-class Scratch(NamedTuple):
-    """Offsets into a thread's scratch, which starts with a block of sums."""
-
+class Plan(NamedTuple):
+    #: Whether to multiply in bfloat16; to copy `b` first; to look for zeros in `a`; to prefetch for the ending.
+    paired: int
+    packed: int
+    marked: int
+    far: int
+    #: Whether threads take different columns, or else different rows.
+    by_columns: int
+    block_columns: int
+    # Offsets into a thread's scratch, which starts with a block of sums. Each block of rows of `a`
+    # has a slot there, for its count of non-zeros, its marks and, if it is paired, its copy.
     spare: int
     right: int
-    #: Each block of rows of `a` has a slot: its count of non-zeros, its marks and, if paired, its copy.
     slots: int
     slot_step: int
     copy_in_slot: int
+    scratch_bytes: int
+    # The addresses of kernels.
+    pack: int
+    dense: int
+    skipping: int
 
 
 class Product(NamedTuple):
     a: Matrix
     b: Matrix
-    pack: Call
-    dense: Call
-    skipping: Call
     ending: Call
-    scratch: Scratch
-    #: Whether to multiply in bfloat16.
-    paired: int
-    #: Whether to copy `b` first.
-    packed: int
-    #: Whether to look for zeros in `a`.
-    marked: int
-    #: Whether threads take different columns, or else different rows.
-    by_columns: int
-    block_columns: int
+    plan: Plan
 
 
 @Kernel
 def product(arguments: int, context: int) -> None:
-    call, turn = read(arguments, Product), read(context, Turn)
-    top, bottom = (0, call.a.rows) if call.by_columns else share_of(call.a.rows, LANES, turn)
-    first, last = share_of(call.b.columns, LANES, turn) if call.by_columns else (0, call.b.columns)
-    depth, words, spare = (
-        call.a.columns,
-        (call.a.columns + call.paired) >> call.paired,
-        turn.scratch + call.scratch.spare,
-    )
-    for j in range(first, last, call.block_columns):
-        b = part(call.b, 0, j, depth, min(call.block_columns, last - j))
-        if call.packed:
-            source, b = b, lay_out(turn.scratch + call.scratch.right, words, b.columns)
-            invoke(call.pack, Packing(source, b, call.paired, spare))
-        slot = turn.scratch + call.scratch.slots
+    (whole_a, whole_b, ending, plan), turn = read(arguments, Product), read(context, Turn)
+    top, bottom = (0, whole_a.rows) if plan.by_columns else share_of(whole_a.rows, LANES, turn)
+    first, last = share_of(whole_b.columns, LANES, turn) if plan.by_columns else (0, whole_b.columns)
+    depth, paired, spare = whole_a.columns, plan.paired, turn.scratch + plan.spare
+    words = (depth + paired) >> paired
+    packer, upcoming = Call(plan.pack, np.int64(0)), ending.arguments if plan.far else 0
+    for j in range(first, last, plan.block_columns):
+        b = part(whole_b, 0, j, depth, min(plan.block_columns, last - j))
+        if plan.packed:
+            source, b = b, lay_out(turn.scratch + plan.right, words, b.columns)
+            invoke(packer, Packing(source, b, paired, spare))
+        slot = turn.scratch + plan.slots
         for i in range(top, bottom, _BLOCK_ROWS):
-            a = part(call.a, i, 0, min(_BLOCK_ROWS, bottom - i), depth)
-            if call.paired:
-                source, copy = a, slot + call.scratch.copy_in_slot
+            a = part(whole_a, i, 0, min(_BLOCK_ROWS, bottom - i), depth)
+            if paired:
+                source, copy = a, slot + plan.copy_in_slot
                 a = lay_out(copy, a.rows, words) if a.column_step == 4 else transposed(lay_out(copy, words, a.rows))
                 if j == first:
-                    invoke(call.pack, Packing(transposed(source), transposed(a), call.paired, spare))
+                    invoke(packer, Packing(transposed(source), transposed(a), paired, spare))
             nonzeros, marks = pointer(slot, np.int64), lay_out(slot + LINE, (words + 63) // 64 * 2, a.rows)
-            if call.marked and j == first:
+            if plan.marked and j == first:
                 nonzeros[0] = mark_nonzeros(a, marks)
             sums = lay_out(turn.scratch, a.rows, b.columns)
-            skip = call.marked and skipping_pays(a, b, call.paired, nonzeros[0])
-            invoke(call.skipping if skip else call.dense, Operands(a, b, sums, call.paired, marks, i, j))
-            invoke(call.ending, Block(sums, i, j, turn))
-            slot += call.scratch.slot_step
+            skip = plan.marked and skipping_pays(a, b, paired, nonzeros[0])
+            invoke(Call(plan.skipping if skip else plan.dense, upcoming), Operands(a, b, sums, paired, marks, i, j))
+            invoke(ending, Block(sums, i, j, turn))
+            slot += plan.slot_step
 
 
-def plan(
-    a: Matrix,
-    b: Matrix,
-    ending: Call,
-    upcoming: Upcoming,
-    paired: bool,
-    shares: int,
-    bind: Callable[[Kernel, Any], Call],
-) -> tuple[Product, int]:
-    """Choose how to run a product. Also returns the bytes of scratch that each thread needs."""
-    words = (a.columns + paired) >> paired
-    by_columns = b.columns > a.rows
-    rereads_scattered_rows = a.rows > 16 and b.rows * b.row_step > 32_768 and b.row_step != pitch(b.columns)
-    packed = paired or b.column_step != 4 or rereads_scattered_rows
-    marked = b.columns > TILE_VECTORS * LANES and words >= 8
+@lru_cache(1024)
+def make_plan(rows: int, depth: int, columns: int, b_steps: tuple[int, int], paired: bool, shares: int) -> Plan:
+    words, (row_step, column_step) = (depth + paired) >> paired, b_steps
+    rereads_scattered_rows = rows > 16 and depth * row_step > 32_768 and row_step != pitch(columns)
+    packed = paired or column_step != 4 or rereads_scattered_rows
+    marked = columns > TILE_VECTORS * LANES and words >= 8
+    by_columns = columns > rows
 
-    vectors = -(-b.columns // LANES // (shares if by_columns else 1))
+    vectors = -(-columns // LANES // (shares if by_columns else 1))
     widest = max(min(_PACKED_BYTES // (4 * words), _BLOCK_COLUMNS) // LANES // SKIP_VECTORS, 1) * SKIP_VECTORS
     block_columns = min(vectors, widest) * LANES
 
@@ -114,9 +103,6 @@ def plan(
     copy = LINE + (words // 32 + 2) * pitch(_BLOCK_ROWS)
     slot = copy + paired * max(_BLOCK_ROWS * pitch(words), words * pitch(_BLOCK_ROWS))
     slot_step = slot if vectors > widest else 0  # with one block of columns, no slot is read twice
-    scratch = Scratch(spare, right, slots, slot_step, copy)
-
-    fetch = bind(dense, upcoming if 4 * a.rows * b.columns > _FAR_BYTES else Upcoming())
-    kernels = Call(pack.compiled.address, 0), fetch, Call(skipping.compiled.address, fetch.arguments), ending
-    size = slots + slot + a.rows // _BLOCK_ROWS * slot_step
-    return Product(a, b, *kernels, scratch, paired, packed, marked, by_columns, block_columns), size
+    scratch = spare, right, slots, slot_step, copy, slots + slot + rows // _BLOCK_ROWS * slot_step
+    choices = paired, packed, marked, 4 * rows * columns > _FAR_BYTES, by_columns, block_columns
+    return Plan(*choices, *scratch, pack.address, dense.address, skipping.address)

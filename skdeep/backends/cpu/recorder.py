@@ -1,5 +1,6 @@
 """The CPU's `Operations`: each call checks its shapes and becomes an entry in a table of kernels."""
 
+import sys
 from array import array
 from typing import Any
 
@@ -7,12 +8,22 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from skdeep.backends.arrays import aligned_empty
-from skdeep.backends.cpu import endings, product, rows, sparse
+from skdeep.backends.cpu import embedding, endings, product, rows, sparse
 from skdeep.backends.cpu.host import BFLOAT16, LANES
 from skdeep.backends.cpu.kernels import Call, Kernel, pack
 from skdeep.backends.cpu.matrices import Matrix, pitch, transposed
-from skdeep.backends.cpu.multiply import Upcoming
-from skdeep.backends.operations import Array, Batch, Ending, Loss, Optimiser, Parameter, SparseBatch, Table
+from skdeep.backends.operations import (
+    EMBEDDING_SIZE,
+    WAVES,
+    Array,
+    Batch,
+    Ending,
+    Loss,
+    Optimiser,
+    Parameter,
+    SparseBatch,
+    Table,
+)
 
 _ABSENT = Matrix()
 #: Work is counted in vector multiply-adds, about two a cycle. An ending costs this many for each vector.
@@ -24,9 +35,15 @@ _SPARSE_DENSITY = 0.04
 
 
 def _density(table: Table) -> float:
-    every = table.shape[0] // 64 + 1
-    counts = np.diff(table.indptr)[::every] if isinstance(table, csr_array) else (table[::every] != 0).sum(axis=1)
-    return float(counts.mean() / table.shape[1])
+    """Estimated from the same rows in either format."""
+    every = table.shape[0] // 16 + 1
+    cells = np.diff(table.indptr)[::every].sum() if isinstance(table, csr_array) else np.count_nonzero(table[::every])
+    return cells / (len(range(0, table.shape[0], every)) * table.shape[1])
+
+
+def _light(rows: int, columns: int) -> int:
+    """The work of a pass over a matrix."""
+    return rows * (columns // LANES + 1) * _ENDING_WORK
 
 
 def _require(condition: bool, what: str) -> None:
@@ -41,16 +58,17 @@ class Recorder:
         self.work = 0
         self.scratch_bytes = 0
         #: The fewest rows in any table that is read, and in any that is written.
-        self.table_rows = self.output_rows = np.iinfo(np.int64).max
+        self.table_rows = self.output_rows = sys.maxsize
         self._held: list[Any] = []
+        self._matrices: dict[int, Matrix] = {}
         self._unrounded: set[int] = set()
 
     def buffer(self, rows: int, columns: int) -> Array:
         width = pitch(columns) // 4 if columns > 1 else 1
         return aligned_empty((rows, width))[:, :columns]
 
-    def ones(self, rows: int) -> Array:
-        return np.ones((rows, 1), np.float32)
+    def constant(self, values: Array) -> Array:
+        return np.ascontiguousarray(values, np.float32)
 
     def batch(self, table: Table) -> Batch:
         shape, is_sparse = (self.batch_size, table.shape[1]), isinstance(table, csr_array)
@@ -66,21 +84,21 @@ class Recorder:
     def gather(self, table: Table, out: Array) -> None:
         target = self._matrix(out, (self.batch_size, table.shape[1]), written=True)
         if isinstance(table, csr_array):
-            self._record(sparse.densify, sparse.Densify(self._csr(table), target), self._light(target))
+            self._record(sparse.densify, sparse.Densify(self._csr(table), target), _light(*out.shape))
         else:
             self.table_rows = min(self.table_rows, len(table))
-            self._record(rows.gather, rows.Copy(self._matrix(table), target), self._light(target))
+            self._record(rows.gather, rows.Copy(self._matrix(table), target), _light(*out.shape))
 
     def scatter(self, x: Array, out: Array) -> None:
         source = self._matrix(x, (self.batch_size, out.shape[1]))
         self.output_rows = min(self.output_rows, len(out))
-        self._record(rows.scatter, rows.Copy(source, self._matrix(out, written=True)), self._light(source))
+        self._record(rows.scatter, rows.Copy(source, self._matrix(out, written=True)), _light(*x.shape))
 
     def forward(self, x: Batch, weights: Array, ending: Ending, out: Array) -> None:
         b = self._matrix(weights, (x.shape[1], out.shape[1]))
         finish = self._activate(ending, out, (x.shape[0], b.columns))
         if isinstance(x, SparseBatch):
-            arguments = sparse.SparseProduct(self._sparse_batch(x), b, self._bind(endings.activate, finish))
+            arguments = sparse.SparseProduct(self._sparse_batch(x), b, finish)
             cells = x.table.nnz * self.batch_size // x.table.shape[0]
             self._record(sparse.sparse_product, arguments, 8 * cells * (b.columns // LANES + 1), pitch(b.columns))
         else:
@@ -96,27 +114,28 @@ class Recorder:
 
     def learn(self, x: Batch, d: Array, parameter: Parameter, optimiser: Optimiser, plus: Array | None = None) -> None:
         shape, b = (x.shape[1], d.shape[1]), self._matrix(d, (x.shape[0], d.shape[1]))
-        _require(len(parameter.moments) == optimiser.n_moments, "the moments of another optimiser")
-        _require(all(m.flags.c_contiguous for m in (parameter.value, *parameter.moments)), "a parameter with gaps")
-        value, mean, square = (
-            self._matrix(m, shape, written=True) for m in (parameter.value, *parameter.moments, None, None)[:3]
-        )
-        finish = endings.Descend(value, mean, square, self._matrix(plus, shape), *optimiser)
+        finish = self._descend(parameter, optimiser, shape, plus)
         if isinstance(x, SparseBatch):
             _require(plus is None, "a second term for a sparse update")
-            notes = self._matrix(self.buffer(3, shape[0]), zeroed=True)
+            notes = self._matrix(np.zeros((3, shape[0]), np.float32))
             cells = int(np.sort(np.diff(x.table.indptr))[-self.batch_size :].sum())
-            update = sparse.SparseLearn(self._sparse_batch(x), b, finish, notes)
-            self._record(sparse.sparse_learn, update, self._light(value), sparse.learn_scratch(cells, shape))
+            update = sparse.SparseLearn(self._sparse_batch(x), b, finish.arguments, notes)
+            self._record(sparse.sparse_learn, update, _light(*shape), sparse.learn_scratch(cells, shape))
         else:
             self._product(transposed(self._matrix(x)), b, finish)
 
+    def embed(self, x: Array, waves: Array, out: Array) -> None:
+        self._embedding(embedding.embed, x, waves, self._matrix(out, written=True), Call(0, 0))
+
+    def learn_embedding(self, x: Array, d: Array, waves: Parameter, optimiser: Optimiser) -> None:
+        finish = self._descend(waves, optimiser, waves.value.shape)
+        self._embedding(embedding.learn_embedding, x, waves.value, self._matrix(d), finish)
+
     def activate(self, x: Array, ending: Ending, out: Array) -> None:
-        source, finish = self._matrix(x), self._bind(endings.activate, self._activate(ending, out, x.shape))
-        self._record(rows.apply, rows.Apply(source, finish), self._light(source))
+        self._record(rows.apply, rows.Apply(self._matrix(x), self._activate(ending, out, x.shape)), _light(*x.shape))
 
     def loss(
-        self, loss: Loss, z: Array, target: Array, weights: Array, delta: Array, out: Array, smoothing: float = 0.0
+        self, loss: Loss, z: Array, target: Array, weights: Array, delta: Array, out: Array, option: float = 0.0
     ) -> None:
         column = len(z), 1
         arguments = rows.Compare(
@@ -126,54 +145,66 @@ class Recorder:
             self._matrix(delta, z.shape, written=True),
             self._matrix(out, column, written=True),
             loss,
-            smoothing,
+            option,
         )
-        self._record(rows.compare, arguments, 4 * self._light(arguments.z))
+        self._record(rows.compare, arguments, 4 * _light(*z.shape))
 
-    def _product(self, a: Matrix, b: Matrix, ending: endings.Activate | endings.Descend) -> None:
+    def _product(self, a: Matrix, b: Matrix, ending: Call) -> None:
         # With few rows or little depth, rounding the operands costs more than it saves. Narrow layers
         # are the inputs and outputs, where it would cost the most accuracy.
         worth_rounding = a.rows >= (16 if b.column_step == 4 else 4) and min(a.columns, b.columns) >= 32
         paired = self.bfloat16 and worth_rounding and a.address not in self._unrounded
         work = (a.rows + 4) * (b.columns // LANES + 1) * ((a.columns >> paired) + _ENDING_WORK)
-        if isinstance(ending, endings.Descend):
-            finish, upcoming = self._bind(endings.descend, ending), Upcoming(ending.value, ending.mean, ending.square)
-        else:
-            finish, upcoming = self._bind(endings.activate, ending), Upcoming(ending.out, ending.slopes)
-        arguments, scratch = product.plan(a, b, finish, upcoming, paired, self._shares(work), self._bind)
-        self._record(product.product, arguments, work, scratch)
+        plan = product.make_plan(a.rows, a.columns, b.columns, (b.row_step, b.column_step), paired, self._shares(work))
+        self._record(product.product, product.Product(a, b, ending, plan), work, plan.scratch_bytes)
 
-    def _activate(self, ending: Ending, out: Array, shape: tuple[int, ...]) -> endings.Activate:
-        by_row = ending.gain is not None and ending.gain.shape[1] == 1
-        gain = self._matrix(ending.gain, (shape[0], 1) if by_row else shape)
-        return endings.Activate(
+    def _embedding(self, kernel: Kernel, x: Array, waves: Array, y: Matrix, descend: Call) -> None:
+        n, size = waves.shape[1], (2 + EMBEDDING_SIZE) * WAVES
+        _require(n <= x.shape[1] and y.columns == x.shape[1] + EMBEDDING_SIZE * n, "an embedding of another width")
+        arguments = embedding.Embed(self._matrix(x, (y.rows, x.shape[1])), self._matrix(waves, (size, n)), y, descend)
+        self._record(kernel, arguments, WAVES * _light(y.rows, n), size * pitch(LANES))
+
+    def _activate(self, ending: Ending, out: Array, shape: tuple[int, ...]) -> Call:
+        arguments = endings.Activate(
             self._matrix(out, shape, written=True),
-            self._matrix(ending.bias, (1, shape[1]))._replace(row_step=0),
-            gain._replace(column_step=0) if by_row else gain,
             self._matrix(ending.slopes, shape, written=True),
             self._matrix(ending.samples, shape, written=True),
+            self._repeated(ending.bias, [(1, shape[1])]),
+            self._repeated(ending.gain, [shape, (1, shape[1]), (shape[0], 1)]),
             ending.activation,
             ending.distribution,
             ending.dropout,
             len(self.entries) // 3,
         )
+        return self._bind(endings.activate, arguments)
 
-    def _matrix(
-        self, m: Array | None, shape: tuple[int, ...] | None = None, written: bool = False, zeroed: bool = False
-    ) -> Matrix:
+    def _descend(
+        self, parameter: Parameter, optimiser: Optimiser, shape: tuple[int, ...], plus: Array | None = None
+    ) -> Call:
+        arrays = parameter.value, *parameter.moments
+        _require(len(parameter.moments) == optimiser.n_moments, "the moments of another optimiser")
+        _require(all(m.flags.c_contiguous for m in arrays), "a parameter with gaps")
+        value, mean, square, *_ = *(self._matrix(m, shape, written=True) for m in arrays), _ABSENT, _ABSENT
+        return self._bind(endings.descend, endings.Descend(value, mean, square, self._matrix(plus, shape), *optimiser))
+
+    def _matrix(self, m: Array | None, shape: tuple[int, ...] | None = None, written: bool = False) -> Matrix:
         if m is None:
             return _ABSENT
-        if zeroed:
-            m[:] = 0
-        (height, width), (row_step, column_step) = m.shape, m.strides
         if shape is not None and shape != m.shape:
             raise ValueError(f"The engine was given a matrix of shape {m.shape} where {shape} belongs.")
-        _require(
-            m.dtype == np.float32 and m.size > 0 and (column_step == 4 or width == 1), "a matrix in another layout"
-        )
-        _require(m.flags.writeable or not written, "a read-only matrix to write to")
-        self._held.append(m)
-        return Matrix(m.ctypes.data, height, width, row_step if height > 1 else 4 * width, 4)
+        _require(not written or m.flags.writeable, "a read-only matrix to write to")
+        if id(m) not in self._matrices:
+            (height, width), (row_step, column_step) = m.shape, m.strides
+            _require(m.dtype == np.float32 and m.size > 0 and (column_step == 4 or width == 1), "another layout")
+            self._held.append(m)
+            self._matrices[id(m)] = Matrix(m.ctypes.data, height, width, row_step if height > 1 else 4 * width)
+        return self._matrices[id(m)]
+
+    def _repeated(self, m: Array | None, shapes: list[tuple[int, ...]]) -> Matrix:
+        if m is None:
+            return _ABSENT
+        address, height, width, row_step, _ = self._matrix(m, m.shape if m.shape in shapes else shapes[0])
+        return Matrix(address, height, width, row_step if height > 1 else 0, 4 if width > 1 else 0)
 
     def _csr(self, table: csr_array) -> sparse.Csr:
         parts = table.data, table.indices, table.indptr
@@ -189,16 +220,13 @@ class Recorder:
         _require(x.shape == (self.batch_size, x.table.shape[1]), "a sparse batch of another size")
         return self._csr(x.table)
 
-    def _light(self, m: Matrix) -> int:
-        return m.rows * (m.columns // LANES + 1) * _ENDING_WORK
-
     def _shares(self, work: int) -> int:
         return max(1, min(self.threads, work // _SHARE_WORK))
 
     def _bind(self, kernel: Kernel, arguments: tuple[Any, ...]) -> Call:
         packed = pack(arguments)
         self._held.append(packed)
-        return Call(kernel.compiled.address, packed.buffer_info()[0])
+        return Call(kernel.address, packed.buffer_info()[0])
 
     def _record(self, kernel: Kernel, arguments: tuple[Any, ...], work: int, scratch_bytes: int = 0) -> None:
         self.entries.extend((*self._bind(kernel, arguments), self._shares(work)))

@@ -71,7 +71,7 @@ class Compare(NamedTuple):
     delta: Matrix
     out: Matrix
     loss: int
-    smoothing: float
+    option: float
 
 
 @inlined
@@ -88,7 +88,7 @@ def _softmax_row(call: Compare, i: int, weight: float) -> float:
     expected = broadcast(np.float32(0))
     for j in range(0, classes, LANES):
         logits = load(z, i, j) - top
-        target = (float(count_from(j)) == label) * (1 - call.smoothing) + call.smoothing / classes
+        target = (float(count_from(j)) == label) * (1 - call.option) + call.option / classes
         expected += pad(target * logits, classes - j, 0)
         store(call.delta, i, j, (math.exp(logits) / total - target) * weight)
     return math.log(total) - sum_of_lanes(expected)
@@ -98,8 +98,7 @@ def _softmax_row(call: Compare, i: int, weight: float) -> float:
 def _independent_row(call: Compare, i: int, weight: float) -> float:
     totals = broadcast(np.float32(0))
     for j in range(0, call.z.columns, LANES):
-        target = load(call.target, i, j) * (1 - call.smoothing) + call.smoothing / 2
-        losses, slopes = maths.cell_loss(call.loss, load(call.z, i, j), target)
+        losses, slopes = maths.cell_loss(call.loss, load(call.z, i, j), load(call.target, i, j), call.option)
         totals += pad(losses, call.z.columns - j, 0)
         store(call.delta, i, j, slopes * weight)
     return sum_of_lanes(totals)

@@ -81,7 +81,8 @@ def sparse_product(arguments: int, context: int) -> None:
 class SparseLearn(NamedTuple):
     table: Csr
     d: Matrix
-    descend: Descend
+    #: The address of a `Descend`.
+    descend: int
     #: Three zeroed int32 for each column of the table, which last between steps.
     notes: Matrix
 
@@ -99,7 +100,7 @@ def sparse_learn(arguments: int, context: int) -> None:
     cache. So the result is that of a dense batch, without a pass over all the weights at each step.
     """
     call, turn = read(arguments, SparseLearn), read(context, Turn)
-    descend = call.descend
+    descend = read(call.descend, Descend)
     data, indices = pointer(call.table.data, np.float32), pointer(call.table.indices, np.int32)
     heads, missed = pointer(at(call.notes, 0, 0), np.int32), pointer(at(call.notes, 1, 0), np.int32)
     wanted = pointer(at(call.notes, 2, 0), np.int32)

@@ -5,9 +5,10 @@ done rather than for their threads to arrive: it takes over any share that stays
 thread that starts late, or loses its core to another process, costs little, and none can hang.
 """
 
+import _thread
 import ctypes
 import sys
-import threading
+from array import array
 from typing import Any, NamedTuple
 
 from llvmlite import ir
@@ -15,14 +16,14 @@ from numba.core import cgutils
 
 from skdeep.backends.cpu.host import X86
 from skdeep.backends.cpu.instructions import I32, I64, call, instruction, int64, void
-from skdeep.backends.cpu.kernels import Call, Kernel, invoke, pack, read
+from skdeep.backends.cpu.kernels import Call, Kernel, invoke, read
 from skdeep.backends.maths import inlined
 
 #: Bytes between counters, so that no two share a cache line or its prefetched neighbour.
 COUNTER_STEP = 128
 _SPINS_BEFORE_TAKING_OVER = 100
 _yield = ctypes.windll.kernel32.SwitchToThread if sys.platform == "win32" else ctypes.CDLL(None).sched_yield
-_YIELD_ADDRESS = ctypes.cast(_yield, ctypes.c_void_p).value
+YIELD_ADDRESS = ctypes.cast(_yield, ctypes.c_void_p).value or 0
 
 
 class Turn(NamedTuple):
@@ -53,16 +54,14 @@ class Replay(NamedTuple):
     entries: int
     n_entries: int
     n_steps: int
-    #: The first step. Its scratch is the first thread's, and its shares count the threads.
-    start: Turn
+    threads: int
     scratch_bytes: int
     #: Zeroed counters: the shares done, then the last call in which each share was claimed.
     counters: int
-
-
-class _Member(NamedTuple):
-    number: int
+    #: The system's function that gives up the core. As a global, it would break Numba's cache.
     yield_address: int
+    #: The first thread's context at the first step.
+    start: Turn
 
 
 @inlined
@@ -132,9 +131,9 @@ def _run(entry: Entry, share: int, scratch: int, start: Turn, step: int) -> None
 
 
 @Kernel
-def _take_part(arguments: int, context: int) -> None:
-    job, me = read(arguments, Replay), read(context, _Member)
-    scratch, threads, done = job.start.scratch + me.number * job.scratch_bytes, job.start.shares, job.counters
+def _take_part(arguments: int, thread: int) -> None:
+    job = read(arguments, Replay)
+    scratch, threads, done = job.start.scratch + thread * job.scratch_bytes, job.threads, job.counters
     mode = _swap_float_mode(_DENORMALS_ARE_ZERO)
     goal = 0
     for step in range(job.n_steps):
@@ -150,7 +149,7 @@ def _take_part(arguments: int, context: int) -> None:
                 patient = spins < _SPINS_BEFORE_TAKING_OVER
                 for share in range(entry.shares):
                     claim = job.counters + COUNTER_STEP * (share + 1)
-                    mine = share == me.number or not patient
+                    mine = share == thread or not patient
                     if mine and _peek(claim) < goal and _raise_to(claim, goal) < goal:
                         _run(entry, share, scratch, job.start, step)
                         _increment(done)
@@ -158,24 +157,19 @@ def _take_part(arguments: int, context: int) -> None:
                 if patient:
                     _pause()
                 else:
-                    _call_address(me.yield_address)
+                    _call_address(job.yield_address)
     _swap_float_mode(mode)
 
 
-def replay(job: Replay, owner: object) -> None:
-    """Run a job. `owner` holds all the memory that it touches."""
-    arguments, kernel = pack(job), _take_part.compiled.ctypes
+def replay(job: "array[int]", threads: int, owner: object) -> None:
+    """Run a packed `Replay`. `owner` holds all the memory that it touches."""
+    kernel = _take_part.compiled.ctypes
 
-    def take_part(number: int, _: object) -> None:  # holding the owner makes it safe to outlive a Ctrl-C
-        member = pack(_Member(number, _YIELD_ADDRESS or 0))
-        kernel(arguments.buffer_info()[0], member.buffer_info()[0])
+    def take_part(number: int, _: object) -> None:
+        kernel(job.buffer_info()[0], number)
 
-    helpers = [threading.Thread(target=take_part, args=(number, owner)) for number in range(1, job.start.shares)]
-    try:
-        for helper in helpers:
-            helper.start()
-        take_part(0, owner)
-    finally:
-        for helper in helpers:
-            if helper.is_alive():
-                helper.join()
+    # threading.Thread would wait for each to wake and to end, which can take as long as the job.
+    # A late one holds the owner, finds every share done, and leaves.
+    for number in range(1, threads):
+        _thread.start_new_thread(take_part, (number, owner))
+    take_part(0, owner)

@@ -1,0 +1,160 @@
+"""Sort a user's table into columns of numbers and columns of categories."""
+
+import math
+import re
+from collections.abc import Sequence
+from numbers import Number
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.validation import check_array, validate_data
+
+from skdeep.backends.operations import Array, Table
+
+_DECIMAL = re.compile(r"\s*[-+]?\d*\.\d+([eE][-+]?\d+)?\s*")
+_BLOCK_CELLS = 2**17
+
+
+class ColumnError(ValueError, TypeError):
+    """A column that cannot be used. scikit-learn raises either of these for one."""
+
+
+class Columns(NamedTuple):
+    #: Missing cells are NaN.
+    numbers: Table
+    #: An object array for each categorical column. Missing cells are None.
+    labels: list[Array]
+    is_categorical: Array
+    #: The lowest and highest of the numbers, or NaN if any is missing.
+    bounds: tuple[float, float]
+
+    def take(self, rows: Any) -> "Columns":
+        numbers = self.numbers[rows]
+        return Columns(numbers, [column[rows] for column in self.labels], self.is_categorical, _bounds(numbers))
+
+
+def read_columns(model: Any, X: Any, declared: Any = "from_dtype", fitted: Array | None = None) -> Columns:
+    """Check X against the columns that the model knows, or record them if no mask of categories is `fitted` yet."""
+    X = _read_table(model, X, reset=fitted is None)
+    is_frame = hasattr(X, "columns")
+    is_categorical = _mask(declared, model) if fitted is None else fitted
+    if not (is_frame or X.dtype.kind not in "biuf" or is_categorical.any()):
+        return Columns(X, [], is_categorical, _bounds(X))
+
+    is_categorical, numbers, labels = is_categorical.copy(), [], []
+    X = X.tocsc() if sparse.issparse(X) else X
+    for j, name in enumerate(column_names(model)):
+        column = X[:, [j]].toarray()[:, 0] if sparse.issparse(X) else X.iloc[:, j] if hasattr(X, "iloc") else X[:, j]
+        values = _cells(column, name)
+        if fitted is None and declared is not None and not is_categorical[j]:
+            is_categorical[j] = str(column.dtype).lower().startswith(("categor", "enum")) or _is_text(values, name)
+        if is_categorical[j]:
+            labels.append(values if values.dtype == object else _cells(values.astype(object), name))
+        else:
+            numbers.append(_as_numbers(values, name))
+    table = np.array(numbers).T if numbers else np.empty((X.shape[0], 0))
+    table = sparse.csr_array(table) if sparse.issparse(X) else table
+    return Columns(table, labels, is_categorical, _bounds(table))
+
+
+def column_names(model: Any) -> list[str]:
+    return list(getattr(model, "feature_names_in_", [f"x{j}" for j in range(model.n_features_in_)]))
+
+
+def _read_table(model: Any, X: Any, reset: bool) -> Any:
+    """A frame with columns that are not plain numbers, an array, or a canonical CSR array."""
+    unnamed = not (reset or hasattr(model, "feature_names_in_"))
+    if (
+        type(X) is np.ndarray
+        and X.dtype.kind in "biuf"
+        and unnamed
+        and X.shape[1:] == (model.n_features_in_,)
+        and len(X)
+    ):
+        return X  # scikit-learn's checks take longer than a small prediction
+    is_frame = hasattr(X, "columns") and not hasattr(X, "sparse") and min(X.shape) > 0
+    if is_frame and not all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in X.dtypes):
+        return validate_data(model, X, reset=reset, skip_check_array=True)
+    if sparse.issparse(X) and X.format in ("csr", "csc", "bsr"):  # SciPy itself crashes on a stray index
+        type(X)((X.data, X.indices, X.indptr), X.shape).check_format()
+    dtype = object if isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "US" else None
+    table = check_array(X, accept_sparse="csr", dtype=dtype, ensure_all_finite=False, estimator=model, input_name="X")
+    validate_data(model, X if hasattr(X, "columns") else table, reset=reset, skip_check_array=True)
+    if np.ma.is_masked(X):
+        return np.where(X.mask, np.nan, table)
+    if not sparse.issparse(table):
+        return table
+    table = sparse.csr_array(table)
+    if not (table.has_canonical_format and table.data.all()):
+        table = table.copy()
+        table.sum_duplicates()
+        table.eliminate_zeros()
+    return table
+
+
+def _mask(declared: Any, model: Any) -> Array:
+    mask = np.zeros(model.n_features_in_, bool)
+    if declared is None or isinstance(declared, str) or not len(declared):
+        return mask
+    names, declared = column_names(model), np.asarray(declared)
+    try:
+        mask[[names.index(name) for name in declared.tolist()] if declared.dtype.kind in "UO" else declared] = True
+    except (ValueError, IndexError) as error:
+        raise ValueError(
+            f"categorical_features must be names, positions or a mask of the columns of X: {error}"
+        ) from error
+    return mask
+
+
+def _cells(column: Any, name: str) -> Array:
+    """Numbers as they are; anything else as objects, with None for each kind of empty cell."""
+    values = np.asarray(column)
+    if values.dtype.kind in "biuf" and values.ndim == 1:
+        return values
+    if values.dtype.kind not in "OUST" or values.ndim != 1:
+        raise ColumnError(f"Column {name!r} has the type {column.dtype}. Convert it to numbers or strings, or drop it.")
+    return np.fromiter((None if is_missing(cell) else cell for cell in values.tolist()), object, len(values))
+
+
+def is_missing(cell: Any) -> bool:
+    if isinstance(cell, str):
+        return not cell
+    return (
+        cell is None
+        or type(cell).__name__ in ("NAType", "NaTType")
+        or (isinstance(cell, float | np.floating) and math.isnan(cell))
+    )
+
+
+def _is_text(values: Array, name: str) -> bool:
+    kinds = {type(cell) for cell in values if cell is not None} if values.dtype == object else set()
+    if all(issubclass(kind, Number | np.bool_) for kind in kinds):
+        return False
+    if not all(issubclass(kind, str | bytes) for kind in kinds):
+        raise ColumnError(
+            f"Column {name!r} holds {' and '.join(sorted(kind.__name__ for kind in kinds))}. "
+            "Each cell of an argument must be a string or a number, and a column must not mix the two."
+        )
+    # Measurements that were read as text are not categories. `_as_numbers` converts them, or names the stray cell.
+    distinct = set(values[:: len(values) // 1000 + 1].tolist()) - {None}
+    return sum(isinstance(cell, str) and bool(_DECIMAL.fullmatch(cell)) for cell in distinct) <= max(
+        len(distinct) / 2, 10
+    )
+
+
+def _as_numbers(values: Array, name: str) -> Array:
+    try:
+        return values.astype(float) if values.dtype == object else values
+    except (ValueError, TypeError) as error:
+        raise ColumnError(f"Column {name!r} is taken for numbers, but it holds something else: {error}.") from error
+
+
+def _bounds(numbers: Table) -> tuple[float, float]:
+    blocks: Sequence[Array] = [numbers.data if sparse.issparse(numbers) else numbers]
+    if blocks[0].size > _BLOCK_CELLS and blocks[0].flags.c_contiguous:  # so that memory is read once
+        blocks = np.array_split(blocks[0], blocks[0].size // _BLOCK_CELLS)
+    extremes = [(float(block.min()), float(block.max())) for block in blocks if block.size] or [(0.0, 0.0)]
+    if sparse.issparse(numbers) and numbers.nnz < math.prod(numbers.shape):
+        extremes.append((0.0, 0.0))
+    return extremes[0] if len(extremes) == 1 else (float(np.min(extremes)), float(np.max(extremes)))

@@ -1,0 +1,79 @@
+"""Numbers in, numbers out, scaled in between."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import RegressorMixin
+
+from skdeep.algorithms.backprop import Head, Objective
+from skdeep.backends.operations import Array, Loss
+from skdeep.estimators import parameters as p
+from skdeep.estimators.data import Data, Given
+from skdeep.estimators.supervised import Supervised
+
+_LOSSES = {
+    "squared_error": Loss.SQUARED,
+    "absolute_error": Loss.PINBALL,
+    "poisson": Loss.POISSON,
+    "quantile": Loss.PINBALL,
+}
+
+
+@p.estimator
+class Regressor(RegressorMixin, Supervised):
+    loss: str = p.parameter(
+        "squared_error",
+        p.one_of(*_LOSSES),
+        "What to predict: the mean, the median, the mean of a count (through its logarithm), or a quantile.",
+        structural=True,
+    )
+    quantile: float = p.parameter(0.5, p.FRACTION, "The quantile that loss='quantile' predicts.")
+
+    _attributes: ClassVar = {
+        "target_center_, target_scale_ : ndarray": "Each target is learnt as (y - center) / scale, "
+        "and the losses are in those units."
+    }
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Make one minibatched pass over X, at a constant rate. The first call fixes the targets' scaling."""
+        return self._fit(Given(X, y, sample_weight), partial=True)
+
+    def predict(self, X: Any) -> Array:
+        """Return the prediction for each row, with a column for each target if y had columns."""
+        members = self._head_outputs(X)
+        scaled = sum(map(np.exp, members) if self.settings_["loss"] == "poisson" else members) / len(members)
+        y = scaled * self.target_scale_ + self.target_center_
+        # float32 would flatten a target such as 1e9 + noise.
+        y = y.astype(members[0].dtype) if (abs(self.target_center_) < 1e3 * self.target_scale_).all() else y
+        return y[:, 0] if self._flat_targets else y
+
+    def _read_targets(self, given: Given, n: int, weights: Array | None, first: bool) -> tuple[Array, Array | None]:
+        y = self._read_y(given.y, n, np.float64)
+        flat, y = y.ndim == 1, y.reshape(n, -1)
+        if self.loss == "poisson" and (y.min() < 0 or (first and not y.any(axis=0).all())):
+            raise ValueError("loss='poisson' needs targets that are not negative, and not all zero.")
+        if first:
+            self._flat_targets = flat
+            self._learn_scaling(y, weights)
+        if y.shape[1] != len(self.target_scale_):
+            raise ValueError(f"y has {y.shape[1]} targets, but the model has {len(self.target_scale_)}.")
+        scaled = (y - self.target_center_) / self.target_scale_
+        return np.ascontiguousarray(scaled.clip(-1e15, 1e15), np.float32), weights
+
+    def _learn_scaling(self, y: Array, weights: Array | None) -> None:
+        y, weights = (y, None) if weights is None else (y[weights > 0], weights[weights > 0])
+        center = np.average(y, axis=0, weights=weights)
+        if self.loss == "poisson":
+            center, scale = np.zeros_like(center), center
+        elif self.loss == "squared_error":
+            scale = np.sqrt(np.average((y - center) ** 2, axis=0, weights=weights))
+        else:  # these losses are chosen to ignore outliers, so the scaling must too
+            center = np.median(y, axis=0)
+            scale = np.ma.median(np.ma.masked_equal(abs(y - center), 0), axis=0).filled(0) / 0.6745
+        self.target_center_, self.target_scale_ = center, np.where(scale > 1e-14 * abs(center), scale, 1.0)
+
+    def _head_width(self) -> int:
+        return len(self.target_scale_)
+
+    def _objective(self, data: Data) -> Objective:
+        return Objective([Head(_LOSSES[self.loss])], data.targets, self.quantile if self.loss == "quantile" else 0.5)

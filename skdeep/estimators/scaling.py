@@ -1,0 +1,123 @@
+"""Bring columns of numbers to a size that networks learn from. Dense and sparse tables give the same values."""
+
+from typing import Literal, TypedDict
+
+import numpy as np
+from scipy import sparse
+
+from skdeep.backends.operations import Array, Table
+
+#: Robustly scaled values approach this bound smoothly.
+_BOUND = 3.0
+_SAMPLE_ROWS = 10_000
+_BLOCK_CELLS = 2**15
+
+
+class Scaling(TypedDict):
+    kind: Literal["none", "shared", "robust"]
+    center: Array
+    scale: Array
+    #: Each column's lowest and highest value, for the robust kind.
+    range: Array
+    #: What stands in for a missing cell.
+    fill: Array
+
+
+def fit_scaling(X: Table, bounds: tuple[float, float], wanted: bool) -> Scaling:
+    """`bounds` leave out the missing cells."""
+    (low, high), width = bounds, X.shape[1]
+    scaling = Scaling(
+        kind="none", center=np.zeros(width), scale=np.ones(width), range=np.zeros((2, 0)), fill=np.zeros(width)
+    )
+    if not (wanted and width):
+        return scaling
+    sample = (
+        X[np.sort(np.random.default_rng(0).choice(X.shape[0], _SAMPLE_ROWS, False))] if X.shape[0] > _SAMPLE_ROWS else X
+    )
+    if low >= 0 and (high == 0 or 0.01 <= high <= 1):
+        scaling["fill"] = _quartiles(sample[:: sample.shape[0] // 256 + 1])[1]
+        return scaling
+    extremes = np.nan_to_num(_extremes(X))
+    varied = extremes[1][extremes[1] > extremes[0]]
+    mostly_background = (sample != 0).sum() < 0.75 * sample.shape[0] * width
+    if low == 0 and mostly_background and len(varied) >= 16 and np.median(varied) >= 0.75 * high:  # pixels
+        fill = _quartiles(sample[:: sample.shape[0] // 256 + 1])[1]
+        return Scaling(
+            kind="shared", center=scaling["center"], scale=np.full(width, high), range=scaling["range"], fill=fill
+        )
+
+    lower, center, upper = _quartiles(sample)
+    # A column that mostly holds one value is scaled by how far its other values lie.
+    deviations = abs(_subtract(fill_gaps(sample, center), center))
+    typical = deviations.sum(axis=0) / np.maximum((deviations != 0).sum(axis=0), 1)
+    spreads = [(upper - lower) / 1.349, typical, extremes[1] - extremes[0]]  # 1.349 makes a normal column's deviation 1
+    scale = np.select([spread > 0 for spread in spreads], spreads, default=1.0)
+    return Scaling(kind="robust", center=center, scale=scale, range=extremes, fill=center)
+
+
+def apply_scaling(scaling: Scaling, X: Table) -> Table:
+    """In float32. The arithmetic is in float64, which keeps a column such as 1e9 + noise."""
+    if sparse.issparse(X):
+        if scaling["kind"] != "none":
+            X = _subtract(X.astype(np.float64), scaling["center"])
+            X.data = _squash(scaling, X.data / scaling["scale"][X.indices])
+        return sparse.csr_array((np.ascontiguousarray(X.data, np.float32), X.indices, X.indptr), X.shape)
+    if scaling["kind"] == "none":
+        return np.asarray(X, np.float32, order="C") if X.flags.aligned else X.astype(np.float32, order="C")
+    out, rows = np.empty(X.shape, np.float32), _BLOCK_CELLS // X.shape[1] + 1
+    for first in range(0, len(X), rows):
+        out[first : first + rows] = _squash(scaling, (X[first : first + rows] - scaling["center"]) / scaling["scale"])
+    return out
+
+
+def undo_scaling(scaling: Scaling, X: Array) -> Array:
+    if scaling["kind"] != "robust":
+        return X if scaling["kind"] == "none" else X * scaling["scale"]
+    unsquashed = X / np.sqrt(np.maximum(1 - (X.astype(float) / _BOUND) ** 2, 1e-100))
+    return np.clip(unsquashed * scaling["scale"] + scaling["center"], *scaling["range"])
+
+
+def fill_gaps(X: Table, fill: Array) -> Table:
+    if sparse.issparse(X):
+        return sparse.csr_array((np.where(np.isnan(X.data), fill[X.indices], X.data), X.indices, X.indptr), X.shape)
+    return np.where(np.isnan(X), fill, X)
+
+
+def dense(X: Table) -> Array:
+    return X.toarray() if sparse.issparse(X) else X
+
+
+def _squash(scaling: Scaling, z: Array) -> Array:
+    if scaling["kind"] != "robust":
+        return z
+    z = np.clip(z, -1e15, 1e15, out=z)
+    return z / np.sqrt(1 + z * z / _BOUND**2)
+
+
+def _quartiles(X: Table) -> Array:
+    quartiles = np.zeros((3, X.shape[1]))
+    busy = np.flatnonzero((X != 0).sum(axis=0) >= (X.shape[0] - 1) / 4)  # other columns' quartiles are zero
+    for block in np.array_split(busy, len(busy) // 256 + 1):
+        ranked = np.sort(dense(X[:, block]).T.astype(float, order="C"))  # missing cells come last
+        positions = np.array([[0.25], [0.5], [0.75]]) * np.maximum((~np.isnan(ranked)).sum(axis=1) - 1, 0)
+        below, above = (
+            ranked[np.arange(len(block)), index.astype(int)] for index in (np.floor(positions), np.ceil(positions))
+        )
+        quartiles[:, block] = np.nan_to_num(below + (above - below) * (positions % 1))
+    return quartiles
+
+
+def _extremes(X: Table) -> Array:
+    if sparse.issparse(X):
+        X = X.astype(float).tocsc()
+        return np.array([X.nanmin(axis=0).toarray().ravel(), X.nanmax(axis=0).toarray().ravel()])
+    return np.array([np.fmin.reduce(X), np.fmax.reduce(X)], float)
+
+
+def _subtract(X: Table, center: Array) -> Table:
+    """A median is zero unless its column is mostly filled, so sparse data stays sparse."""
+    if not sparse.issparse(X):
+        return X - center
+    return (
+        X - sparse.kron(np.ones((X.shape[0], 1)), sparse.csr_array(center[None]), format="csr") if center.any() else X
+    )

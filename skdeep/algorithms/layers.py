@@ -15,6 +15,9 @@ from skdeep.backends.operations import (
     Parameter,
 )
 
+#: How much faster than the weights a `Scale` learns.
+SCALE_PACE = 10.0
+
 
 def ones(ops: Operations, n: int) -> Array:
     """The input that a bias multiplies."""

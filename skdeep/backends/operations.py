@@ -12,11 +12,12 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
 
 Array: TypeAlias = NDArray[Any]
-Table: TypeAlias = Array | csr_array
-"""A whole data set. A sparse one has sorted int32 indices and an int64 index pointer."""
+#: A whole data set: an array, or a SciPy CSR array with sorted int32 indices and an int64 index pointer.
+Table: TypeAlias = Any
+#: A minibatch: an array, or a back end's handle on sparse rows, which has a shape and suits only `forward` and `learn`.
+Batch: TypeAlias = Any
 
 WAVES, EMBEDDING_SIZE = 16, 4
 
@@ -86,16 +87,6 @@ class Optimiser(NamedTuple):
     @property
     def n_moments(self) -> int:
         return 2 if self.solver == Solver.ADAM else int(self.momentum > 0)
-
-
-class SparseBatch(NamedTuple):
-    """The current batch of a sparse table, read where it lies."""
-
-    table: csr_array
-    shape: tuple[int, int]
-
-
-Batch: TypeAlias = Array | SparseBatch
 
 
 class Operations(Protocol):

@@ -1,6 +1,6 @@
 """The stacked autoencoder."""
 
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from skdeep.algorithms.backprop import Head, Objective
 from skdeep.algorithms.layers import Dense, Layer
 from skdeep.backends.operations import Activation, Array, Loss
 from skdeep.estimators import parameters as p
+from skdeep.estimators.columns import Columns
 from skdeep.estimators.data import Data, Given
 from skdeep.estimators.network import ACTIVATIONS, Parameters
 from skdeep.estimators.pretraining import Pretrained
@@ -83,6 +84,10 @@ class StackedAutoencoder(Pretrained):
         """Return the rows that the codes X stand for, in the original units."""
         return self._decode(X, self._decoder())
 
+    def _check_range(self, columns: Columns, first: bool) -> None:
+        if not first and self._unit_range:
+            self.preprocessor_._check_near_unit_range(columns)
+
     def _widths(self, n_inputs: int) -> list[int]:
         half = [n_inputs, *p.widths(self.hidden_layer_sizes)]
         return [*half, self.n_components, *reversed(half)]
@@ -124,7 +129,7 @@ class StackedAutoencoder(Pretrained):
 
     def _decoder(self) -> list[Layer]:
         *layers, last = self._layers()[len(self.intercepts_) // 2 :]
-        return [*layers, last._replace(activation=Activation.LOGISTIC) if self._unit_range else last]
+        return [*layers, cast(Dense, last)._replace(activation=Activation.LOGISTIC) if self._unit_range else last]
 
 
 _SHARED_WITH_LAYERS = (

@@ -1,6 +1,7 @@
 """What all the estimators share: one path from `fit` and `partial_fit` to training, and one to the outputs."""
 
 import copy
+import itertools
 from abc import ABCMeta, abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self
@@ -92,6 +93,9 @@ class MinibatchEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Stor
         "feature_names_in_ : ndarray of str": "Their names, if X had any.",
     }
 
+    #: The attributes that training changes in place.
+    _trained: ClassVar[tuple[str, ...]]
+
     def transform(self, X: Any) -> Array:
         """Return the features that the model has learnt for each row of X."""
         return self._through(X, self._encoder())[0]
@@ -99,6 +103,14 @@ class MinibatchEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Stor
     @abstractmethod
     def _choose(self, data: Data, partial: bool) -> dict[str, Any]:
         """What "auto" stands for on this data, by parameter."""
+
+    @abstractmethod
+    def _widths(self, n_inputs: int) -> list[int]:
+        """The width of the input, and then of each dense layer."""
+
+    @abstractmethod
+    def _may_diverge(self) -> bool:
+        """Whether a step's size grows with the error."""
 
     @abstractmethod
     def _start(self, data: Data, rng: np.random.Generator, plan: Plan, partial: bool) -> None:
@@ -127,10 +139,6 @@ class MinibatchEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Stor
         draft, declared = copy.copy(self), p.declarations(type(self))
         if not (self.__sklearn_is_fitted__() and (partial or self.warm_start)):
             return draft, True
-        if not partial:  # partial_fit cannot afford to copy the weights; it validates, and then trains in place
-            vars(draft).update(
-                copy.deepcopy({name: value for name, value in vars(self).items() if name not in declared})
-            )
         draft.settings_ = self._settle(self.settings_)
         for name, value in self.settings_.items():
             if declared[name].structural and draft.settings_[name] != value:
@@ -138,6 +146,9 @@ class MinibatchEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Stor
                     f"{name} changed from {value!r} to {draft.settings_[name]!r}, so training cannot resume. "
                     "Call fit with warm_start=False to start again."
                 )
+        # Copying the weights would slow a stream of small chunks, so it waits for a risk of divergence.
+        if not partial or draft._may_diverge() or draft.settings_["learning_rate"] > self.settings_["learning_rate"]:
+            draft.__dict__.update({name: copy.deepcopy(getattr(self, name)) for name in self._trained})
         return draft, False
 
     def _settle(self, choices: dict[str, Any]) -> dict[str, Any]:
@@ -180,7 +191,7 @@ class MinibatchEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Stor
         rows = np.arange(n) if weights is None else np.flatnonzero(weights)
         if first:
             self.preprocessor_ = Preprocessor(self.preprocessing is not None, self.categorical_features)
-            vars(self.preprocessor_).update(
+            self.preprocessor_.__dict__.update(
                 {name: value for name, value in vars(self).items() if name in _COLUMN_ATTRIBUTES}
             )
             self.preprocessor_._fit(columns if len(rows) == n else columns.take(rows), given.X)
@@ -208,11 +219,25 @@ class MinibatchEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Stor
             raise ValueError(
                 f"learning_rate * alpha must be below 1, or decay erases the weights. Got alpha={self.alpha}."
             )
+        self._check_memory(data, plan)
         if first:
             entropy = check_random_state(self.random_state).randint(2**31, size=4)
             self._start(data, np.random.default_rng(entropy), plan, partial)
         self.loss_curve_ += self._train(data, plan, partial)
         self.n_iter_ = len(self.loss_curve_)
+
+    def _count_weights(self, n_inputs: int) -> int:
+        return sum(int(a) * int(b) for a, b in itertools.pairwise(self._widths(n_inputs)))
+
+    def _check_memory(self, data: Data, plan: Plan) -> None:
+        """Ask for all of it at once: in pieces, the system would agree, and later kill the process."""
+        widths = self._widths(data.inputs.width)
+        floats = 4 * self._count_weights(widths[0]) + 3 * plan.batch_size * sum(map(int, widths))
+        size = 4 * floats * int(self.settings_.get("n_members", 1))
+        try:
+            np.empty(size * (size > 2**30), np.uint8)
+        except (MemoryError, ValueError, OverflowError):
+            raise MemoryError(f"A model with layers of {widths} needs about {size / 1e9:,.0f} GB to train.") from None
 
     def _given(self, name: str, otherwise: Any) -> Any:
         """A parameter's value, unless that is "auto"."""
@@ -246,7 +271,7 @@ class MinibatchEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Stor
         codes = check_array(codes, dtype=[np.float64, np.float32], input_name="X")
         if codes.shape[1] != self._n_features_out:
             raise ValueError(f"X has {codes.shape[1]} columns, but the model has {self._n_features_out} components.")
-        decoded = outputs(self._backend(), Inputs(np.require(codes, np.float32, "CAE"), below=layers))
+        decoded = outputs(self._backend(), Inputs(np.array(codes, np.float32, order="C"), below=layers))
         rows = self.preprocessor_.inverse_transform(decoded)
         return rows if self.preprocessor_.categories_ else rows.astype(codes.dtype, copy=False)
 

@@ -1,7 +1,6 @@
 """One-hot columns for the categories that are common enough to learn from."""
 
 from collections import Counter
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -39,4 +38,10 @@ def _texts(cells: Any) -> list[str]:
 
 
 def _text(cell: Any) -> str:
-    return "" if cell is None else str(int(cell)) if isinstance(cell, Real | np.bool_) and cell % 1 == 0 else str(cell)
+    return (
+        ""
+        if cell is None
+        else str(int(cell))
+        if isinstance(cell, int | float | np.number | np.bool_) and cell % 1 == 0
+        else str(cell)
+    )

@@ -76,6 +76,8 @@ def _read_table(model: Any, X: Any, reset: bool) -> Any:
     is_frame = hasattr(X, "columns") and not hasattr(X, "sparse") and min(X.shape) > 0
     if is_frame and not all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in X.dtypes):
         return validate_data(model, X, reset=reset, skip_check_array=True)
+    if sparse.issparse(X) and X.format == "coo":  # building one anew checks it
+        type(X)((X.data, X.coords), X.shape)
     if sparse.issparse(X) and X.format in ("csr", "csc", "bsr"):  # SciPy itself crashes on a stray index
         type(X)((X.data, X.indices, X.indptr), X.shape).check_format()
     dtype = object if isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "US" else None

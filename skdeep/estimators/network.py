@@ -76,6 +76,7 @@ class Network(MinibatchEstimator):
     coefs_ = _of_first_member("coefs")
     intercepts_ = _of_first_member("intercepts")
 
+    _trained = ("members_",)
     _attributes: ClassVar = {
         "coefs_, intercepts_ : list of ndarray": "Each layer's weights, as inputs by outputs, and its biases.",
         "members_ : list of dict": "Each network's arrays and optimiser. There is one unless the model is an ensemble, "
@@ -85,17 +86,14 @@ class Network(MinibatchEstimator):
 
     def layer_outputs(self, X: Any) -> list[Array]:
         """Return the output of each hidden layer for X, up to the one that `transform` returns."""
-        (inputs, dtype), results = self._inputs(X), []
+        inputs, dtype = self._inputs(X)
+        results = []
         for layer in self._encoder():
             inputs = inputs.through(layer)
             if isinstance(layer, Dense):
                 inputs = Inputs(outputs(self._backend(), inputs))
                 results.append(inputs.table.astype(dtype, copy=False))
         return results
-
-    @abstractmethod
-    def _widths(self, n_inputs: int) -> list[int]:
-        """The width of the dense layers' input, and then of each."""
 
     @abstractmethod
     def _arrange(self, parameters: Parameters) -> list[Layer]:
@@ -123,8 +121,8 @@ class Network(MinibatchEstimator):
             "max_iter": epochs(len(data.rows), batch_size, weights, usual=80, fewest_steps=400),
         }
 
-    def _count_weights(self, n_inputs: int) -> int:
-        return sum(a * b for a, b in itertools.pairwise(self._widths(n_inputs)))
+    def _may_diverge(self) -> bool:
+        return self.solver == "sgd"
 
     def _start(self, data: Data, rng: np.random.Generator, plan: Plan, partial: bool) -> None:
         self.members_ = [self._new_member(data.inputs.width, rng) for _ in range(self.settings_.get("n_members", 1))]

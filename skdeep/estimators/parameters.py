@@ -80,7 +80,7 @@ def declarations(cls: type) -> dict[str, Declaration]:
 
 
 def check_parameters(model: Any) -> None:
-    for name, declared in declarations(type(model)).items():  # type: ignore[arg-type]
+    for name, declared in declarations(type(model)).items():
         if not declared.rule.accepts(value := getattr(model, name)):
             raise ValueError(
                 f"The {name!r} parameter of {type(model).__name__} must be {declared.rule.text}. Got {value!r}."

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from skdeep.backends.operations import Array, Table
 from skdeep.estimators.categories import common_categories, one_hot
 from skdeep.estimators.columns import Columns, column_names, read_columns
-from skdeep.estimators.scaling import apply_scaling, dense, fill_gaps, fit_scaling, undo_scaling
+from skdeep.estimators.scaling import apply_scaling, dense, fill_gaps, fit_scaling, gaps, undo_scaling
 from skdeep.estimators.storage import Stored, public
 
 #: Squares of larger values overflow float32 during training.
@@ -115,7 +115,7 @@ class Preprocessor(TransformerMixin, Stored, auto_wrap_output_keys=None):  # typ
         self.unit_range_ = self.scaling_["kind"] == "shared" or (
             self.scaling_["kind"] == "none" and low >= 0 and high <= 1
         )
-        self.marked_ = np.flatnonzero(_gaps(columns.numbers).sum(axis=0) if math.isnan(columns.bounds[0]) else [])
+        self.marked_ = np.flatnonzero(gaps(columns.numbers).sum(axis=0) if math.isnan(columns.bounds[0]) else [])
         self.categories_ = [common_categories(column) for column in columns.labels]
         if not len(self.scaling_["scale"]) and not any(self.categories_):
             raise ValueError("X has nothing to learn from: each of its columns is text that hardly ever repeats.")
@@ -126,7 +126,7 @@ class Preprocessor(TransformerMixin, Stored, auto_wrap_output_keys=None):  # typ
         X, has_gaps = columns.numbers, math.isnan(columns.bounds[0])
         encoded = apply_scaling(self.scaling_, fill_gaps(X, self.scaling_["fill"]) if has_gaps else X)
         if len(self.marked_) or self.categories_:
-            parts = [encoded, _gaps(X[:, self.marked_]), *map(one_hot, columns.labels, self.categories_)]
+            parts = [encoded, gaps(X[:, self.marked_]), *map(one_hot, columns.labels, self.categories_)]
             if sparse.issparse(X) or sum(part.shape[1] for part in parts) > 8 * self.n_features_in_:
                 encoded = sparse.hstack([sparse.csr_array(part, dtype=np.float32) for part in parts], format="csr")
             else:
@@ -136,6 +136,15 @@ class Preprocessor(TransformerMixin, Stored, auto_wrap_output_keys=None):  # typ
             encoded.indptr = np.ascontiguousarray(encoded.indptr, np.int64)
         return encoded
 
+    def _check_near_unit_range(self, columns: Columns) -> None:
+        """For models that go on learning probabilities from data that was in [0, 1] at first."""
+        (low, high), top = self._bounds(columns, math.inf), self.scaling_["scale"].max(initial=1)
+        if low < -top or high > 2 * top:
+            raise ValueError(
+                f"X ranges from {low:g} to {high:g}, but the first call took the data to lie between 0 and {top:g}. "
+                "Start again with a first chunk that is typical, or scale the data."
+            )
+
     def _bounds(self, columns: Columns, limit: float) -> tuple[float, float]:
         """The range of the numbers that are there, once it is checked."""
         X, (low, high) = columns.numbers, columns.bounds
@@ -144,10 +153,8 @@ class Preprocessor(TransformerMixin, Stored, auto_wrap_output_keys=None):  # typ
         cells = X.data if sparse.issparse(X) else X
         bad = (abs(cells) >= np.float64(limit)) | (np.isnan(cells) & (not self.enabled))
         if not bad.any():
-            present = cells[~np.isnan(cells)]
-            return float(present.min(initial=0 if cells is not X or not present.size else np.inf)), float(
-                present.max(initial=0)
-            )
+            present = np.append(cells[~np.isnan(cells)], [0] * sparse.issparse(X))
+            return (float(present.min()), float(present.max())) if present.size else (0.0, 0.0)
         value, column = cells[bad][0], X.indices[bad][0] if sparse.issparse(X) else np.argwhere(bad)[0, 1]
         if np.isnan(value):
             problem = "NaN. Missing cells need preprocessing='auto'"
@@ -155,7 +162,3 @@ class Preprocessor(TransformerMixin, Stored, auto_wrap_output_keys=None):  # typ
             problem = "infinity" if np.isinf(value) else f"{value:g}, which is too large to use unscaled in float32"
         name = column_names(self)[np.flatnonzero(~self.is_categorical_)[column]]
         raise ValueError(f"Column {name!r} of X contains {problem}.")
-
-
-def _gaps(X: Table) -> Table:
-    return sparse.csr_array((np.isnan(X.data), X.indices, X.indptr), X.shape) if sparse.issparse(X) else np.isnan(X)

@@ -1,10 +1,11 @@
 """Greedy layer-wise pre-training (Hinton, Osindero and Teh, 2006; Bengio et al., 2007)."""
 
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import ClassVar, cast
 
 import numpy as np
 
+from skdeep.algorithms.layers import Dense
 from skdeep.backends.operations import Activation
 from skdeep.estimators import parameters as p
 from skdeep.estimators.base import MinibatchEstimator
@@ -43,7 +44,7 @@ class Pretrained(Network):
                 model.set_params(max_iter=self.pretrain_iter)
             p.check_parameters(model)
             model._learn(data, True, partial, f"Pre-training of layer {depth + 1}")
-            (layer,) = model._encoder()
+            layer = cast(Dense, model._encoder()[0])
             member["coefs"][depth], member["intercepts"][depth] = layer.weights.value, layer.bias.value[0]
             data = data._replace(inputs=data.inputs.through(layer), unit_range=layer.activation == Activation.LOGISTIC)
         self.pretraining_curves_ = [model.loss_curve_ for model in stack]

@@ -61,6 +61,7 @@ class RBMTransformer(MinibatchEstimator):
     k: int = p.parameter(1, p.COUNT, "Gibbs steps in each update.")
     momentum: float = p.parameter(0.0, p.SHARE, "The share of each update that carries over into the next.")
 
+    _trained = "components_", "intercept_hidden_", "intercept_visible_", "_chains", "_progress"
     _attributes: ClassVar = {
         "components_ : ndarray of shape (n_components, n_visible)": "The weights.",
         "intercept_hidden_ : ndarray of shape (n_components,)": "The hidden biases.",
@@ -86,6 +87,14 @@ class RBMTransformer(MinibatchEstimator):
                 f"visible='bernoulli' needs data in [0, 1], but X ranges from {low:g} to {high:g}. "
                 "Scale X, or use visible='auto'."
             )
+        if not first and self.settings_["visible"] == "bernoulli":
+            self.preprocessor_._check_near_unit_range(columns)
+
+    def _widths(self, n_inputs: int) -> list[int]:
+        return [n_inputs, self.n_components]
+
+    def _may_diverge(self) -> bool:
+        return self.settings_["visible"] == "gaussian"
 
     def _choose(self, data: Data, partial: bool) -> dict[str, Any]:
         visible = self.visible if self.visible != "auto" else "bernoulli" if data.unit_range else "gaussian"
@@ -96,12 +105,16 @@ class RBMTransformer(MinibatchEstimator):
             "visible": visible,
             "batch_size": batch_size,
             "learning_rate": rate * (1 - self.momentum),
-            "max_iter": epochs(len(data.rows), batch_size, 3 * data.inputs.width * self.n_components, usual=30, fewest_steps=1000),
+            "max_iter": epochs(
+                len(data.rows), batch_size, 3 * self._count_weights(data.inputs.width), usual=30, fewest_steps=1000
+            ),
         }
 
     def _start(self, data: Data, rng: np.random.Generator, plan: Plan, partial: bool) -> None:
         self._progress = new_progress(rng)
-        self.components_ = random_weights(rng, (data.inputs.width, self.n_components), 0.01).T
+        shape, bernoulli = (data.inputs.width, self.n_components), self.settings_["visible"] == "bernoulli"
+        # From tiny weights, every hidden unit over Gaussian ones would learn the first principal component.
+        self.components_ = random_weights(rng, shape, 0.01 if bernoulli else max(shape) ** -0.5).T
         self.intercept_hidden_ = aligned_zeros((self.n_components,))
         # Each visible unit starts at its column's mean. Otherwise the hidden units are spent on learning that.
         sample = data.rows[:: len(data.rows) // 1000 + 1]
@@ -111,7 +124,7 @@ class RBMTransformer(MinibatchEstimator):
             .astype(float)
             .mean(axis=0)
         )
-        if self.settings_["visible"] == "bernoulli":
+        if bernoulli:
             means = logit((np.clip(means, 0, 1) * len(sample) + 0.5) / (len(sample) + 1))
         self.intercept_visible_ = trainable(means)
         self._chains = aligned_zeros((0, self.n_components))
@@ -120,10 +133,10 @@ class RBMTransformer(MinibatchEstimator):
         optimiser = Optimiser(Solver.SGD, self.momentum, self.alpha)
         arrays = [trainable(array) for array in (self.components_.T, self.intercept_visible_, self.intercept_hidden_)]
         self.components_, self.intercept_visible_, self.intercept_hidden_ = arrays[0].T, *arrays[1:]
-        parameters = (
-            learnt(array, name, self._progress, optimiser) for array, name in zip(arrays, RBM._fields, strict=False)
+        weights, visible_bias, hidden_bias = (
+            learnt(array, str(n), self._progress, optimiser) for n, array in enumerate(arrays)
         )
-        rbm = RBM(*parameters, visible=Distribution[self.settings_["visible"].upper()])
+        rbm = RBM(weights, visible_bias, hidden_bias, Distribution[self.settings_["visible"].upper()])
         missing = np.zeros((max(0, plan.batch_size - len(self._chains)), self.n_components), np.float32)
         self._chains = trainable(np.vstack([self._chains, missing]))
 
@@ -143,8 +156,8 @@ class RBMTransformer(MinibatchEstimator):
 
     def _rbm(self) -> RBM:
         self._check_fitted()
-        parameters = map(fixed, (self.components_.T, self.intercept_visible_, self.intercept_hidden_))
-        return RBM(*parameters, visible=Distribution[self.settings_["visible"].upper()])
+        visible = Distribution[self.settings_["visible"].upper()]
+        return RBM(fixed(self.components_.T), fixed(self.intercept_visible_), fixed(self.intercept_hidden_), visible)
 
     def _encoder(self) -> list[Layer]:
         rbm = self._rbm()

@@ -47,10 +47,14 @@ def fit_scaling(X: Table, bounds: tuple[float, float], wanted: bool) -> Scaling:
         )
 
     lower, center, upper = _quartiles(sample)
-    # A column that mostly holds one value is scaled by how far its other values lie.
     deviations = abs(_subtract(fill_gaps(sample, center), center))
-    typical = deviations.sum(axis=0) / np.maximum((deviations != 0).sum(axis=0), 1)
-    spreads = [(upper - lower) / 1.349, typical, extremes[1] - extremes[0]]  # 1.349 makes a normal column's deviation 1
+    total = deviations.sum(axis=0)
+    # Both estimate a normal column's deviation. Outliers inflate the second, and two clusters the first.
+    spread = np.minimum(
+        (upper - lower) / 1.349, total / np.maximum(sample.shape[0] - gaps(sample).sum(axis=0), 1) * 1.253
+    )
+    # A column that mostly holds one value is scaled by how far its other values lie.
+    spreads = [spread, total / np.maximum((deviations != 0).sum(axis=0), 1), extremes[1] - extremes[0]]
     scale = np.select([spread > 0 for spread in spreads], spreads, default=1.0)
     return Scaling(kind="robust", center=center, scale=scale, range=extremes, fill=center)
 
@@ -75,6 +79,10 @@ def undo_scaling(scaling: Scaling, X: Array) -> Array:
         return X if scaling["kind"] == "none" else X * scaling["scale"]
     unsquashed = X / np.sqrt(np.maximum(1 - (X.astype(float) / _BOUND) ** 2, 1e-100))
     return np.clip(unsquashed * scaling["scale"] + scaling["center"], *scaling["range"])
+
+
+def gaps(X: Table) -> Table:
+    return sparse.csr_array((np.isnan(X.data), X.indices, X.indptr), X.shape) if sparse.issparse(X) else np.isnan(X)
 
 
 def fill_gaps(X: Table, fill: Array) -> Table:

@@ -3,7 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from threading import Event
 from typing import NamedTuple
@@ -14,8 +14,8 @@ from skdeep.backends.operations import Array, Epoch
 from skdeep.training.schedules import SCHEDULES
 from skdeep.training.state import Progress
 
-#: A loss this many times the lowest so far has diverged, even though it is finite.
-_BLOW_UP = 1e4
+#: Saturated units keep a diverged loss finite: it shows against the lowest so far, or by its sheer size.
+_BLOW_UP, _LARGEST_LOSS = 1e4, 1e15
 
 
 class Plan(NamedTuple):
@@ -70,10 +70,13 @@ def train(learners: Sequence[Learner], plan: Plan, threads: int = 1) -> History:
         return histories[0]
     with ThreadPoolExecutor(threads) as pool:
         try:
-            for worker in [pool.submit(work) for _ in range(min(threads, len(learners)))]:
-                worker.result()
+            workers = [pool.submit(work) for _ in range(min(threads, len(learners)))]
+            while wait(workers, timeout=0.1).not_done:  # on Windows, an endless wait would miss Ctrl-C
+                pass
         finally:  # on Ctrl-C, too
             cancelled.set()
+    for worker in workers:
+        worker.result()
     return History(*(_mean(curves) for curves in zip(*histories, strict=True)))
 
 
@@ -91,7 +94,8 @@ def _epochs(learner: Learner, plan: Plan, history: History, cancelled: Event) ->
             return
         progress["steps"] += steps
         losses.append(loss)
-        if not math.isfinite(loss) or loss > _BLOW_UP * ((lowest := min(lowest, loss)) + 1):
+        lowest = min(lowest, loss)
+        if not loss < min(_BLOW_UP * (lowest + 1), _LARGEST_LOSS):
             raise _diverged(plan, epoch)
         if learner.validate:
             validation_losses.append(learner.validate(cancelled))

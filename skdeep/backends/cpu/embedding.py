@@ -91,4 +91,4 @@ def learn_embedding(arguments: int, context: int) -> None:
                 by_frequency, by_phase = by_frequency + slope * x, by_phase + slope
             for kind, total in enumerate((by_frequency, by_phase, by_a, by_b, by_c, by_d)):
                 store(sums, kind * WAVES + k, 0, total)
-        invoke(call.descend, Block(sums, np.int64(0), j, turn))
+        invoke(call.descend, Block(sums, 0, j, turn))

@@ -33,7 +33,7 @@ class Activate(NamedTuple):
     activation: int
     distribution: int
     dropout: float
-    #: This call's number within the step, which keys its random numbers.
+    #: How many of the step's calls drew random numbers before this one. It keys this one's.
     operation: int
 
 

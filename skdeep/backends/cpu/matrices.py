@@ -32,7 +32,7 @@ def pitch(columns: int) -> int:
 
 @inlined
 def lay_out(address: int, rows: int, columns: int) -> Matrix:
-    return Matrix(address, rows, columns, pitch(columns), np.int64(4))
+    return Matrix(address, rows, columns, pitch(columns), 4)
 
 
 @inlined

@@ -61,7 +61,7 @@ def product(arguments: int, context: int) -> None:
     first, last = share_of(whole_b.columns, LANES, turn) if plan.by_columns else (0, whole_b.columns)
     depth, paired, spare = whole_a.columns, plan.paired, turn.scratch + plan.spare
     words = (depth + paired) >> paired
-    packer, upcoming = Call(plan.pack, np.int64(0)), ending.arguments if plan.far else 0
+    packer, upcoming = Call(plan.pack, 0), ending.arguments if plan.far else 0
     for j in range(first, last, plan.block_columns):
         b = part(whole_b, 0, j, depth, min(plan.block_columns, last - j))
         if plan.packed:
@@ -82,18 +82,18 @@ def product(arguments: int, context: int) -> None:
             skip = plan.marked and skipping_pays(a, b, paired, nonzeros[0])
             invoke(Call(plan.skipping if skip else plan.dense, upcoming), Operands(a, b, sums, paired, marks, i, j))
             invoke(ending, Block(sums, i, j, turn))
-            slot += plan.slot_step
+            slot += plan.slot_step if last - first > plan.block_columns else 0  # else no slot is read twice
 
 
 @lru_cache(1024)
-def make_plan(rows: int, depth: int, columns: int, b_steps: tuple[int, int], paired: bool, shares: int) -> Plan:
+def make_plan(rows: int, depth: int, columns: int, b_steps: tuple[int, int], paired: bool) -> Plan:
     words, (row_step, column_step) = (depth + paired) >> paired, b_steps
     rereads_scattered_rows = rows > 16 and depth * row_step > 32_768 and row_step != pitch(columns)
     packed = paired or column_step != 4 or rereads_scattered_rows
     marked = columns > TILE_VECTORS * LANES and words >= 8
     by_columns = columns > rows
 
-    vectors = -(-columns // LANES // (shares if by_columns else 1))
+    vectors = -(-columns // LANES)
     widest = max(min(_PACKED_BYTES // (4 * words), _BLOCK_COLUMNS) // LANES // SKIP_VECTORS, 1) * SKIP_VECTORS
     block_columns = min(vectors, widest) * LANES
 
@@ -102,7 +102,6 @@ def make_plan(rows: int, depth: int, columns: int, b_steps: tuple[int, int], pai
     slots = right + packed * (words + LANES) * pitch(block_columns)
     copy = LINE + (words // 32 + 2) * pitch(_BLOCK_ROWS)
     slot = copy + paired * max(_BLOCK_ROWS * pitch(words), words * pitch(_BLOCK_ROWS))
-    slot_step = slot if vectors > widest else 0  # with one block of columns, no slot is read twice
-    scratch = spare, right, slots, slot_step, copy, slots + slot + rows // _BLOCK_ROWS * slot_step
+    scratch = spare, right, slots, slot, copy, slots + slot * (1 + rows // _BLOCK_ROWS * (vectors > widest))
     choices = paired, packed, marked, 4 * rows * columns > _FAR_BYTES, by_columns, block_columns
     return Plan(*choices, *scratch, pack.address, dense.address, skipping.address)

@@ -2,7 +2,7 @@
 
 import sys
 from array import array
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -21,7 +21,6 @@ from skdeep.backends.operations import (
     Loss,
     Optimiser,
     Parameter,
-    SparseBatch,
     Table,
 )
 
@@ -32,6 +31,13 @@ _ENDING_WORK = 24
 _SHARE_WORK = 8_000
 #: Denser batches of a sparse table are faster as dense ones.
 _SPARSE_DENSITY = 0.04
+
+
+class SparseBatch(NamedTuple):
+    """The current batch of a sparse table, read where it lies."""
+
+    table: csr_array
+    shape: tuple[int, int]
 
 
 def _density(table: Table) -> float:
@@ -59,6 +65,7 @@ class Recorder:
         self.scratch_bytes = 0
         #: The fewest rows in any table that is read, and in any that is written.
         self.table_rows = self.output_rows = sys.maxsize
+        self._random_calls = 0
         self._held: list[Any] = []
         self._matrices: dict[int, Matrix] = {}
         self._unrounded: set[int] = set()
@@ -155,7 +162,7 @@ class Recorder:
         worth_rounding = a.rows >= (16 if b.column_step == 4 else 4) and min(a.columns, b.columns) >= 32
         paired = self.bfloat16 and worth_rounding and a.address not in self._unrounded
         work = (a.rows + 4) * (b.columns // LANES + 1) * ((a.columns >> paired) + _ENDING_WORK)
-        plan = product.make_plan(a.rows, a.columns, b.columns, (b.row_step, b.column_step), paired, self._shares(work))
+        plan = product.make_plan(a.rows, a.columns, b.columns, (b.row_step, b.column_step), paired)
         self._record(product.product, product.Product(a, b, ending, plan), work, plan.scratch_bytes)
 
     def _embedding(self, kernel: Kernel, x: Array, waves: Array, y: Matrix, descend: Call) -> None:
@@ -174,8 +181,9 @@ class Recorder:
             ending.activation,
             ending.distribution,
             ending.dropout,
-            len(self.entries) // 3,
+            self._random_calls,
         )
+        self._random_calls += bool(ending.dropout or ending.samples is not None)
         return self._bind(endings.activate, arguments)
 
     def _descend(

@@ -61,7 +61,7 @@ def apply(arguments: int, context: int) -> None:
     """An ending with no product before it."""
     call, turn = read(arguments, Apply), read(context, Turn)
     first, last = share_of(call.x.rows, 1, turn)
-    invoke(call.ending, Block(part(call.x, first, 0, last - first, call.x.columns), first, np.int64(0), turn))
+    invoke(call.ending, Block(part(call.x, first, 0, last - first, call.x.columns), first, 0, turn))
 
 
 class Compare(NamedTuple):

@@ -75,7 +75,7 @@ def sparse_product(arguments: int, context: int) -> None:
         for cell in cells:
             prefetch_span(at(call.weights, indices[min(cell + 4, cells.stop - 1)], 0), sums.columns)
             _add_row(sums, data[cell], call.weights, indices[cell])
-        invoke(call.ending, Block(sums, i, np.int64(0), turn))
+        invoke(call.ending, Block(sums, i, 0, turn))
 
 
 class SparseLearn(NamedTuple):

@@ -22,7 +22,10 @@ from skdeep.backends.maths import inlined
 #: Bytes between counters, so that no two share a cache line or its prefetched neighbour.
 COUNTER_STEP = 128
 _SPINS_BEFORE_TAKING_OVER = 100
-_yield = ctypes.windll.kernel32.SwitchToThread if sys.platform == "win32" else ctypes.CDLL(None).sched_yield
+if sys.platform == "win32":
+    _yield = ctypes.windll.kernel32.SwitchToThread
+else:
+    _yield = ctypes.CDLL(None).sched_yield
 YIELD_ADDRESS = ctypes.cast(_yield, ctypes.c_void_p).value or 0
 
 

@@ -25,6 +25,7 @@ from skdeep.backends.cpu.instructions import (
     define,
     floats,
     larger,
+    multiply_add,
     words,
 )
 from skdeep.backends.maths import Real
@@ -38,10 +39,26 @@ def _binary(kind: Vector, emit: Callable[[Any, Any, Any], Any], *functions: Any)
         define(function, on_vectors, kind(kind, kind), kind(kind, kind.lane), kind(kind.lane, kind))
 
 
-_FUSABLE = ("contract",)  # and no other fast-math flag: NaN must survive
-_binary(floats, lambda b, x, y: b.fadd(x, y, flags=_FUSABLE), operator.add, operator.iadd)
-_binary(floats, lambda b, x, y: b.fsub(x, y, flags=_FUSABLE), operator.sub, operator.isub)
-_binary(floats, lambda b, x, y: b.fmul(x, y, flags=_FUSABLE), operator.mul, operator.imul)
+def _is_product(value: Any) -> bool:
+    return getattr(value, "opname", None) == "fmul"
+
+
+# Multiplies are fused into adds here, with no fast-math flag. Left to LLVM, two copies of one loop
+# may be fused differently, and a result would then depend on how threads cut the work.
+def _add(builder: Any, x: Any, y: Any) -> Any:
+    x, y = (x, y) if _is_product(x) else (y, x)
+    return multiply_add(builder, *x.operands, y) if _is_product(x) else builder.fadd(x, y)
+
+
+def _subtract(builder: Any, x: Any, y: Any) -> Any:
+    if _is_product(y):
+        return multiply_add(builder, builder.fneg(y.operands[0]), y.operands[1], x)
+    return _add(builder, x, builder.fneg(y))
+
+
+_binary(floats, _add, operator.add, operator.iadd)
+_binary(floats, _subtract, operator.sub)
+_binary(floats, lambda b, x, y: b.fmul(x, y), operator.mul)
 _binary(floats, lambda b, x, y: b.fdiv(x, y), operator.truediv)
 _binary(floats, larger, max)
 _binary(floats, lambda b, x, y: b.select(b.fcmp_ordered(">", x, y), y, x), min)

@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+from sklearn.base import clone, is_classifier
+from sklearn.datasets import make_blobs
+
+from skdeep import DBNClassifier, DBNRegressor, DeepMLPClassifier, DeepMLPRegressor, RBMTransformer, StackedAutoencoder
+
+QUICK = {"max_iter": 4, "random_state": 0}
+SMALL = [
+    RBMTransformer(12, momentum=0.5, **QUICK),
+    StackedAutoencoder(3, hidden_layer_sizes=(12,), corruption=0.1, **QUICK),
+    DBNClassifier((12, 8), pretrain_iter=2, **QUICK),
+    DBNRegressor((12,), pretrain_iter=2, **QUICK),
+    DeepMLPClassifier((12, 8), **QUICK),
+    DeepMLPRegressor((12,), **QUICK),
+]
+
+
+def name_of(model):
+    return type(model).__name__
+
+
+@pytest.fixture(params=SMALL, ids=name_of)
+def model(request):
+    """Each estimator, small and seeded."""
+    return clone(request.param)
+
+
+@pytest.fixture(params=SMALL[1:], ids=name_of)
+def network(request):
+    return clone(request.param)
+
+
+@pytest.fixture(params=[model for model in SMALL if is_classifier(model)], ids=name_of)
+def classifier(request):
+    return clone(request.param)
+
+
+@pytest.fixture
+def blobs():
+    """Unscaled rows, with labels that serve as a numeric target too."""
+    X, y = make_blobs(150, 6, centers=3, cluster_std=3, random_state=0)
+    return X * np.logspace(-1, 2, 6), y

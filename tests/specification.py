@@ -1,0 +1,146 @@
+"""The operations in plain NumPy and float64: what a back end must compute, and a place to debug an algorithm."""
+
+import numpy as np
+from scipy import sparse
+from scipy.special import expit, log_softmax, softmax, xlogy
+
+from skdeep.backends.operations import EMBEDDING_SIZE, WAVES, Activation, Distribution, Loss, Solver
+
+ACTIVATIONS = {
+    Activation.IDENTITY: lambda z: z,
+    Activation.RELU: lambda z: np.maximum(z, 0),
+    Activation.LOGISTIC: expit,
+    Activation.TANH: np.tanh,
+    Activation.LEAKY_RELU: lambda z: np.where(z > 0, z, 0.01 * z),
+    Activation.ELU: lambda z: np.where(z > 0, z, np.expm1(np.minimum(z, 0))),
+    Activation.SILU: lambda z: z * expit(z),
+    Activation.GELU: lambda z: z / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (z + 0.044715 * z**3))),
+}
+
+
+def mix(key, counter):
+    x = (key + (counter + 1) * 0x9E3779B97F4A7C15) % 2**64
+    x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+    x = (x ^ x >> 27) * 0x94D049BB133111EB % 2**64
+    return x ^ x >> 31
+
+
+def uniform(keys, columns):
+    low, high = np.array([[key % 2**32, key >> 32] for key in keys], np.uint32).T[..., None]
+    x = (np.arange(columns, dtype=np.uint32) + low) * np.uint32(0x2C1B3C6D)
+    x = (x ^ x >> 16 ^ high) * np.uint32(0x21F0AAAD)
+    x = (x ^ x >> 15) * np.uint32(0x735A2D97)
+    return ((x >> 9) + 0.5) / 2**23
+
+
+def embedding(x, waves):
+    frequencies, phases, *amplitudes = waves.reshape(2 + EMBEDDING_SIZE, WAVES, -1)
+    cosines = np.cos(2 * np.pi * (frequencies * x[:, None, : waves.shape[1]] + phases))
+    return np.hstack([x, *((amplitude * cosines).sum(axis=1) for amplitude in amplitudes)])
+
+
+class NumPyBackend:
+    def compile(self, step):
+        def run(epoch):
+            for number, position in enumerate(range(0, len(epoch.order), epoch.batch_size)):
+                ops = NumPyOperations(epoch, number, position)
+                step(ops, len(ops.rows))
+
+        return run
+
+
+class NumPyOperations:
+    def __init__(self, epoch, number, position):
+        self.rows, self.position = epoch.order[position : position + epoch.batch_size], position
+        self.step, self.rate = epoch.first_step + number, float(epoch.rates[number])
+        self.key, self.endings = mix(epoch.seed, self.step), 0
+
+    def buffer(self, rows, columns):
+        return np.full((rows, columns), np.nan)
+
+    def constant(self, values):
+        return np.array(values, float)
+
+    def batch(self, table):
+        return (table[self.rows].toarray() if sparse.issparse(table) else table[self.rows]).astype(float)
+
+    def gather(self, table, out):
+        out[...] = self.batch(table)
+
+    def scatter(self, x, out):
+        out[self.position : self.position + len(x)] = x
+
+    def forward(self, x, weights, ending, out):
+        self.activate(x.astype(float) @ weights, ending, out)
+
+    def backward(self, d, weights, ending, out):
+        self.forward(d, weights.T, ending, out)
+
+    def gradient(self, x, d, out):
+        out[...] = x.T.astype(float) @ d
+
+    def learn(self, x, d, parameter, optimiser, plus=None):
+        self._descend(x.T.astype(float) @ d + (0 if plus is None else plus), parameter, optimiser)
+
+    def activate(self, x, ending, out):
+        z, function = x.astype(float) + (0 if ending.bias is None else ending.bias), ACTIVATIONS[ending.activation]
+        y, slopes = function(z), (function(z + 1e-8) - function(z - 1e-8)) / 2e-8
+        if ending.activation in (Activation.RELU, Activation.LEAKY_RELU):  # at the kink, take the slope to its left
+            slopes = np.where(z == 0, function(-1.0) / -1, slopes)
+        if ending.dropout or ending.samples is not None:
+            keys = [mix(mix(self.key, self.endings), row) for row in range(len(z))]
+            self.endings += 1
+            kept = (uniform(keys, z.shape[1]) > ending.dropout) / (1 - ending.dropout)
+            y, slopes = y * kept, slopes * kept
+        out[...] = y * (1 if ending.gain is None else ending.gain)
+        if ending.slopes is not None:
+            ending.slopes[...] = slopes
+        if ending.samples is not None:
+            keys = [mix(key, 1) for key in keys]
+            first, second = uniform(keys, z.shape[1]), uniform([mix(key, 0) for key in keys], z.shape[1])
+            normal = np.sqrt(-2 * np.log(first)) * np.cos(2 * np.pi * second)
+            ending.samples[...] = y > first if ending.distribution == Distribution.BERNOULLI else y + normal
+
+    def embed(self, x, waves, out):
+        out[...] = embedding(x.astype(float), waves)
+
+    def learn_embedding(self, x, d, waves, optimiser):
+        # Columns do not interact, so one complex step differentiates a whole row of the waves.
+        n, gradient = waves.value.shape[1], np.zeros(waves.value.shape)
+        for row in range(len(gradient)):
+            nudged = waves.value.astype(complex)
+            nudged[row] += 1e-20j
+            change = (embedding(x.astype(float), nudged).imag * d)[:, x.shape[1] :] / 1e-20
+            gradient[row] = change.reshape(-1, n).sum(axis=0)
+        self._descend(gradient, waves, optimiser)
+
+    def loss(self, loss, z, target, weights, delta, out, option=0.0):
+        z, target = z.astype(float), target.astype(float)
+        if loss == Loss.SOFTMAX:
+            target = (target == np.arange(z.shape[1])) * (1 - option) + option / z.shape[1]
+            cells, slopes = -target * log_softmax(z, axis=1), softmax(z, axis=1) - target
+        elif loss == Loss.SIGMOID:
+            target = target * (1 - option) + option / 2
+            cells, slopes = np.logaddexp(0, z) - target * z, expit(z) - target
+        elif loss == Loss.POISSON:
+            cells, slopes = xlogy(target, target / np.exp(z)) - target + np.exp(z), np.exp(z) - target
+        elif loss == Loss.PINBALL:
+            cells = np.maximum(option * (target - z), (1 - option) * (z - target))
+            slopes = np.where(z > target, 1 - option, -option)
+        else:
+            cells, slopes = (z - target) ** 2 / 2, z - target
+        delta[...], out[...] = weights * slopes, weights * cells.sum(axis=1, keepdims=True)
+
+    def _descend(self, total, parameter, optimiser):
+        direction, rate, (value, moments) = total / len(self.rows), self.rate * optimiser.pace, parameter
+        if optimiser.solver == Solver.ADAM:
+            mean, square = moments
+            mean[...], square[...] = 0.9 * mean + 0.1 * direction, BETA_2 * square + (1 - BETA_2) * direction**2
+            correction = np.sqrt(1 - BETA_2 ** (self.step + 1)) / (1 - 0.9 ** (self.step + 1))
+            direction = correction * mean / np.sqrt(square + 1e-16)
+        elif moments:
+            direction = moments[0][...] = optimiser.momentum * moments[0] + direction
+        value[...] = value * (1 - rate * optimiser.decay) - rate * direction
+
+
+BETA_2 = 0.99

@@ -1,0 +1,27 @@
+"""Write a model of each kind in the current format: ``python -m stored.write``, from ``tests``.
+
+Run it when the format's version rises. The files of released formats must never change.
+"""
+
+import copy
+import pickle
+from pathlib import Path
+
+import numpy as np
+from conftest import SMALL
+from helpers import output
+
+from skdeep.estimators.storage import FORMAT
+
+
+def table():
+    rows = [[np.sin(i) * 40, None if i % 7 == 0 else i % 5, "abc"[i % 3]] for i in range(40)]
+    return rows, np.arange(40) % 3
+
+
+if __name__ == "__main__":
+    X, y = table()
+    for model in SMALL:
+        model.set_params(**{"n_members": 2} if "n_members" in model.get_params() else {}).fit(X, y)
+        with Path(__file__).with_name(f"{type(model).__name__}-{FORMAT}.pickle").open("xb") as file:
+            pickle.dump((model, output(model, X), output(copy.deepcopy(model).partial_fit(X, y), X)), file, protocol=4)

@@ -1,0 +1,156 @@
+"""The same numbers give the same model, however they are stored."""
+
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from helpers import output
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.base import clone
+
+from skdeep import DeepMLPClassifier, RBMTransformer, StackedAutoencoder
+
+
+def wide_indices(X):
+    X = sparse.csr_array(X)
+    X.indices, X.indptr = X.indices.astype(np.int64), X.indptr.astype(np.int64)
+    return X
+
+
+def untidy(X):
+    """Each cell stored as two halves, out of order, beside an explicit zero."""
+    X = sparse.csr_array(X)
+    rows = [slice(*pair) for pair in zip(X.indptr[:-1], X.indptr[1:], strict=True)]
+    data = np.concatenate([np.r_[X.data[row][::-1] / 2, 0, X.data[row] / 2] for row in rows])
+    indices = np.concatenate([np.r_[X.indices[row][::-1], 0, X.indices[row]] for row in rows])
+    return sparse.csr_array((data, indices, 2 * X.indptr + np.arange(len(X.indptr))), X.shape)
+
+
+def read_only(X):
+    return np.frombuffer(X.astype("f4").tobytes(), "f4").reshape(X.shape)
+
+
+FORMS = [
+    sparse.csr_matrix,
+    sparse.csc_array,
+    sparse.coo_array,
+    wide_indices,
+    untidy,
+    np.asfortranarray,
+    read_only,
+    pd.DataFrame,
+    np.ndarray.tolist,
+    lambda X: X.repeat(2, axis=1)[:, ::2],
+    lambda X: X.astype(np.uint8),
+    lambda X: X.astype(np.float16),
+    lambda X: X.astype(">f8"),
+    lambda X: X.astype(object),
+    lambda X: sparse.csr_array(X.astype(np.uint8)),
+    lambda X: pd.DataFrame(X).astype("Int64"),
+]
+
+
+@pytest.mark.parametrize(("density", "high"), [(0.02, 2), (0.02, 9), (0.6, 9)])
+def test_every_form_of_a_table_gives_the_same_model(model, density, high):
+    rng = np.random.default_rng(0)
+    X, y = rng.integers(1, high, (70, 110)) * (rng.random((70, 110)) < density) * 1.0, np.arange(70) % 3
+    X[5] = 0
+    X[:, 0] *= 3 if high > 2 else 1
+    model.set_params(
+        max_iter=2, **({"n_components": 40} if isinstance(model, RBMTransformer) else {"hidden_layer_sizes": (40,)})
+    )
+    expected = output(model.fit(X, y), X)
+    for form in FORMS:
+        assert_allclose(output(model.fit(form(X), y), form(X)), expected, atol=1e-6, err_msg=repr(form(X)))
+
+
+def test_booleans_are_zeros_and_ones(model, blobs):
+    X, y = blobs[0] > 0, blobs[1]
+    expected = output(model.fit(X * 1.0, y), X)
+    for table in X, pl.DataFrame(X), pd.DataFrame(X):
+        assert_allclose(output(model.fit(table, y), table), expected, atol=1e-6)
+
+
+def test_the_output_has_the_float_dtype_of_the_input(model, blobs):
+    X, y = blobs
+    model.fit(X, y)
+    assert [output(model, X.astype(dtype)).dtype for dtype in ("f4", "f8", "i8")] == ["f4", "f8", "f8"]
+
+
+def test_a_rows_output_does_not_depend_on_its_neighbours(model, blobs):
+    X, y = blobs
+    together = output(model.fit(X, y), X)
+    assert_array_equal(output(model, X[::-1])[::-1], together)
+    assert_allclose(np.concatenate([output(model, row[None]) for row in X]), together, rtol=1e-12)
+
+
+def peak_memory(function):
+    tracemalloc.start()
+    try:
+        function()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def test_sparse_input_is_never_made_dense(model):
+    X = sparse.random_array((20_000, 5_000), density=0.001, rng=0, format="csr") * 50
+    model.set_params(max_iter=1, **({"pretrain_iter": 1} if "pretrain_iter" in model.get_params() else {}))
+    assert peak_memory(lambda: output(model.fit(X, np.arange(20_000) % 3), X)) < 0.15 * 4 * np.prod(X.shape)
+
+
+@pytest.mark.parametrize(("factor", "copies"), [(np.float32(1), 0), (np.float64(9), 1)])
+def test_fit_makes_at_most_one_float32_copy(model, factor, copies, tmp_path):
+    np.save(tmp_path / "X.npy", np.random.default_rng(0).random((50_000, 200), np.float32) * factor)
+    X = np.load(tmp_path / "X.npy", mmap_mode="r")
+    model.set_params(max_iter=1, **({"n_members": 1} if "n_members" in model.get_params() else {}))
+    assert peak_memory(lambda: model.fit(X, np.arange(len(X)) % 3)) < (copies + 0.3) * 4 * X.size
+
+
+@pytest.mark.parametrize("index", [-1, 6, 2**31 - 1])
+@pytest.mark.parametrize("form", [sparse.csr_array, sparse.csc_array, sparse.coo_array])
+def test_a_stray_sparse_index_is_refused(model, blobs, form, index):
+    model.fit(*blobs)
+    X = form(blobs[0][:6])
+    (X.coords[0] if form is sparse.coo_array else X.indices)[7] = index
+    with pytest.raises(ValueError, match="ind"):
+        output(model, X)
+
+
+def test_edited_weights_take_effect_and_misshapen_ones_are_refused(blobs):
+    mlp, row = DeepMLPClassifier((4,), max_iter=1, n_members=1).fit(*blobs), blobs[0][:1]
+    mlp.predict_proba(row)
+    mlp.coefs_[-1][:] = 0
+    mlp.intercepts_[-1][:] = np.log([0.5, 0.25, 0.25])
+    assert_allclose(mlp.predict_proba(row), [[0.5, 0.25, 0.25]], rtol=1e-6)
+    mlp.intercepts_ = [mlp.intercepts_[0], np.zeros(3)]
+    assert_allclose(mlp.predict_proba(row), 1 / 3)
+    for shape in (5, 3), (4, 2):
+        mlp.coefs_[-1] = np.zeros(shape)
+        for call in lambda: mlp.predict(row), lambda: mlp.partial_fit(*blobs):
+            with pytest.raises(ValueError, match="shape"):
+                call()
+
+
+def test_a_large_offset_does_not_flatten_a_column(model, blobs):
+    X, y = blobs[0].round(2), blobs[1]
+    assert_allclose(output(clone(model).fit(X + 1e9, y), X + 1e9), output(model.fit(X, y), X), atol=2e-3)
+
+
+def test_values_past_float32_are_scaled_or_named(model, blobs):
+    X, y = blobs
+    huge = X * [1, 1, 2.0**200, 1, 1, 1]
+    assert_allclose(output(clone(model).fit(huge, y), huge), output(model.fit(X, y), X), atol=1e-6)
+    with pytest.raises(ValueError, match="'x2' .* too large"):
+        model.set_params(preprocessing=None).fit(huge, y)
+
+
+@pytest.mark.parametrize("transformer", [RBMTransformer(4), StackedAutoencoder(2)])
+def test_a_model_of_probabilities_refuses_a_chunk_far_outside_them(transformer):
+    transformer = clone(transformer).partial_fit(np.eye(3))
+    transformer.partial_fit(np.eye(3) * 1.1)
+    with pytest.raises(ValueError, match="from 0 to 255"):
+        transformer.partial_fit(np.eye(3) * 255)

@@ -1,0 +1,46 @@
+"""The tile shapes of other processors, each in a process of its own."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from skdeep.backends.cpu import host
+
+OPERATIONS = str(Path(__file__).with_name("test_operations.py"))
+
+AS_ARM = """
+import platform, sys
+import llvmlite.binding as llvm, numba, pytest
+platform.machine = lambda: "aarch64"
+from skdeep.backends.cpu import embedding, endings, multiply, packing, product, rows, sparse, team
+from skdeep.backends.cpu.kernels import Kernel
+
+llvm.initialize_all_targets(), llvm.initialize_all_asmprinters()
+machine = llvm.Target.from_triple("aarch64-unknown-linux-gnu").create_target_machine(features="+neon")
+modules = embedding, endings, multiply, packing, product, rows, sparse, team
+for kernel in {value for module in modules for value in vars(module).values() if isinstance(value, Kernel)}:
+    module = llvm.parse_assembly(kernel.compiled.inspect_llvm())
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    assembly = machine.emit_assembly(module)
+    assert "fmla" in assembly or kernel not in (multiply.dense, multiply.skipping)
+sys.exit(pytest.main(sys.argv[1:]))
+"""
+
+
+def run(command, **variables):
+    arguments = [sys.executable, *command, "-qx", "-p", "no:cacheprovider", OPERATIONS]
+    result = subprocess.run(arguments, env=os.environ | variables, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+@pytest.mark.skipif(not host.AVX512, reason="the other tests already run the widest shape that this processor has")
+def test_avx2():
+    run(["-m", "pytest"], NUMBA_CPU_NAME="haswell", NUMBA_CPU_FEATURES="+sse4.2,+avx,+avx2,+fma")
+
+
+@pytest.mark.skipif(not host.X86, reason="the other tests already run this shape")
+def test_neon_shapes_are_right_and_compile_for_arm(tmp_path):
+    run(["-c", AS_ARM], NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="", NUMBA_CACHE_DIR=str(tmp_path))

@@ -1,0 +1,58 @@
+"""Saved models open, predict the same and go on training."""
+
+import pickle
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pytest
+import skops.io
+from helpers import output, stream
+from numpy.testing import assert_allclose, assert_array_equal
+from stored.write import table
+
+from skdeep.estimators import storage
+
+
+def through_pickle(model, path):
+    return pickle.loads(pickle.dumps(model))
+
+
+def through_a_memory_map(model, path):
+    joblib.dump(model, path)
+    return joblib.load(path, mmap_mode="r")
+
+
+def through_skops(model, path):
+    return skops.io.loads(skops.io.dumps(model), trusted=[f"skdeep.{type(model).__name__}", "skdeep.Preprocessor"])
+
+
+@pytest.mark.parametrize("reload", [through_pickle, through_a_memory_map, through_skops])
+def test_saving_between_calls_changes_nothing(model, reload, tmp_path):
+    X, y = table()
+    loaded = reload(stream(model.set_params(warm_start=True), X, y), tmp_path / "first")
+    assert_array_equal(output(loaded, X), output(model, X))
+    loaded = reload(loaded.partial_fit(X, y), tmp_path / "second").fit(X, y)
+    assert_array_equal(output(loaded, X), output(model.partial_fit(X, y).fit(X, y), X))
+
+
+def test_a_model_holds_no_training_rows(model):
+    X, y = np.random.default_rng(0).normal(size=(5000, 3)), np.arange(5000) % 3
+    model.set_params(batch_size=20)
+    assert len(pickle.dumps(model.fit(X, y))) < len(pickle.dumps(model.fit(X[:100], y[:100]))) + 100
+
+
+def test_a_newer_format_is_refused(model, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(storage, "FORMAT", storage.FORMAT + 1)
+        saved = pickle.dumps(model)
+    with pytest.raises(ValueError, match="upgrade skdeep"):
+        pickle.loads(saved)
+
+
+@pytest.mark.parametrize("version", range(1, storage.FORMAT + 1))
+def test_models_in_every_format_still_open(model, version):
+    path = Path(__file__).parent / "stored" / f"{type(model).__name__}-{version}.pickle"
+    (stored, expected, after_more), (X, y) = pickle.loads(path.read_bytes()), table()
+    assert_allclose(output(stored, X), expected, atol=1e-4)
+    assert_allclose(output(stored.partial_fit(X, y), X), after_more, atol=2e-3)

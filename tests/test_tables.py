@@ -1,0 +1,156 @@
+"""Raw tables: strings, categories, gaps and columns that cannot be used."""
+
+import datetime
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from helpers import output
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.datasets import load_digits
+from sklearn.preprocessing import RobustScaler
+
+from skdeep import DeepMLPClassifier, Preprocessor, StackedAutoencoder
+
+
+@pytest.fixture
+def cells():
+    rng = np.random.default_rng(0)
+    return {
+        "income": [None if i % 7 == 0 else float(value) for i, value in enumerate(rng.lognormal(10, 1, 120))],
+        "city": [["Oslo", "Lima", None, "Pune"][i % 4] for i in range(120)],
+        "children": [None if i % 11 == 0 else i % 3 for i in range(120)],
+        "member": [None if i % 13 == 0 else i % 2 == 0 for i in range(120)],
+        "constant": [5.0] * 120,
+        "empty": [None] * 120,
+        "id": [f"customer {i}" for i in range(120)],
+    }
+
+
+Y = np.arange(120) % 3
+
+
+def test_every_kind_of_frame_gives_the_same_model(model, cells):
+    frame = pd.DataFrame(cells)
+    expected = output(model.fit(frame, Y), frame)
+    assert np.isfinite(expected).all()
+    for table in (
+        frame.convert_dtypes(),
+        frame.astype({"city": "category"}).set_index(np.arange(120)[::-1]),
+        frame.astype(object),
+        frame.fillna({"city": ""}),
+        frame.to_numpy(),
+        frame.to_numpy().tolist(),
+        pl.DataFrame(cells),
+        pl.DataFrame(cells).cast({"city": pl.Categorical}),
+    ):
+        assert_allclose(output(model.fit(table, Y), table), expected, atol=1e-6)
+
+
+def test_the_encoded_columns_are_named(cells):
+    names = Preprocessor().fit(pd.DataFrame(cells)).get_feature_names_out().tolist()
+    numbers = ["income", "children", "member", "constant", "empty"]
+    markers = [f"{name}_missing" for name in numbers if name != "constant"]
+    assert names == [*numbers, *markers, "city_missing", "city_Lima", "city_Oslo", "city_Pune"]
+
+
+def test_identifiers_are_neither_encoded_nor_stored(model, cells):
+    assert b"customer" not in pickle.dumps(model.fit(pd.DataFrame(cells), Y))
+
+
+def test_many_categories_are_capped_and_stay_sparse():
+    encoded = Preprocessor().fit_transform(pd.DataFrame({"shop": (np.arange(5000) % 1000).astype(str)}))
+    assert sparse.issparse(encoded)
+    assert encoded.shape == (5000, 256)
+
+
+def test_new_gaps_and_categories_are_accepted_and_teach_nothing(model, cells):
+    frame = pd.DataFrame(cells)
+    before = pickle.dumps(model.fit(frame, Y))
+    assert np.isfinite(output(model, frame.assign(city="Atlantis", constant=np.nan, income=1e300))).all()
+    assert np.isfinite(output(model, frame.assign(city=np.nan)[:1])).all()
+    assert pickle.dumps(model) == before
+
+
+@pytest.mark.parametrize("column", [["a", "b", None], [1.0, 1.0, np.nan]])
+def test_categories_and_gaps_carry_signal(column):
+    X, y = pd.DataFrame({"x": column * 30}), [0, 0, 1] * 30
+    assert DeepMLPClassifier((16,), random_state=0).fit(X, y).score(X, y) == 1
+
+
+@pytest.mark.parametrize("declared", [["zip"], [1], [False, True], pd.Index(["zip"])])
+def test_numbers_can_be_declared_categories(declared):
+    frame = pd.DataFrame({"age": [0.1, 0.2, 0.3], "zip": [7, 9, 7]})
+    preprocessor = Preprocessor(categorical_features=declared).fit(frame)
+    for dtype in int, float, str:
+        assert_array_equal(preprocessor.transform(frame.astype({"zip": dtype}))[:, 1:], [[1, 0], [0, 1], [1, 0]])
+
+
+def test_measurements_read_as_text_are_numbers():
+    numbers = pd.DataFrame({"x": np.linspace(-3, 50, 40)})
+    assert_allclose(Preprocessor().fit_transform(numbers.astype(str)), Preprocessor().fit_transform(numbers))
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pd.date_range("2020-01-01", periods=40),
+        pd.date_range("2020-01-01", periods=40, tz="UTC"),
+        [datetime.date(2020, 1, 1)] * 40,
+        pd.to_timedelta(np.arange(40)),
+        ["a", 1] * 20,
+        [[1, 2]] * 40,
+        [1j] * 40,
+        [np.inf] * 40,
+        ["?", *(str(i + 0.5) for i in range(39))],
+    ],
+)
+def test_an_unusable_column_is_named(model, column):
+    with pytest.raises(ValueError, match="Column 'odd'"):
+        model.fit(pd.DataFrame({"fine": np.arange(40), "text": "a", "odd": column}), Y[:40])
+
+
+@pytest.mark.parametrize("column", [["a", "b"], [1, np.nan]])
+def test_without_preprocessing_only_numbers_pass(model, column):
+    with pytest.raises(ValueError, match=r"Column 'odd'.*preprocessing='auto'"):
+        model.set_params(preprocessing=None).fit(pd.DataFrame({"odd": column}), [0, 1])
+
+
+def test_robust_scaling_is_scikit_learns_with_outliers_squashed():
+    X = np.random.default_rng(0).lognormal(0, 2, size=(101, 3))
+    X[::9, 1] = np.nan
+    z = np.nan_to_num(RobustScaler(unit_variance=True).fit_transform(X))
+    for table in X, np.ma.array(np.nan_to_num(X), mask=np.isnan(X)):
+        assert_allclose(Preprocessor().fit_transform(table)[:, :3], z / np.sqrt(1 + z**2 / 9), atol=1e-4)
+    assert_array_equal(Preprocessor().fit_transform(sparse.csr_array(X)).toarray(), Preprocessor().fit_transform(X))
+
+
+def test_pixels_are_scaled_as_by_hand():
+    X = load_digits().data
+    for table in X, X / 16:
+        assert_array_equal(Preprocessor().fit_transform(table), X / 16)
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_reconstructions_come_in_the_users_columns_and_units(library):
+    kind = np.arange(300) % 3
+    frame = library.DataFrame({"size": np.array(["S", "M", "L"])[kind], "price": 1000.0 + 500 * kind})
+    autoencoder = StackedAutoencoder(2, hidden_layer_sizes=(16,), learning_rate=0.01, random_state=0)
+    codes = autoencoder.fit_transform(frame)
+    rebuilt = autoencoder.inverse_transform(codes)
+    assert type(rebuilt) is type(frame)
+    assert list(rebuilt["size"]) == list(frame["size"])
+    assert_allclose(rebuilt["price"], frame["price"], rtol=0.02)
+    assert autoencoder.inverse_transform(codes[:1])["price"][0] == rebuilt["price"][0]
+
+
+def test_a_validation_set_on_another_scale_is_refused(classifier):
+    X, y = load_digits(return_X_y=True)
+    standard = (X - X.mean(axis=0)) / (X.std(axis=0) + 1e-9)
+    for train, other in (X / 16, X), (X, X / 16), (standard, X), (X[:, :9], X):
+        with pytest.raises(ValueError, match="transform_input"):
+            clone(classifier).fit(train, y, X_val=other[:99], y_val=y[:99])

@@ -1,0 +1,226 @@
+"""Schedules, early stopping, resuming, weights and failure."""
+
+import pickle
+
+import numpy as np
+import pytest
+from helpers import output, stream
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone, is_regressor
+from sklearn.datasets import make_classification
+from sklearn.metrics import recall_score
+
+from skdeep import DBNClassifier, DeepMLPClassifier, DeepMLPRegressor, RBMTransformer
+from skdeep.training.schedules import SCHEDULES
+from skdeep.training.splits import hold_out
+
+
+@pytest.mark.parametrize("name", ["linear", "cosine"])
+def test_a_schedule_warms_up_and_decays(name):
+    assert_allclose(SCHEDULES[name](np.array([0, 0.05, 0.1, 0.55, 1])), [0, 0.5, 1, 0.5, 0], atol=1e-12)
+
+
+def test_threads_and_verbosity_change_no_result(model, capsys):
+    X, y = make_classification(600, 150, n_classes=3, n_informative=5, random_state=0)
+    wide = {"n_components": 300} if isinstance(model, RBMTransformer) else {"hidden_layer_sizes": (300, 200)}
+    model.set_params(max_iter=2, batch_size=128, **wide)
+    expected = output(clone(model).set_params(n_threads=1).fit(X, y), X)
+    assert capsys.readouterr().out == ""
+    for threads in 2, 11:
+        assert_array_equal(output(model.set_params(n_threads=threads, verbose=True).fit(X, y), X), expected)
+    assert "epoch 2/2" in capsys.readouterr().out
+    assert not np.array_equal(output(model.set_params(random_state=1).fit(X, y), X), expected)
+
+
+@pytest.mark.parametrize("patience", [3, 1000])
+def test_the_best_weights_are_restored_however_training_ends(patience):
+    X, y = make_classification(200, flip_y=0.5, random_state=0)
+    weights = np.linspace(0, 1, 100)
+    mlp = DeepMLPClassifier(
+        (64,),
+        max_iter=60,
+        learning_rate=0.02,
+        n_iter_no_change=patience,
+        n_members=1,
+        precision="float32",
+        random_state=0,
+    )
+    mlp.fit(X[:100], y[:100], X_val=X[100:], y_val=y[100:], sample_weight_val=weights)
+    best = np.argmax(mlp.validation_scores_)
+    assert best + 1 < mlp.n_iter_ == min(60, best + 1 + patience)
+    brier = np.average((mlp.predict_proba(X[100:])[:, 1] - y[100:]) ** 2, weights=weights)
+    assert -2 * mlp.validation_scores_[best] == pytest.approx(brier, rel=1e-4)
+
+
+def test_nothing_is_learnt_from_the_validation_set(network, blobs):
+    X, y = blobs
+    watched = (
+        clone(network)
+        .set_params(early_stopping=False)
+        .fit(X, y, X_val=X[:50] * 1.5, **validation_targets(network, y[:50]))
+    )
+    assert len(watched.validation_scores_) == 4
+    assert_array_equal(output(watched, X), output(network.set_params(early_stopping=False).fit(X, y), X))
+
+
+def validation_targets(model, y):
+    return {"y_val": y} if hasattr(model, "predict") else {}
+
+
+@pytest.mark.parametrize("rows", [2, 3, 10, 25])
+def test_early_stopping_takes_few_rows_and_string_labels(classifier, rows):
+    y = np.array(["lonely"] + ["common"] * (rows - 1))
+    classifier.set_params(early_stopping=True).fit(np.arange(rows)[:, None], y)
+    assert np.isfinite(classifier.predict_proba([[0]])).all()
+    assert len(classifier.validation_scores_) == (4 if rows >= 20 else 0)
+
+
+def test_splits_are_stratified_and_the_folds_cover_every_row():
+    rows, strata = np.arange(1000), np.repeat([0, 1, 2], [900, 99, 1])
+    held = [hold_out(rows, strata, None, 0.2, seed=1, fold=fold)[1] for fold in range(5)]
+    assert all((strata[each] == 0).sum() == 180 for each in held)
+    assert sorted(np.concatenate(held)) == list(range(999))  # the class of one row is never held out
+
+
+@pytest.mark.parametrize("n_groups", [2, 3, 40])
+@pytest.mark.parametrize("fold", range(5))
+def test_splits_keep_groups_whole(n_groups, fold):
+    groups = np.arange(400) % n_groups
+    kept, held = hold_out(np.arange(400), None, groups, 0.2, seed=1, fold=fold)
+    assert len(held) > 0 < len(kept)
+    assert not set(groups[kept]) & set(groups[held])
+
+
+def test_groups_stop_twins_from_flattering_the_validation_score():
+    rng, groups = np.random.default_rng(0), np.repeat(np.arange(60), 8)
+    X, y = rng.normal(size=(60, 20))[groups], rng.integers(2, size=60)[groups]
+    mlp = DeepMLPClassifier((64,), early_stopping=True, n_members=1, random_state=0)
+    assert max(mlp.fit(X, y).validation_scores_) > -0.01
+    assert max(mlp.fit(X, y, groups=groups).validation_scores_) < -0.08
+
+
+def test_warm_start_trains_on(model, blobs):
+    model.set_params(warm_start=True, schedule="constant")
+    for call in 1, 2, 3:
+        assert model.fit(*blobs).n_iter_ == len(model.loss_curve_) == 4 * call
+    assert model.loss_curve_[-1] < model.loss_curve_[0]
+    before = output(model, blobs[0])
+    assert_allclose(output(model.set_params(learning_rate=1e-12).fit(*blobs), blobs[0]), before, atol=1e-6)
+
+
+def test_resuming_refuses_another_structure(model, blobs):
+    before = output(model.set_params(warm_start=True).fit(*blobs), blobs[0])
+    name = "n_components" if "n_components" in model.get_params() else "hidden_layer_sizes"
+    for resume in model.fit, model.partial_fit:
+        model.set_params(**{name: 5})
+        with pytest.raises(ValueError, match=f"{name} changed"):
+            resume(*blobs)
+    assert_array_equal(output(model, blobs[0]), before)
+
+
+def test_partial_fit_is_one_minibatched_pass(blobs):
+    settings = {"batch_size": 10, "schedule": "constant", "max_iter": 1, "n_members": 1, "random_state": 0}
+    streamed, fitted = stream(DeepMLPClassifier(**settings), *blobs), DeepMLPClassifier(**settings).fit(*blobs)
+    assert streamed.members_[0]["steps"] == 15
+    assert_array_equal(streamed.predict_proba(blobs[0]), fitted.predict_proba(blobs[0]))
+
+
+def test_partial_fit_takes_single_rows_and_follows_fit(model, blobs):
+    X, y = blobs
+    assert stream(clone(model), X[:1], y[:1]).n_iter_ == 1
+    scaling = model.fit(X, y).preprocessor_.scaling_["center"].copy()
+    assert model.partial_fit(X[:1] + 1, y[:1]) is model
+    assert model.n_iter_ == 5
+    assert_array_equal(model.preprocessor_.scaling_["center"], scaling)
+
+
+def test_an_undeclared_label_changes_nothing(classifier, blobs):
+    X, y = blobs
+    before = pickle.dumps(stream(classifier, X[y == 0], y[y == 0]))
+    for labels in y + 1, y.astype(str):
+        with pytest.raises(ValueError, match="not in classes_"):
+            classifier.partial_fit(X, labels)
+    assert pickle.dumps(classifier) == before
+
+
+@pytest.mark.parametrize("resume", ["fit", "warm_start", "partial_fit"])
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"learning_rate": 1e30, "alpha": 0.0}, r"diverged in epoch \d.*learning_rate"),
+        ({"batch_size": 0}, "'batch_size' parameter"),
+        ({}, "'x2' .* infinity"),
+    ],
+)
+def test_a_failed_fit_leaves_the_previous_model(model, blobs, resume, change, message):
+    X, y = blobs
+    before, bad = output(model.fit(X, y), X), X.copy()
+    bad[3, 2] = X[3, 2] if change else np.inf
+    model.set_params(warm_start=resume == "warm_start", **change)
+    with pytest.raises(ValueError, match=message):
+        getattr(model, "partial_fit" if resume == "partial_fit" else "fit")(bad, y)
+    assert_array_equal(output(model, X), before)
+    assert model.n_iter_ == 4
+
+
+def test_divergence_names_the_layer(blobs):
+    with pytest.raises(ValueError, match="layer 1 diverged"):
+        DBNClassifier(pretrainer=RBMTransformer(learning_rate=50)).fit(*blobs)
+
+
+def test_every_parameter_is_checked(model, blobs):
+    for name in model.get_params():
+        with pytest.raises(ValueError, match=f"The '{name}' parameter"):
+            clone(model).set_params(**{name: "nonsense"}).fit(*blobs)
+
+
+def test_a_model_too_large_for_memory_is_refused(model, blobs):
+    name = "n_components" if "n_components" in model.get_params() else "hidden_layer_sizes"
+    with pytest.raises(MemoryError, match=r"needs about [\d,]+ GB"):
+        model.set_params(**{name: 10**11}).fit(*blobs)
+
+
+def test_only_the_proportions_of_weights_matter_and_zero_removes_a_row(model, blobs):
+    (X, y), weights = blobs, np.resize([1.0, 3.0], 150)
+    expected = output(clone(model).fit(X, y, weights), X)
+    assert not np.allclose(output(clone(model).fit(X, y), X), expected)
+    model.fit(
+        np.vstack([X, 1e6 * X[:9]]), np.r_[y, y[:9] + 1000 * is_regressor(model)], np.r_[weights * 1024, np.zeros(9)]
+    )
+    assert_allclose(output(model, X), expected, atol=1e-5)
+
+
+def test_weights_equal_repeated_rows_in_a_full_batch(blobs):
+    (X, y), counts = blobs, np.resize([1, 3, 2], 150)
+    mlp = DeepMLPClassifier(
+        (9,), batch_size=300, max_iter=20, dropout=0.0, preprocessing=None, n_members=1, random_state=0
+    )
+    X = X / X.std(axis=0)
+    weighted = mlp.fit(X, y, counts).predict_proba(X)
+    assert_allclose(mlp.fit(X.repeat(counts, axis=0), y.repeat(counts)).predict_proba(X), weighted, atol=1e-3)
+
+
+def test_a_chunk_can_outweigh_another():
+    mlp = DeepMLPRegressor((), solver="sgd", learning_rate=0.01, numeric_embedding=None, random_state=0).partial_fit(
+        [[0], [0]], [0, 1]
+    )
+    for _ in range(100):
+        mlp.partial_fit([[0]], [0], [1]).partial_fit([[0]], [1], [9])
+    assert mlp.predict([[0]]) == pytest.approx(0.9, abs=0.03)
+
+
+@pytest.mark.parametrize("class_weight", ["balanced", {1: 50}])
+def test_class_weights_find_the_rare_class(classifier, class_weight):
+    X, y = make_classification(4000, 5, weights=[0.98], flip_y=0, class_sep=0.5, random_state=0)
+    classifier.set_params(learning_rate=0.02, max_iter=10)
+    plain = recall_score(y, classifier.fit(X, y).predict(X))
+    assert recall_score(y, classifier.set_params(class_weight=class_weight).fit(X, y).predict(X)) > max(
+        0.6, plain + 0.2
+    )
+
+
+def test_decay_shrinks_weights_and_spares_biases():
+    rbm = RBMTransformer(3, learning_rate=1e-9, schedule="constant", batch_size=4, max_iter=1, random_state=0)
+    plain, decayed = (clone(rbm).set_params(alpha=alpha).fit(np.eye(4)) for alpha in (0, 0.25e9))
+    assert_allclose(decayed.components_, 0.75 * plain.components_, atol=1e-7)
+    assert_array_equal(decayed.intercept_visible_, plain.intercept_visible_)

@@ -144,7 +144,7 @@ def test_values_past_float32_are_scaled_or_named(model, blobs):
     X, y = blobs
     huge = X * [1, 1, 2.0**200, 1, 1, 1]
     assert_allclose(output(clone(model).fit(huge, y), huge), output(model.fit(X, y), X), atol=1e-6)
-    with pytest.raises(ValueError, match="'x2' .* too large"):
+    with pytest.raises(ValueError, match=r"'x2' .* too large"):
         model.set_params(preprocessing=None).fit(huge, y)
 
 

@@ -114,7 +114,5 @@ def scaling():
     ):
         tracemalloc.start()
         skdeep_model(job).set_params(preprocessing=preprocessing).fit(rows, y)
-        print(
-            f"- On {label}, fit's peak memory is {tracemalloc.get_traced_memory()[1] / X.nbytes:.2f} float32 copies of X."
-        )
+        print(f"- On {label}, memory peaks at {tracemalloc.get_traced_memory()[1] / X.nbytes:.2f} float32 copies of X.")
         tracemalloc.stop()

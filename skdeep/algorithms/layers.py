@@ -57,10 +57,7 @@ class Dense(NamedTuple):
 
 
 class Periodic(NamedTuple):
-    """Learnt cosines of each numeric column, beside the inputs (Gorishniy, Rubachev and Babenko, 2022).
-
-    It can only be the first layer, under a `Scale`.
-    """
+    """Learnt cosines of each numeric column, beside the inputs (Gorishniy, Rubachev and Babenko, 2022)."""
 
     waves: Parameter
     n_inputs: int
@@ -73,8 +70,11 @@ class Periodic(NamedTuple):
         ops.embed(x, self.waves.value, out)
         return out
 
+    def down(self, ops: Operations, d: Array, below: Array) -> None:
+        raise TypeError("A periodic embedding can only be the first layer.")
+
     def learn(self, ops: Operations, x: Batch, d: Array, optimiser: Optimiser, waiting: dict[int, Array]) -> None:
-        ops.learn_embedding(x, d, self.waves, optimiser._replace(decay=0.0, pace=T["wave_pace"]))
+        ops.learn_embedding(x, d, self.waves, optimiser._replace(decay=0.0))
 
 
 class Scale(NamedTuple):
@@ -99,9 +99,8 @@ class Scale(NamedTuple):
             ones(ops, len(d)),
             d,
             self.factors,
-            optimiser._replace(decay=optimiser.decay * T["scale_decay"], pace=T["scale_pace"]),
+            optimiser._replace(decay=0.0, pace=SCALE_PACE),
         )
 
 
 Layer: TypeAlias = Dense | Periodic | Scale
-T = dict(wave_pace=1.0, scale_pace=10.0, scale_decay=0.0, frequency=0.5, amplitude=0.25, gain=1.0)

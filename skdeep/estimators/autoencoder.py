@@ -41,7 +41,13 @@ class StackedAutoencoder(Pretrained):
     (150, 2)
     """
 
-    n_components: int = p.parameter(32, p.COUNT, "The width of the code.", structural=True, kw_only=False)
+    n_components: int | str = p.parameter(
+        "auto",
+        p.COUNT | p.AUTO,
+        "The width of the code. 'auto' is a quarter of the input's, from 2 to 128.",
+        structural=True,
+        kw_only=False,
+    )
     hidden_layer_sizes: Any = p.parameter(
         (256,), p.WIDTHS, "The widths of the layers before the code. The decoder mirrors them.", structural=True
     )
@@ -90,12 +96,16 @@ class StackedAutoencoder(Pretrained):
 
     def _widths(self, n_inputs: int) -> list[int]:
         half = [n_inputs, *p.widths(self.hidden_layer_sizes)]
-        return [*half, self.n_components, *reversed(half)]
+        return [*half, self._given("n_components", min(max(n_inputs // 4, 2), 128)), *reversed(half)]
+
+    def _choose(self, data: Data, partial: bool) -> dict[str, Any]:
+        widths = self._widths(data.inputs.width)
+        return {**super()._choose(data, partial), "n_components": widths[len(widths) // 2]}
 
     def _start(self, data: Data, rng: np.random.Generator, plan: Plan, partial: bool) -> None:
         super()._start(data, rng, plan, partial)
         self._unit_range = data.unit_range
-        widths, member = [*self.settings_["hidden_layer_sizes"], self.n_components], self.members_[0]
+        widths, member = [*self.settings_["hidden_layer_sizes"], self.settings_["n_components"]], self.members_[0]
         depth = len(widths)
         activations = [self.activation] * (depth - 1) + [self.code_activation]
         shared = {name: getattr(self, name) for name in _SHARED_WITH_LAYERS}

@@ -46,16 +46,16 @@ class MinibatchEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Stor
         "How the rate changes over a fit. 'linear' and 'cosine' rise for a tenth of it, and then fall to zero. "
         "partial_fit always uses a constant rate.",
     )
-    alpha: float = p.parameter(
-        0.0,
-        p.NON_NEGATIVE,
+    alpha: float | str = p.parameter(
+        "auto",
+        p.NON_NEGATIVE | p.AUTO,
         "Decoupled weight decay: each update shrinks the weights, but not the biases, by the share "
         "learning_rate * alpha. It is not the L2 penalty that MLPClassifier calls alpha.",
     )
     preprocessing: str | None = p.parameter(
         "auto",
         p.one_of("auto", None),
-        "'auto' scales numbers unless they lie in [0, 1], fills and marks missing cells, and encodes categories. "
+        "'auto' scales numbers unless they lie in [0, 1], fills missing cells, and encodes categories. "
         "None takes finite numbers as they are.",
         structural=True,
     )
@@ -215,9 +215,9 @@ class MinibatchEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Stor
             schedule="constant" if partial else self.schedule,
             verbose=bool(self.verbose),
         )
-        if plan.learning_rate * self.alpha >= 1:
+        if plan.learning_rate * (alpha := self.settings_["alpha"]) >= 1:
             raise ValueError(
-                f"learning_rate * alpha must be below 1, or decay erases the weights. Got alpha={self.alpha}."
+                f"learning_rate * alpha must be below 1, or decay erases the weights. Got {plan.learning_rate} and {alpha}."
             )
         self._check_memory(data, plan)
         if first:

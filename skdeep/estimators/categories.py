@@ -42,6 +42,6 @@ def _text(cell: Any) -> str:
         ""
         if cell is None
         else str(int(cell))
-        if isinstance(cell, int | float | np.number | np.bool_) and cell % 1 == 0
+        if isinstance(cell, int | float | np.number | np.bool_) and float(cell).is_integer()
         else str(cell)
     )

@@ -56,7 +56,7 @@ class Classifier(ClassifierMixin, Supervised):
         return [np.exp(score) for score in scores] if isinstance(scores, list) else np.exp(scores, out=scores)
 
     def decision_function(self, X: Any) -> Array | list[Array]:
-        """Return the logits: one for each class or label, or a single one for two classes. Several targets give a list."""
+        """Return a logit for each class or label, or just one for two classes. Several targets give a list."""
         logits = self._logits(X)
         if self._target_kind == "multilabel":
             return np.hstack(logits)

@@ -21,8 +21,7 @@ from skdeep.training.loop import Plan
 @p.estimator
 class DBN(Pretrained, Supervised):
     activation: str = "logistic"
-    alpha: float = 0.01
-    dropout: float = 0.1
+    _DECAY = 0.01
     pretrainer: Any = p.parameter(
         "rbm",
         p.one_of("rbm", "autoencoder")
@@ -33,6 +32,12 @@ class DBN(Pretrained, Supervised):
     finetune: str = p.parameter(
         "backprop", p.one_of("backprop", "head"), "Whether the targets train every layer, or only the one on top."
     )
+
+    def _choose(self, data: Data, partial: bool) -> dict[str, Any]:
+        choices = super()._choose(data, partial)
+        if self.activation == "logistic":  # its slope is at most a quarter, so narrow layers need larger steps
+            choices["learning_rate"] *= min(1000 / max((1, *p.widths(self.hidden_layer_sizes))), 4)
+        return choices
 
     def _start(self, data: Data, rng: np.random.Generator, plan: Plan, partial: bool) -> None:
         super()._start(data, rng, plan, partial)
@@ -75,6 +80,7 @@ class DBNClassifier(DBN, Classifier):
     True
     """
 
+    dropout: float = 0.2
     label_smoothing: float = 0.05
 
 

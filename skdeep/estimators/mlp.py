@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from skdeep.algorithms.layers import Layer, Periodic, Scale, T
+from skdeep.algorithms.layers import Layer, Periodic, Scale
 from skdeep.backends.operations import EMBEDDING_SIZE, WAVES
 from skdeep.estimators import parameters as p
 from skdeep.estimators.classifier import Classifier
@@ -18,6 +18,8 @@ from skdeep.training.state import Member, random_weights
 
 _MOST_EMBEDDED = 100
 _MEMBERS = 5
+#: The deviation of the embedding's first frequencies, in turns for each unit of a scaled column.
+_FREQUENCY = 0.2
 
 
 @p.estimator
@@ -26,7 +28,7 @@ class DeepMLP(Supervised):
         (256, 256, 256), p.WIDTHS, "The width of each hidden layer.", structural=True, kw_only=False
     )
     activation: str = "silu"
-    alpha: float = 0.1
+    _DECAY = 0.1
     numeric_embedding: str | None = p.parameter(
         "auto",
         p.one_of("auto", "periodic", None),
@@ -58,8 +60,8 @@ class DeepMLP(Supervised):
             return super()._new_member(n_inputs, rng)
         n = self._n_numeric()
         member = super()._new_member(n_inputs + EMBEDDING_SIZE * n, rng)
-        amplitudes = random_weights(rng, (EMBEDDING_SIZE * WAVES, n), T["amplitude"])
-        waves = np.vstack([rng.normal(0, T["frequency"], (WAVES, n)), rng.random((WAVES, n)), amplitudes])
+        amplitudes = random_weights(rng, (EMBEDDING_SIZE * WAVES, n), WAVES**-0.5)
+        waves = np.vstack([rng.normal(0, _FREQUENCY, (WAVES, n)), rng.random((WAVES, n)), amplitudes])
         member["embedding"] = [waves, np.ones(len(member["coefs"][0]))][not n :]
         return member
 
@@ -94,7 +96,8 @@ class DeepMLPClassifier(DeepMLP, Classifier):
     True
     """
 
-    dropout: float = 0.15
+    dropout: float = 0.25
+    label_smoothing: float = 0.03
 
 
 @public
@@ -119,4 +122,4 @@ class DeepMLPRegressor(DeepMLP, Regressor):
     True
     """
 
-    dropout: float = 0.05
+    dropout: float = 0.02

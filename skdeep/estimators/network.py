@@ -12,7 +12,7 @@ import numpy as np
 from skdeep.algorithms.backprop import Backprop, Objective
 from skdeep.algorithms.inference import in_order, outputs
 from skdeep.algorithms.inputs import Inputs
-from skdeep.algorithms.layers import Dense, Layer, T
+from skdeep.algorithms.layers import Dense, Layer
 from skdeep.backends.arrays import aligned_zeros, trainable
 from skdeep.backends.operations import Activation, Array, Epoch, Optimiser, Parameter, Solver
 from skdeep.estimators import parameters as p
@@ -67,7 +67,7 @@ class Network(MinibatchEstimator):
         "'auto' does for an ensemble, or if X_val is given.",
     )
     validation_fraction: float = p.parameter(
-        0.2, p.FRACTION, "The share of rows, or of groups, that early stopping holds out when there is no X_val."
+        0.1, p.FRACTION, "The share of rows, or of groups, that early stopping holds out when there is no X_val."
     )
     n_iter_no_change: int = p.parameter(
         40, p.COUNT, "The epochs that early stopping waits for a better validation loss."
@@ -76,6 +76,8 @@ class Network(MinibatchEstimator):
     coefs_ = _of_first_member("coefs")
     intercepts_ = _of_first_member("intercepts")
 
+    #: What alpha="auto" is under Adam. SGD's rates are larger, and its steps smaller.
+    _DECAY: ClassVar = 0.0
     _trained = ("members_",)
     _attributes: ClassVar = {
         "coefs_, intercepts_ : list of ndarray": "Each layer's weights, as inputs by outputs, and its biases.",
@@ -117,7 +119,8 @@ class Network(MinibatchEstimator):
         batch_size = self._given("batch_size", int(np.clip(len(data.rows) // 24, 32, 256)))
         return {
             "batch_size": batch_size,
-            "learning_rate": 0.003 if self.solver == "adam" else 0.3 * (1 - self.momentum),
+            "learning_rate": 0.006 if self.solver == "adam" else 0.2 * (1 - self.momentum),
+            "alpha": self._DECAY if self.solver == "adam" else self._DECAY / 100,
             "max_iter": epochs(len(data.rows), batch_size, weights, usual=80, fewest_steps=400),
         }
 
@@ -130,15 +133,17 @@ class Network(MinibatchEstimator):
 
     def _new_member(self, n_inputs: int, rng: np.random.Generator) -> Member:
         shapes = list(itertools.pairwise(self._widths(n_inputs)))
-        coefs = [random_weights(rng, shape, T["gain"] * shape[0] ** -0.5) for shape in shapes]
+        coefs = [random_weights(rng, shape, shape[0] ** -0.5) for shape in shapes]
         return Member(
             **new_progress(rng), coefs=coefs, intercepts=[aligned_zeros(shape[1:]) for shape in shapes], embedding=[]
         )
 
     def _layers(self, number: int = 0) -> list[Layer]:
         self._check_fitted()
-        member = self.members_[number]
-        return self._arrange(Parameters(*([fixed(array) for array in member[group]] for group in _GROUPS)))
+        return self._arrange(self._parameters(self.members_[number]))
+
+    def _parameters(self, member: Member) -> Parameters:
+        return Parameters(*([fixed(array) for array in member[group]] for group in _GROUPS))
 
     def _activation(self, name: str = "activation") -> Activation:
         return Activation[self.settings_[name].upper()]
@@ -149,7 +154,10 @@ class Network(MinibatchEstimator):
             self._learner(member, self._split(data, fold) if stopping and data.validation is None else data)
             for fold, member in enumerate(self.members_)
         ]
-        history = train(learners, plan._replace(patience=self.n_iter_no_change if stopping else None), self._threads())
+        # Averaging cancels much of what a little overfitting adds, so an ensemble's members train further.
+        tolerance = 0.04 if len(learners) > 1 else 0.0
+        plan = plan._replace(patience=self.n_iter_no_change if stopping else None, tolerance=tolerance)
+        history = train(learners, plan, self._threads())
         self.validation_scores_ += [-loss for loss in history.validation_losses]
         return history.losses
 
@@ -159,7 +167,7 @@ class Network(MinibatchEstimator):
         return data._replace(rows=rows, validation=data._replace(rows=held) if len(held) else None)
 
     def _learner(self, member: Member, data: Data) -> Learner:
-        optimiser = Optimiser(Solver[self.solver.upper()], self.momentum, self.alpha)
+        optimiser = Optimiser(Solver[self.solver.upper()], self.momentum, self.settings_["alpha"])
         for group in _GROUPS:
             member[group][:] = map(trainable, member[group])
         parameters = Parameters(

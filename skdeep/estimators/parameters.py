@@ -80,7 +80,7 @@ def declarations(cls: type) -> dict[str, Declaration]:
 
 
 def check_parameters(model: Any) -> None:
-    for name, declared in declarations(type(model)).items():
+    for name, declared in declarations(model.__class__).items():
         if not declared.rule.accepts(value := getattr(model, name)):
             raise ValueError(
                 f"The {name!r} parameter of {type(model).__name__} must be {declared.rule.text}. Got {value!r}."
@@ -90,7 +90,7 @@ def check_parameters(model: Any) -> None:
 @dataclass_transform(kw_only_default=True, eq_default=False)
 def estimator(cls: Class) -> Class:
     """Write the constructor, and fill in ``{parameters}`` and ``{attributes}`` in the docstring."""
-    dataclass(cls, kw_only=True, repr=False, eq=False)  # type: ignore[call-overload]
+    dataclass(cls, kw_only=True, repr=False, eq=False)
     declared = declarations(cls)
     entries = [
         (f"{each.name} : {declared[each.name].rule.text}, default={each.default!r}", declared[each.name].doc)

@@ -33,6 +33,7 @@ class Pretrained(Network):
         """Fit each model of `stack` on the features of those below, and start our layers from them."""
         stack = stack if self.pretrain_iter else []
         data, member = data._replace(targets=None, validation=None), self.members_[0]
+        activations = [cast(Dense, layer).activation for layer in self._arrange(self._parameters(member))]
         for depth, model in enumerate(stack):
             model.set_params(
                 random_state=int(rng.integers(2**31)),
@@ -44,7 +45,8 @@ class Pretrained(Network):
                 model.set_params(max_iter=self.pretrain_iter)
             p.check_parameters(model)
             model._learn(data, True, partial, f"Pre-training of layer {depth + 1}")
-            layer = cast(Dense, model._encoder()[0])
+            # The next model must learn from what this layer will really give, whatever units learnt it.
+            layer = cast(Dense, model._encoder()[0])._replace(activation=activations[depth])
             member["coefs"][depth], member["intercepts"][depth] = layer.weights.value, layer.bias.value[0]
             data = data._replace(inputs=data.inputs.through(layer), unit_range=layer.activation == Activation.LOGISTIC)
         self.pretraining_curves_ = [model.loss_curve_ for model in stack]

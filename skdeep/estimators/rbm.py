@@ -103,6 +103,7 @@ class RBMTransformer(MinibatchEstimator):
         rate = 0.2 if visible == "bernoulli" else min(0.05, 2 / self.n_components)
         return {
             "visible": visible,
+            "alpha": 0.0,
             "batch_size": batch_size,
             "learning_rate": rate * (1 - self.momentum),
             "max_iter": epochs(
@@ -130,7 +131,7 @@ class RBMTransformer(MinibatchEstimator):
         self._chains = aligned_zeros((0, self.n_components))
 
     def _train(self, data: Data, plan: Plan, partial: bool) -> list[float]:
-        optimiser = Optimiser(Solver.SGD, self.momentum, self.alpha)
+        optimiser = Optimiser(Solver.SGD, self.momentum, self.settings_["alpha"])
         arrays = [trainable(array) for array in (self.components_.T, self.intercept_visible_, self.intercept_hidden_)]
         self.components_, self.intercept_visible_, self.intercept_hidden_ = arrays[0].T, *arrays[1:]
         weights, visible_bias, hidden_bias = (

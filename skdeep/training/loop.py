@@ -27,6 +27,8 @@ class Plan(NamedTuple):
     schedule: str
     #: Stop after this many epochs without a better validation loss, and keep the best weights.
     patience: int | None = None
+    #: A later epoch is the better one if its validation loss is within this share of the lowest.
+    tolerance: float = 0.0
     verbose: bool = False
 
 
@@ -103,7 +105,7 @@ def _epochs(learner: Learner, plan: Plan, history: History, cancelled: Event) ->
             validation = f", validation loss {validation_losses[-1]:.4g}" if learner.validate else ""
             print(f"{plan.stage}, epoch {epoch + 1}/{plan.epochs}: loss {loss:.4g}{validation}\n", end="")
         if learner.validate and plan.patience is not None:
-            if epoch == 0 or validation_losses[epoch] <= validation_losses[best_epoch]:
+            if epoch == 0 or validation_losses[epoch] <= (1 + plan.tolerance) * min(validation_losses):
                 best_epoch, best_weights = epoch, [weights.copy() for weights in learner.weights]
             elif epoch - best_epoch >= plan.patience:
                 break

@@ -8,7 +8,7 @@ from scipy.special import expit
 from sklearn import datasets
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import cross_val_score, train_test_split
+from sklearn.model_selection import StratifiedKFold, cross_val_score, train_test_split
 from sklearn.neural_network import BernoulliRBM, MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -23,7 +23,9 @@ LINEAR = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
 @pytest.mark.parametrize("kind", [DBNClassifier, DeepMLPClassifier])
 def test_defaults_on_raw_data_keep_up_with_scaled_logistic_regression(kind, name):
     X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
-    assert cross_val_score(kind(random_state=0), X, y, cv=3).mean() > cross_val_score(LINEAR, X, y, cv=3).mean() - 0.02
+    folds = StratifiedKFold(4, shuffle=True, random_state=0)
+    ours, linear = (cross_val_score(model, X, y, cv=folds).mean() for model in (kind(random_state=0), LINEAR))
+    assert ours > linear - 0.02
 
 
 @pytest.mark.parametrize(

@@ -106,6 +106,8 @@ def test_measurements_read_as_text_are_numbers():
         [[1, 2]] * 40,
         [1j] * 40,
         [np.inf] * 40,
+        pd.date_range("2020-01-01", periods=40).astype(str),
+        ["?", *map(str, range(39))],
         ["?", *(str(i + 0.5) for i in range(39))],
     ],
 )
@@ -154,3 +156,36 @@ def test_a_validation_set_on_another_scale_is_refused(classifier):
     for train, other in (X / 16, X), (X, X / 16), (standard, X), (X[:, :9], X):
         with pytest.raises(ValueError, match="transform_input"):
             clone(classifier).fit(train, y, X_val=other[:99], y_val=y[:99])
+
+
+@pytest.mark.parametrize(("low", "span", "flag"), [(0.01, 0.02, 1), (0.95, 0.01, 1), (0, 1e-3, 1), (0, 0.1, 100)])
+def test_a_narrow_column_is_not_lost_among_flags(low, span, flag):
+    rng = np.random.default_rng(0)
+    z = rng.random(400)
+    X = np.column_stack([low + span * z, flag * rng.integers(2, size=(400, 20))])
+    assert DeepMLPClassifier((32,), random_state=0).fit(X[::2], z[::2] > 0.5).score(X[1::2], z[1::2] > 0.5) > 0.85
+    preprocessor = Preprocessor().fit(X)
+    assert_allclose(preprocessor.inverse_transform(preprocessor.transform(X)), X, atol=1e-6)
+
+
+def test_a_later_period_is_a_fair_validation_set(classifier):
+    X, y = np.column_stack([np.arange(600), np.random.default_rng(0).normal(size=600)]), np.arange(600) % 2
+    assert len(classifier.fit(X[:500], y[:500], X_val=X[500:], y_val=y[500:]).validation_scores_) == 4
+
+
+@pytest.mark.parametrize("dtype", ["Int64", "boolean", "category", object, "string"])
+def test_labels_keep_their_type(classifier, blobs, dtype):
+    y = pd.Series(blobs[1] % 2).astype(dtype)
+    assert {repr(label) for label in classifier.fit(blobs[0], y).classes_.tolist()} == set(map(repr, y.tolist()))
+
+
+def test_targets_may_differ_in_type(classifier, blobs):
+    y = pd.DataFrame({"word": np.array(["a", "b", "c"])[blobs[1]], "flag": blobs[1] > 0})
+    word, flag = classifier.set_params(class_weight=[{"a": 2}, {True: 3}]).fit(blobs[0], y).predict(blobs[0])[0]
+    assert (type(word), type(flag)) == (str, bool)
+
+
+@pytest.mark.parametrize("gap", [None, np.nan, pd.NA])
+def test_a_missing_label_is_refused(classifier, gap):
+    with pytest.raises(ValueError, match="contains NaN"):
+        classifier.fit(np.eye(3), pd.Series(["a", "b", gap]))

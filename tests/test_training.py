@@ -224,3 +224,11 @@ def test_decay_shrinks_weights_and_spares_biases():
     plain, decayed = (clone(rbm).set_params(alpha=alpha).fit(np.eye(4)) for alpha in (0, 0.25e9))
     assert_allclose(decayed.components_, 0.75 * plain.components_, atol=1e-7)
     assert_array_equal(decayed.intercept_visible_, plain.intercept_visible_)
+
+
+def test_a_wild_target_in_a_stream_changes_nothing(blobs):
+    mlp = DeepMLPRegressor((8,)).partial_fit(*blobs)
+    before = pickle.dumps(mlp)
+    with pytest.raises(ValueError, match=r"y reaches 2e\+10"):
+        mlp.partial_fit(blobs[0], blobs[1] * 1e10)
+    assert pickle.dumps(mlp) == before

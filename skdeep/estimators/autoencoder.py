@@ -57,8 +57,11 @@ class StackedAutoencoder(Pretrained):
         p.one_of("autoencoder", None),
         "What each layer is first trained as. None starts from random weights.",
     )
-    corruption: float = p.parameter(
-        0.0, p.SHARE, "For denoising: the share of each training row's inputs that are zeroed."
+    corruption: float | str = p.parameter(
+        "auto",
+        p.SHARE | p.AUTO,
+        "For denoising: the share of each training row's inputs that are zeroed. "
+        "'auto' is 0.2 for 100 or more columns in [0, 1], such as pixels, and otherwise 0.",
     )
     tied_weights: bool = p.parameter(
         False, p.BOOLEAN, "Whether the decoder uses the encoder's weights, transposed.", structural=True
@@ -100,7 +103,8 @@ class StackedAutoencoder(Pretrained):
 
     def _choose(self, data: Data, partial: bool) -> dict[str, Any]:
         widths = self._widths(data.inputs.width)
-        return {**super()._choose(data, partial), "n_components": widths[len(widths) // 2]}
+        corruption = 0.2 if data.unit_range and widths[0] >= 100 else 0.0
+        return {**super()._choose(data, partial), "n_components": widths[len(widths) // 2], "corruption": corruption}
 
     def _start(self, data: Data, rng: np.random.Generator, plan: Plan, partial: bool) -> None:
         super()._start(data, rng, plan, partial)
@@ -108,7 +112,7 @@ class StackedAutoencoder(Pretrained):
         widths, member = [*self.settings_["hidden_layer_sizes"], self.settings_["n_components"]], self.members_[0]
         depth = len(widths)
         activations = [self.activation] * (depth - 1) + [self.code_activation]
-        shared = {name: getattr(self, name) for name in _SHARED_WITH_LAYERS}
+        shared = {name: self.settings_.get(name, getattr(self, name)) for name in _SHARED_WITH_LAYERS}
         stack = [
             StackedAutoencoder(
                 width, hidden_layer_sizes=(), code_activation=activation, max_iter=max(1, plan.epochs // 4), **shared
@@ -131,7 +135,9 @@ class StackedAutoencoder(Pretrained):
         return [Dense(weights[i], biases[i], *units[i], tied=tied and i >= depth) for i in range(2 * depth)]
 
     def _objective(self, data: Data) -> Objective:
-        return Objective([Head(Loss.SIGMOID if self._unit_range else Loss.SQUARED)], corruption=self.corruption)
+        return Objective(
+            [Head(Loss.SIGMOID if self._unit_range else Loss.SQUARED)], corruption=self.settings_["corruption"]
+        )
 
     def _encoder(self) -> list[Layer]:
         layers = self._layers()

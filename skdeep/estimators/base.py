@@ -62,7 +62,7 @@ class MinibatchEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Stor
     categorical_features: Any = p.parameter(
         "from_dtype",
         p.one_of("from_dtype", None) | p.Rule("array-like", lambda value: np.ndim(value) == 1),
-        "Columns of strings, or of a categorical dtype, are categories. Names, positions or a mask make more columns so. "
+        "Columns of strings, or of a categorical dtype, are categories. Names, positions or a mask add others. "
         "None means that there are none.",
     )
     precision: str = p.parameter(
@@ -216,9 +216,7 @@ class MinibatchEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Stor
             verbose=bool(self.verbose),
         )
         if plan.learning_rate * (alpha := self.settings_["alpha"]) >= 1:
-            raise ValueError(
-                f"learning_rate * alpha must be below 1, or decay erases the weights. Got {plan.learning_rate} and {alpha}."
-            )
+            raise ValueError(f"learning_rate * alpha must be below 1. Got {plan.learning_rate} and {alpha}.")
         self._check_memory(data, plan)
         if first:
             entropy = check_random_state(self.random_state).randint(2**31, size=4)
@@ -235,13 +233,15 @@ class MinibatchEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Stor
         floats = 4 * self._count_weights(widths[0]) + 3 * plan.batch_size * sum(map(int, widths))
         size = 4 * floats * int(self.settings_.get("n_members", 1))
         try:
-            np.empty(size * (size > 2**30), np.uint8)
+            if size > 2**30:
+                np.empty(size, np.uint8)
         except (MemoryError, ValueError, OverflowError):
             raise MemoryError(f"A model with layers of {widths} needs about {size / 1e9:,.0f} GB to train.") from None
 
     def _given(self, name: str, otherwise: Any) -> Any:
         """A parameter's value, unless that is "auto"."""
         value = getattr(self, name)
+        value = value.item() if isinstance(value, np.generic) else value
         return otherwise if isinstance(value, str) and value == "auto" else value
 
     def _threads(self) -> int:

@@ -6,13 +6,12 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
-from sklearn.utils.class_weight import compute_class_weight, compute_sample_weight
-from sklearn.utils.multiclass import type_of_target
 
 from skdeep.algorithms.backprop import Head, Objective
 from skdeep.backends.operations import Array, Loss
 from skdeep.estimators import parameters as p
 from skdeep.estimators.data import Data, Given
+from skdeep.estimators.labels import class_weights, encode, find_classes, label_columns, side_by_side
 from skdeep.estimators.supervised import Supervised
 
 
@@ -67,7 +66,7 @@ class Classifier(ClassifierMixin, Supervised):
         """Return the likeliest class of each row, for each target."""
         codes = [(z[:, 0] > 0).astype(int) if z.shape[1] == 1 else z.argmax(axis=1) for z in self._logits(X)]
         labels = [classes[code] for classes, code in zip(self._classes, codes, strict=True)]
-        return labels[0] if self._target_kind == "single" else np.column_stack(labels)
+        return labels[0] if self._target_kind == "single" else side_by_side(labels)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the share of rows whose targets are all predicted correctly."""
@@ -76,7 +75,10 @@ class Classifier(ClassifierMixin, Supervised):
             return super().score(X, y, sample_weight)
         predicted = self.predict(X)
         return float(
-            np.average((predicted == self._read_y(y, len(predicted), None)).all(axis=1), weights=sample_weight)
+            np.average(
+                (predicted == side_by_side(label_columns(self._read_y(y, len(predicted))))).all(axis=1),
+                weights=sample_weight,
+            )
         )
 
     def _logits(self, X: Any) -> list[Array]:
@@ -90,49 +92,40 @@ class Classifier(ClassifierMixin, Supervised):
         return [_log_mean_exp([_log_softmax(z[:, outputs]) for z in members]) for outputs in self._outputs()]
 
     def _read_targets(self, given: Given, n: int, weights: Array | None, first: bool) -> tuple[Array, Array | None]:
-        y = self._read_y(given.y, n, None).reshape(n, -1)
+        targets = label_columns(self._read_y(given.y, n))
         if first:
-            self._learn_classes(y, given.classes)
-        elif (
-            given.classes is not None
-            and self._target_kind == "single"
-            and not np.array_equal(np.unique(given.classes), self.classes_)
-        ):
+            self._learn_classes(targets, given.classes)
+        elif given.classes is not None and self._target_kind == "single" and set(given.classes) != set(self.classes_):
             raise ValueError(f"classes={given.classes!r} differs from the classes so far, {self.classes_!r}.")
-        if y.shape[1] != len(self._classes):
-            raise ValueError(f"y has {y.shape[1]} targets, but the model has {len(self._classes)}.")
-        codes = np.column_stack([_encode(*pair) for pair in zip(y.T, self._classes, strict=True)])
+        if len(targets) != len(self._classes):
+            raise ValueError(f"y has {len(targets)} targets, but the model has {len(self._classes)}.")
+        codes = list(map(encode, targets, self._classes))
         if self.class_weight is not None:
-            weights = self._weigh_classes(y, codes, np.ones(n) if weights is None else weights)
-        return codes.astype(np.float32), weights
+            weights = self._weigh_classes(codes, np.ones(n) if weights is None else weights)
+        return np.column_stack(codes).astype(np.float32), weights
 
-    def _learn_classes(self, y: Array, declared: Any) -> None:
-        if (kind := type_of_target(y, input_name="y", raise_unknown=True)).startswith("continuous"):
-            raise ValueError(f"Unknown label type: {kind}. A classifier needs classes; for numbers, use a regressor.")
-        nested = declared is not None and np.ndim(declared[0]) > 0 if y.shape[1] > 1 else False
-        if y.shape[1] == 1:
-            self._target_kind, self._classes = "single", [np.unique(y if declared is None else list(declared))]
+    def _learn_classes(self, targets: list[Array], declared: Any) -> None:
+        for_each_target = declared is not None and all(np.ndim(each) == 1 for each in declared)
+        if len(targets) == 1:
+            self._target_kind, self._classes = "single", [find_classes(targets[0], declared)]
             self.classes_: Any = self._classes[0]
-        elif y.dtype.kind in "biuf" and np.isin(y, [0, 1]).all() and not nested:
-            self._target_kind, self._classes = "multilabel", [np.array([0, 1], y.dtype)] * y.shape[1]
-            self.classes_ = np.arange(y.shape[1])
+        elif not for_each_target and all(each.dtype.kind in "biuf" and np.isin(each, [0, 1]).all() for each in targets):
+            self._target_kind, self._classes = "multilabel", [np.array([0, 1], each.dtype) for each in targets]
+            self.classes_ = np.arange(len(targets))
         else:
-            self._target_kind, self._classes = "several", [np.unique(each) for each in (declared if nested else y.T)]
-            self.classes_ = self._classes
-        for classes in self._classes:
-            if len(classes) < 2:
-                raise ValueError(f"A classifier needs at least two classes, but y has one class: {classes.tolist()}.")
-
-    def _weigh_classes(self, y: Array, codes: Array, weights: Array) -> Array:
-        if self._target_kind != "single":
-            weights = weights * compute_sample_weight(self.class_weight, y)
-        elif self.class_weight == "balanced":
-            weights = weights / np.maximum(np.bincount(codes[:, 0], weights), np.finfo(float).tiny)[codes[:, 0]]
-        else:
-            weights = (
-                weights * compute_class_weight(self.class_weight, classes=self.classes_, y=self.classes_)[codes[:, 0]]
+            self._target_kind = "several"
+            self.classes_ = self._classes = list(
+                map(find_classes, targets, declared if for_each_target else [None] * len(targets))
             )
-        if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
+
+    def _weigh_classes(self, codes: list[Array], weights: Array) -> Array:
+        """Several targets' factors multiply, as in scikit-learn."""
+        wanted = self.class_weight if isinstance(self.class_weight, list) else [self.class_weight] * len(codes)
+        if len(wanted) != len(codes):
+            raise ValueError(f"class_weight has {len(wanted)} entries, but y has {len(codes)} targets.")
+        factors = [class_weights(*each, weights) for each in zip(wanted, self._classes, codes, strict=True)]
+        weights = weights * np.prod(factors, axis=0)
+        if not (np.isfinite(weights).all() and np.min(factors) >= 0 and weights.any()):
             raise ValueError(
                 f"class_weight={self.class_weight!r} gives weights that are negative, infinite or all zero."
             )
@@ -152,7 +145,7 @@ class Classifier(ClassifierMixin, Supervised):
             for target, (classes, outputs) in enumerate(zip(self._classes, self._outputs(), strict=True))
         ]
         heads = [Head(Loss.SIGMOID)] if self._target_kind == "multilabel" else heads
-        return Objective(heads, data.targets, self.label_smoothing, brier=True)
+        return Objective(heads, data.targets, option=self.label_smoothing, brier=True)
 
     def _strata(self, data: Data) -> Array | None:
         return None if data.targets is None else data.targets[:, 0]
@@ -161,17 +154,6 @@ class Classifier(ClassifierMixin, Supervised):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
-
-
-def _encode(labels: Array, classes: Array) -> Array:
-    try:
-        codes = np.searchsorted(classes, labels).clip(max=len(classes) - 1)
-        unknown = labels[classes[codes] != labels]
-    except TypeError:  # numbers against strings
-        unknown = labels
-    if len(unknown):
-        raise ValueError(f"y has labels that are not in classes_: {list(dict.fromkeys(unknown.tolist()))[:10]}.")
-    return codes
 
 
 def _log_softmax(logits: Array) -> Array:

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_array, validate_data
 
 from skdeep.backends.operations import Array, Table
 
-_DECIMAL = re.compile(r"\s*[-+]?\d*\.\d+([eE][-+]?\d+)?\s*")
+_DECIMAL, _INTEGER, _DATE = r"[-+]?\d*\.\d+([eE][-+]?\d+)?", r"[-+]?\d+", r"\d{4}-\d\d-\d\d([ T].*)?"
 _BLOCK_CELLS = 2**17
 
 
@@ -73,13 +73,10 @@ def _read_table(model: Any, X: Any, reset: bool) -> Any:
         and len(X)
     ):
         return X  # scikit-learn's checks take longer than a small prediction
-    is_frame = hasattr(X, "columns") and not hasattr(X, "sparse") and min(X.shape) > 0
+    is_frame = hasattr(X, "columns") and not _is_sparse_frame(X) and min(X.shape) > 0
     if is_frame and not all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in X.dtypes):
         return validate_data(model, X, reset=reset, skip_check_array=True)
-    if sparse.issparse(X) and X.format == "coo":  # building one anew checks it
-        type(X)((X.data, X.coords), X.shape)
-    if sparse.issparse(X) and X.format in ("csr", "csc", "bsr"):  # SciPy itself crashes on a stray index
-        type(X)((X.data, X.indices, X.indptr), X.shape).check_format()
+    _check_indices(X)
     dtype = object if isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "US" else None
     table = check_array(X, accept_sparse="csr", dtype=dtype, ensure_all_finite=False, estimator=model, input_name="X")
     validate_data(model, X if hasattr(X, "columns") else table, reset=reset, skip_check_array=True)
@@ -93,6 +90,18 @@ def _read_table(model: Any, X: Any, reset: bool) -> Any:
         table.sum_duplicates()
         table.eliminate_zeros()
     return table
+
+
+def _check_indices(X: Any) -> None:
+    """SciPy itself crashes on a stray index. The checks run on a twin, since they may rewrite it."""
+    if sparse.issparse(X) and X.format == "coo":
+        type(X)((X.data, X.coords), X.shape)
+    elif sparse.issparse(X) and X.format in ("csr", "csc", "bsr"):
+        type(X)((X.data, X.indices, X.indptr), X.shape).check_format()
+
+
+def _is_sparse_frame(X: Any) -> bool:
+    return all(getattr(dtype, "fill_value", None) == 0 for dtype in X.dtypes)
 
 
 def _mask(declared: Any, model: Any) -> Array:
@@ -115,7 +124,7 @@ def _cells(column: Any, name: str) -> Array:
     if values.dtype.kind in "biuf" and values.ndim == 1:
         return values
     if values.dtype.kind not in "OUST" or values.ndim != 1:
-        raise ColumnError(f"Column {name!r} has the type {column.dtype}. Convert it to numbers or strings, or drop it.")
+        raise ColumnError(f"Column {name!r} has the type {column.dtype}. Convert it to numbers, or drop it.")
     return np.fromiter((None if is_missing(cell) else cell for cell in values.tolist()), object, len(values))
 
 
@@ -138,11 +147,16 @@ def _is_text(values: Array, name: str) -> bool:
             f"Column {name!r} holds {' and '.join(sorted(kind.__name__ for kind in kinds))}. "
             "Each cell of an argument must be a string or a number, and a column must not mix the two."
         )
+    sample = values[:: len(values) // 1000 + 1].tolist()
+    distinct = {cell.strip() for cell in sample if isinstance(cell, str)}
+
+    def mostly(pattern: str, fewest: float) -> bool:
+        return sum(bool(re.fullmatch(pattern, cell)) for cell in distinct) > max(len(distinct) / 2, fewest)
+
+    if mostly(_DATE, 32):
+        raise ColumnError(f"Column {name!r} holds dates. Convert it to numbers, or drop it.")
     # Measurements that were read as text are not categories. `_as_numbers` converts them, or names the stray cell.
-    distinct = set(values[:: len(values) // 1000 + 1].tolist()) - {None}
-    return sum(isinstance(cell, str) and bool(_DECIMAL.fullmatch(cell)) for cell in distinct) <= max(
-        len(distinct) / 2, 10
-    )
+    return not (mostly(_DECIMAL, 10) or (mostly(_INTEGER, 32) and len(set(values)) > len(values) / 3))
 
 
 def _as_numbers(values: Array, name: str) -> Array:

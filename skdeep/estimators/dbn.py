@@ -1,6 +1,6 @@
 """The deep belief network."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone
@@ -22,6 +22,7 @@ from skdeep.training.loop import Plan
 class DBN(Pretrained, Supervised):
     activation: str = "logistic"
     _DECAY = 0.01
+    _FEWEST_STEPS = 1500
     pretrainer: Any = p.parameter(
         "rbm",
         p.one_of("rbm", "autoencoder")
@@ -32,6 +33,14 @@ class DBN(Pretrained, Supervised):
     finetune: str = p.parameter(
         "backprop", p.one_of("backprop", "head"), "Whether the targets train every layer, or only the one on top."
     )
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters, nested ones such as ``pretrainer__k`` included."""
+        if isinstance(params.get("pretrainer", self.pretrainer), str) and any(
+            name.startswith("pretrainer__") for name in params
+        ):
+            raise ValueError("Nested parameters need an instance, as in pretrainer=RBMTransformer().")
+        return super().set_params(**params)
 
     def _choose(self, data: Data, partial: bool) -> dict[str, Any]:
         choices = super()._choose(data, partial)

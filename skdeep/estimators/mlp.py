@@ -62,7 +62,8 @@ class DeepMLP(Supervised):
         member = super()._new_member(n_inputs + EMBEDDING_SIZE * n, rng)
         amplitudes = random_weights(rng, (EMBEDDING_SIZE * WAVES, n), WAVES**-0.5)
         waves = np.vstack([rng.normal(0, _FREQUENCY, (WAVES, n)), rng.random((WAVES, n)), amplitudes])
-        member["embedding"] = [waves, np.ones(len(member["coefs"][0]))][not n :]
+        factors = np.ones(len(member["coefs"][0]))
+        member["embedding"] = [waves, factors] if n else [factors]
         return member
 
     def _arrange(self, parameters: Parameters) -> list[Layer]:

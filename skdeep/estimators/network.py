@@ -57,7 +57,9 @@ class Network(MinibatchEstimator):
         (256, 256), p.WIDTHS, "The width of each hidden layer.", structural=True, kw_only=False
     )
     activation: str = p.parameter("relu", ACTIVATIONS, "The hidden layers' activation.", structural=True)
-    solver: str = p.parameter("adam", p.one_of("adam", "sgd"), "Adam, with betas 0.9 and 0.99, or SGD with momentum.")
+    solver: str = p.parameter(
+        "adam", p.one_of("adam", "sgd"), "Adam, with betas 0.9 and 0.99, or SGD with momentum.", structural=True
+    )
     momentum: float = p.parameter(0.9, p.SHARE, "For SGD, the share of each update that carries over into the next.")
     dropout: float = p.parameter(0.0, p.SHARE, "The share of hidden units that each training row drops.")
     early_stopping: bool | str = p.parameter(
@@ -78,6 +80,7 @@ class Network(MinibatchEstimator):
 
     #: What alpha="auto" is under Adam. SGD's rates are larger, and its steps smaller.
     _DECAY: ClassVar = 0.0
+    _FEWEST_STEPS: ClassVar = 400
     _trained = ("members_",)
     _attributes: ClassVar = {
         "coefs_, intercepts_ : list of ndarray": "Each layer's weights, as inputs by outputs, and its biases.",
@@ -121,7 +124,7 @@ class Network(MinibatchEstimator):
             "batch_size": batch_size,
             "learning_rate": 0.006 if self.solver == "adam" else 0.2 * (1 - self.momentum),
             "alpha": self._DECAY if self.solver == "adam" else self._DECAY / 100,
-            "max_iter": epochs(len(data.rows), batch_size, weights, usual=80, fewest_steps=400),
+            "max_iter": epochs(len(data.rows), batch_size, weights, usual=80, fewest_steps=self._FEWEST_STEPS),
         }
 
     def _may_diverge(self) -> bool:

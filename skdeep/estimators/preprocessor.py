@@ -39,7 +39,8 @@ class Preprocessor(TransformerMixin, Stored, auto_wrap_output_keys=None):  # typ
     ----------
     scaling_ : dict
         The numeric columns' ``"center"`` and ``"scale"``, and the ``"kind"`` of scaling. "none" leaves
-        data in [0, 1] alone. "shared" divides intensities, such as pixels, by their common maximum.
+        data in [0, 1] alone, and "stretched" widens its narrow columns. "shared" divides
+        intensities, such as pixels, by their common maximum.
         "robust" scales each column by its median and quartiles, and squashes outliers into (-3, 3).
 
     is_categorical_ : ndarray of bool
@@ -80,8 +81,8 @@ class Preprocessor(TransformerMixin, Stored, auto_wrap_output_keys=None):  # typ
             [categories[i] for i in X[:, end - len(categories) : end].argmax(axis=1)] if categories else [None] * len(X)
             for categories, end in zip(self.categories_, ends, strict=True)
         )
-        sources = iter(numbers.T), labels
-        columns = [next(sources[categorical]) for categorical in self.is_categorical_.tolist()]
+        values = iter(numbers.T)
+        columns = [next(labels) if categorical else next(values) for categorical in self.is_categorical_]
         if self._library in ("pandas", "polars"):
             return importlib.import_module(self._library).DataFrame(dict(zip(column_names(self), columns, strict=True)))
         return np.array(columns, object).T
@@ -90,6 +91,8 @@ class Preprocessor(TransformerMixin, Stored, auto_wrap_output_keys=None):  # typ
         """Return the names of the encoded columns."""
         check_is_fitted(self)
         names = np.array(column_names(self) if input_features is None else input_features, object)
+        if len(names) != self.n_features_in_:
+            raise ValueError(f"input_features should have length equal to {self.n_features_in_}, got {len(names)}.")
         numeric, categorical = names[~self.is_categorical_], names[self.is_categorical_]
         pairs = [(name, None) for name in numeric[self.marked_]]
         pairs += [
@@ -112,9 +115,7 @@ class Preprocessor(TransformerMixin, Stored, auto_wrap_output_keys=None):  # typ
             raise ValueError(f"Column {name!r} of X holds categories, which need preprocessing='auto'.")
         low, high = self._bounds(columns, math.inf)
         self.scaling_ = fit_scaling(columns.numbers, (low, high), self.enabled)
-        self.unit_range_ = self.scaling_["kind"] == "shared" or (
-            self.scaling_["kind"] == "none" and low >= 0 and high <= 1
-        )
+        self.unit_range_ = self.scaling_["kind"] == "shared" or (low >= 0 and high <= 1)
         self.marked_ = np.flatnonzero(gaps(columns.numbers).sum(axis=0) if math.isnan(columns.bounds[0]) else [])
         self.categories_ = [common_categories(column) for column in columns.labels]
         if not len(self.scaling_["scale"]) and not any(self.categories_):

@@ -11,6 +11,7 @@ from skdeep.estimators import parameters as p
 from skdeep.estimators.base import MinibatchEstimator
 from skdeep.estimators.data import Data
 from skdeep.estimators.network import Network
+from skdeep.training.state import fixed
 
 
 @p.estimator
@@ -20,7 +21,8 @@ class Pretrained(Network):
     pretrain_iter: int | str = p.parameter(
         "auto",
         p.NATURAL | p.AUTO,
-        "Epochs of pre-training for each layer. 'auto' leaves it to the pretrainer; 0 skips it.",
+        "Epochs of pre-training for each layer. 0 skips it. 'auto' is a DBN pretrainer's own max_iter, "
+        "or a quarter of an autoencoder's.",
     )
 
     _attributes: ClassVar = {
@@ -45,8 +47,11 @@ class Pretrained(Network):
                 model.set_params(max_iter=self.pretrain_iter)
             p.check_parameters(model)
             model._learn(data, True, partial, f"Pre-training of layer {depth + 1}")
-            # The next model must learn from what this layer will really give, whatever units learnt it.
-            layer = cast(Dense, model._encoder()[0])._replace(activation=activations[depth])
+            layer = cast(Dense, model._encoder()[0])
+            if (
+                layer.activation != activations[depth]
+            ):  # an RBM's biases suit its own units, and would leave a ReLU dead
+                layer = layer._replace(activation=activations[depth], bias=fixed(member["intercepts"][depth]))
             member["coefs"][depth], member["intercepts"][depth] = layer.weights.value, layer.bias.value[0]
             data = data._replace(inputs=data.inputs.through(layer), unit_range=layer.activation == Activation.LOGISTIC)
         self.pretraining_curves_ = [model.loss_curve_ for model in stack]

@@ -98,6 +98,8 @@ class RBMTransformer(MinibatchEstimator):
 
     def _choose(self, data: Data, partial: bool) -> dict[str, Any]:
         visible = self.visible if self.visible != "auto" else "bernoulli" if data.unit_range else "gaussian"
+        if visible == "bernoulli" and not data.unit_range:
+            raise ValueError("visible='bernoulli' needs data in [0, 1]. Scale X, or use visible='auto'.")
         batch_size = self._given("batch_size", int(np.clip(len(data.rows) // 100, 16, 64)))
         # Gaussian units are unbounded, and overshoot unless the rate falls as hidden units are added.
         rate = 0.2 if visible == "bernoulli" else min(0.05, 2 / self.n_components)
@@ -114,8 +116,10 @@ class RBMTransformer(MinibatchEstimator):
     def _start(self, data: Data, rng: np.random.Generator, plan: Plan, partial: bool) -> None:
         self._progress = new_progress(rng)
         shape, bernoulli = (data.inputs.width, self.n_components), self.settings_["visible"] == "bernoulli"
-        # From tiny weights, every hidden unit over Gaussian ones would learn the first principal component.
-        self.components_ = random_weights(rng, shape, 0.01 if bernoulli else max(shape) ** -0.5).T
+        # From tiny weights, the hidden units over a few columns would all learn the same feature.
+        self.components_ = random_weights(
+            rng, shape, min(0.1, 0.3 * shape[0] ** -0.5 if bernoulli else max(shape) ** -0.5)
+        ).T
         self.intercept_hidden_ = aligned_zeros((self.n_components,))
         # Each visible unit starts at its column's mean. Otherwise the hidden units are spent on learning that.
         sample = data.rows[:: len(data.rows) // 1000 + 1]

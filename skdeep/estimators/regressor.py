@@ -4,6 +4,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
+from sklearn.utils import check_array
 
 from skdeep.algorithms.backprop import Head, Objective
 from skdeep.backends.operations import Array, Loss
@@ -27,7 +28,7 @@ class Regressor(RegressorMixin, Supervised):
         "What to predict: the mean, the median, the mean of a count (through its logarithm), or a quantile.",
         structural=True,
     )
-    quantile: float = p.parameter(0.5, p.FRACTION, "The quantile that loss='quantile' predicts.")
+    quantile: float = p.parameter(0.5, p.FRACTION, "The quantile that loss='quantile' predicts.", structural=True)
 
     _attributes: ClassVar = {
         "target_center_, target_scale_ : ndarray": "Each target is learnt as (y - center) / scale, "
@@ -48,7 +49,7 @@ class Regressor(RegressorMixin, Supervised):
         return y[:, 0] if self._flat_targets else y
 
     def _read_targets(self, given: Given, n: int, weights: Array | None, first: bool) -> tuple[Array, Array | None]:
-        y = self._read_y(given.y, n, np.float64)
+        y = check_array(self._read_y(given.y, n), ensure_2d=False, dtype=np.float64, input_name="y")
         flat, y = y.ndim == 1, y.reshape(n, -1)
         if self.loss == "poisson" and (y.min() < 0 or (first and not y.any(axis=0).all())):
             raise ValueError("loss='poisson' needs targets that are not negative, and not all zero.")
@@ -58,7 +59,11 @@ class Regressor(RegressorMixin, Supervised):
         if y.shape[1] != len(self.target_scale_):
             raise ValueError(f"y has {y.shape[1]} targets, but the model has {len(self.target_scale_)}.")
         scaled = (y - self.target_center_) / self.target_scale_
-        return np.ascontiguousarray(scaled.clip(-1e15, 1e15), np.float32), weights
+        if not first and abs(scaled).max() > 1e5:
+            raise ValueError(
+                f"y reaches {y.flat[abs(scaled).argmax()]:g}, far beyond the targets that fixed the model's scaling."
+            )
+        return np.ascontiguousarray(scaled.clip(-1e12, 1e12), np.float32), weights
 
     def _learn_scaling(self, y: Array, weights: Array | None) -> None:
         y, weights = (y, None) if weights is None else (y[weights > 0], weights[weights > 0])
@@ -72,8 +77,13 @@ class Regressor(RegressorMixin, Supervised):
             scale = np.ma.median(np.ma.masked_equal(abs(y - center), 0), axis=0).filled(0) / 0.6745
         self.target_center_, self.target_scale_ = center, np.where(scale > 1e-14 * abs(center), scale, 1.0)
 
+    def _may_diverge(self) -> bool:
+        return super()._may_diverge() or self.loss == "poisson"
+
     def _head_width(self) -> int:
         return len(self.target_scale_)
 
     def _objective(self, data: Data) -> Objective:
-        return Objective([Head(_LOSSES[self.loss])], data.targets, self.quantile if self.loss == "quantile" else 0.5)
+        return Objective(
+            [Head(_LOSSES[self.loss])], data.targets, option=self.quantile if self.loss == "quantile" else 0.5
+        )

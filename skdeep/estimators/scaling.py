@@ -14,10 +14,10 @@ _BLOCK_CELLS = 2**15
 
 
 class Scaling(TypedDict):
-    kind: Literal["none", "shared", "robust"]
+    kind: Literal["none", "stretched", "shared", "robust"]
     center: Array
     scale: Array
-    #: Each column's lowest and highest value, for the robust kind.
+    #: Each column's lowest and highest value.
     range: Array
     #: What stands in for a missing cell.
     fill: Array
@@ -25,27 +25,37 @@ class Scaling(TypedDict):
 
 def fit_scaling(X: Table, bounds: tuple[float, float], wanted: bool) -> Scaling:
     """`bounds` leave out the missing cells."""
-    (low, high), width = bounds, X.shape[1]
-    scaling = Scaling(
-        kind="none", center=np.zeros(width), scale=np.ones(width), range=np.zeros((2, 0)), fill=np.zeros(width)
-    )
+    (low, high), (n, width) = bounds, X.shape
     if not (wanted and width):
-        return scaling
-    sample = (
-        X[np.sort(np.random.default_rng(0).choice(X.shape[0], _SAMPLE_ROWS, False))] if X.shape[0] > _SAMPLE_ROWS else X
-    )
-    if low >= 0 and (high == 0 or 0.01 <= high <= 1):
-        scaling["fill"] = _quartiles(sample[:: sample.shape[0] // 256 + 1])[1]
-        return scaling
-    extremes = np.nan_to_num(_extremes(X))
-    varied = extremes[1][extremes[1] > extremes[0]]
-    mostly_background = (sample != 0).sum() < 0.75 * sample.shape[0] * width
-    if low == 0 and mostly_background and len(varied) >= 16 and np.median(varied) >= 0.75 * high:  # pixels
-        fill = _quartiles(sample[:: sample.shape[0] // 256 + 1])[1]
         return Scaling(
-            kind="shared", center=scaling["center"], scale=np.full(width, high), range=scaling["range"], fill=fill
+            kind="none", center=np.zeros(width), scale=np.ones(width), range=np.zeros((2, 0)), fill=np.zeros(width)
         )
+    sample = X[np.sort(np.random.default_rng(0).choice(n, _SAMPLE_ROWS, False))] if n > _SAMPLE_ROWS else X
+    extremes = np.nan_to_num(_extremes(X))
+    if low >= 0 and high <= 1:
+        return _fit_unit(sample, extremes, top=high if 0 < high < 0.01 else 1.0)
+    varied = extremes[1][extremes[1] > extremes[0]]
+    has_background = (sample != 0).sum() < 0.75 * sample.shape[0] * width
+    if low == 0 and has_background and len(varied) >= 16 and np.median(varied) >= 0.75 * high:  # pixels
+        return _fit_unit(sample, extremes, top=high)
+    return _fit_robust(sample, extremes)
 
+
+def _fit_unit(sample: Table, extremes: Array, top: float) -> Scaling:
+    """Divide by `top`. A well-filled column of a table that spans little of that would be lost, and is stretched."""
+    medians, spans = _quartiles(sample[:: sample.shape[0] // 256 + 1])[1], extremes[1] - extremes[0]
+    narrow = (medians > 0) & (spans > 0) & (spans < 0.1 * top) & (sample.shape[0] >= 20) & (sample.shape[1] <= 1000)
+    center, scale = np.where(narrow, extremes[0], 0), np.where(narrow, spans, top)
+    return Scaling(
+        kind="shared" if top != 1 else "stretched" if narrow.any() else "none",
+        center=center,
+        scale=scale,
+        range=extremes,
+        fill=medians,
+    )
+
+
+def _fit_robust(sample: Table, extremes: Array) -> Scaling:
     lower, center, upper = _quartiles(sample)
     deviations = abs(_subtract(fill_gaps(sample, center), center))
     total = deviations.sum(axis=0)
@@ -76,7 +86,7 @@ def apply_scaling(scaling: Scaling, X: Table) -> Table:
 
 def undo_scaling(scaling: Scaling, X: Array) -> Array:
     if scaling["kind"] != "robust":
-        return X if scaling["kind"] == "none" else X * scaling["scale"]
+        return X if scaling["kind"] == "none" else X * scaling["scale"] + scaling["center"]
     unsquashed = X / np.sqrt(np.maximum(1 - (X.astype(float) / _BOUND) ** 2, 1e-100))
     return np.clip(unsquashed * scaling["scale"] + scaling["center"], *scaling["range"])
 
@@ -117,8 +127,11 @@ def _quartiles(X: Table) -> Array:
 
 def _extremes(X: Table) -> Array:
     if sparse.issparse(X):
-        X = X.astype(float).tocsc()
-        return np.array([X.nanmin(axis=0).toarray().ravel(), X.nanmax(axis=0).toarray().ravel()])
+        filled = np.bincount(X.indices, minlength=X.shape[1]) == X.shape[0]
+        extremes = np.tile(np.where(filled, np.nan, 0), (2, 1))
+        np.fmin.at(extremes[0], X.indices, data := X.data.astype(float))
+        np.fmax.at(extremes[1], X.indices, data)
+        return extremes
     return np.array([np.fmin.reduce(X), np.fmax.reduce(X)], float)
 
 

@@ -5,12 +5,11 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import Tags, check_array
+from sklearn.utils import Tags
 
 from skdeep.algorithms.layers import Dense, Layer
 from skdeep.backends.operations import Array
 from skdeep.estimators import parameters as p
-from skdeep.estimators.columns import is_missing
 from skdeep.estimators.data import Given
 from skdeep.estimators.network import Network, Parameters
 
@@ -62,16 +61,12 @@ class Supervised(Network):
     @abstractmethod
     def _head_width(self) -> int: ...
 
-    def _read_y(self, y: Any, n: int, dtype: Any) -> Array:
+    def _read_y(self, y: Any, n: int) -> Any:
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
-        if (
-            type(y) is not np.ndarray or y.dtype.kind not in "iu" or y.ndim != 1 or dtype
-        ):  # the checks outlast a small chunk
-            y = y.toarray() if sparse.issparse(y) else y
-            if dtype is None and np.asarray(y).dtype == object and any(map(is_missing, np.ravel(y))):
-                raise ValueError("Input y contains NaN or other missing labels. Drop those rows.")
-            y = check_array(y, ensure_2d=False, dtype=dtype, input_name="y")
+        y = y.toarray() if sparse.issparse(y) else y if hasattr(y, "shape") else np.asarray(y)
+        if len(y.shape) not in (1, 2):
+            raise ValueError(f"y must have one dimension or two. Its shape is {y.shape}.")
         if len(y) != n:
             raise ValueError(f"Found input variables with inconsistent numbers of samples: X has {n}, y has {len(y)}.")
         return y

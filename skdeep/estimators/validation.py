@@ -27,13 +27,13 @@ def check_same_scale(X: Table, other: Table, name: str) -> None:
     if min(X.shape[0], other.shape[0]) < 10:
         return
     sizes = [abs(table.data if sparse.issparse(table) else table) for table in (X, other)]
-    typical = [np.median(size[size > 0]) for size in sizes if (size > 0).any()]
+    typical = [np.quantile(size[size > 0], 0.9) for size in sizes if (size > 0).any()]
     differs = bool(typical) and max(typical) > 8 * min(typical)
     if not (differs or sparse.issparse(X) or sparse.issparse(other)):
         X, other = np.ma.masked_invalid(X), np.ma.masked_invalid(other)
         z = (other - X.mean(axis=0)) / X.std(axis=0)  # constant columns are masked too
         far = (z.clip(-10, 10) ** 2).mean(axis=0).compressed() > 9  # capped, so that a few outliers cannot decide
-        differs = far.any() and far.mean() >= 0.5
+        differs = far.any() and far.mean() > 0.5
     if differs:
         raise ValueError(f"{name} is not on the scale of X. {pipeline_remedy(name)}")
 

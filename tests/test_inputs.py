@@ -64,6 +64,7 @@ def test_every_form_of_a_table_gives_the_same_model(model, density, high):
     )
     expected = output(model.fit(X, y), X)
     for form in FORMS:
+        assert_allclose(output(model, form(X[:1])), expected[:1], atol=1e-6)
         assert_allclose(output(model.fit(form(X), y), form(X)), expected, atol=1e-6, err_msg=repr(form(X)))
 
 

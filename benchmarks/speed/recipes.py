@@ -57,7 +57,7 @@ def skdeep_model(job):
         return rbm
     if job.kind == "autoencoder":
         return skdeep.StackedAutoencoder(
-            job.hidden[-1], hidden_layer_sizes=job.hidden[:-1], pretrain_iter=job.epochs, **plain
+            job.hidden[-1], hidden_layer_sizes=job.hidden[:-1], pretrain_iter=job.epochs, corruption=0.0, **plain
         )
     if job.kind == "dbn":
         return skdeep.DBNClassifier(job.hidden, pretrainer=rbm, label_smoothing=0.0, **plain)
@@ -70,7 +70,9 @@ def sklearn_model(job):
             job.hidden[0], learning_rate=RBM_RATE, batch_size=job.batch, n_iter=job.epochs
         )
     settings = {"alpha": 0.0, "batch_size": job.batch, "max_iter": job.epochs, "n_iter_no_change": job.epochs}
-    return getattr(neural_network, f"MLP{job.kind.title()}")(job.hidden, activation=job.activation, **settings)
+    return getattr(neural_network, f"MLP{job.kind.title()}")(
+        hidden_layer_sizes=job.hidden, activation=job.activation, **settings
+    )
 
 
 def whole_fit(make_model, job, X, y, seed):

@@ -159,7 +159,8 @@ class Classifier(ClassifierMixin, Supervised):
 def _log_softmax(logits: Array) -> Array:
     if logits.shape[1] == 1:
         logits = np.hstack([np.zeros_like(logits), logits])
-    logits = logits - logits.max(axis=1, keepdims=True)
+    logits = np.array(logits, order="F")  # NumPy is slow to reduce short rows
+    logits -= logits.max(axis=1, keepdims=True)
     logits -= np.log(np.exp(logits).sum(axis=1, keepdims=True))
     return logits
 

@@ -64,15 +64,8 @@ def column_names(model: Any) -> list[str]:
 
 def _read_table(model: Any, X: Any, reset: bool) -> Any:
     """A frame with columns that are not plain numbers, an array, or a canonical CSR array."""
-    unnamed = not (reset or hasattr(model, "feature_names_in_"))
-    if (
-        type(X) is np.ndarray
-        and X.dtype.kind in "biuf"
-        and unnamed
-        and X.shape[1:] == (model.n_features_in_,)
-        and len(X)
-    ):
-        return X  # scikit-learn's checks take longer than a small prediction
+    if not (reset or hasattr(model, "feature_names_in_")) and (plain := _plain(X, model.n_features_in_)) is not None:
+        return plain
     is_frame = hasattr(X, "columns") and not _is_sparse_frame(X) and min(X.shape) > 0
     if is_frame and not all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in X.dtypes):
         return validate_data(model, X, reset=reset, skip_check_array=True)
@@ -90,6 +83,18 @@ def _read_table(model: Any, X: Any, reset: bool) -> Any:
         table.sum_duplicates()
         table.eliminate_zeros()
     return table
+
+
+def _plain(X: Any, width: int) -> Array | None:
+    """X, if it plainly needs no checks: they take longer than a small prediction."""
+    if type(X) is np.ndarray:
+        return X if X.dtype.kind in "biuf" and X.shape[1:] == (width,) and len(X) else None
+    is_sparse_row = sparse.issparse(X) and X.format == "csr" and X.shape == (1, width) and X.dtype.kind == "f"
+    if not (is_sparse_row and width <= 2**15 and 0 <= X.indices.min(initial=0) <= X.indices.max(initial=0) < width):
+        return None
+    row = np.zeros(X.shape, X.dtype)
+    np.add.at(row[0], X.indices[: X.nnz], X.data[: X.nnz])
+    return row
 
 
 def _check_indices(X: Any) -> None:

@@ -47,6 +47,10 @@ def served_outputs(backend: Backend, inputs: Inputs, owner: object) -> Array:
     return result
 
 
+def forget_recordings(owner: object) -> None:
+    _recent.pop(owner, None)
+
+
 def _prepare(backend: Backend, inputs: Inputs, rows: Array) -> Callable[[], Array]:
     out = np.empty((len(rows), inputs.width), np.float32)
     epoch = in_order(rows, max((layer.width for layer in inputs.below), default=inputs.width))

@@ -11,81 +11,26 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, check_array, check_consistent_length, check_random_state, column_or_1d
 
-from skdeep.algorithms.inference import outputs, served_outputs
+from skdeep.algorithms.inference import forget_recordings, outputs, served_outputs
 from skdeep.algorithms.inputs import Inputs
 from skdeep.algorithms.layers import Layer
-from skdeep.backends.cpu import CPU
-from skdeep.backends.cpu.host import default_threads
-from skdeep.backends.operations import Array, Backend
+from skdeep.backends.operations import Array
 from skdeep.estimators import parameters as p
 from skdeep.estimators.columns import Columns, read_columns
 from skdeep.estimators.data import Data, Given
 from skdeep.estimators.preprocessor import Preprocessor
-from skdeep.estimators.storage import Stored
+from skdeep.estimators.settings import Settings
 from skdeep.estimators.validation import check_same_scale, pipeline_remedy, read_weights
 from skdeep.training.loop import Plan
-from skdeep.training.schedules import SCHEDULES
 
 _COLUMN_ATTRIBUTES = "n_features_in_", "feature_names_in_"
 
 
 @p.estimator
-class MinibatchEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Stored, metaclass=ABCMeta):
+class MinibatchEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Settings, metaclass=ABCMeta):
     """A subclass says what "auto" means, how its weights start, and how they train."""
 
-    max_iter: int | str = p.parameter(
-        "auto",
-        p.COUNT | p.AUTO,
-        "Epochs in each call of fit. 'auto' gives small data more of them, and large data fewer.",
-    )
-    batch_size: int | str = p.parameter("auto", p.COUNT | p.AUTO, "Rows in each update. 'auto' grows with the data.")
-    learning_rate: float | str = p.parameter("auto", p.POSITIVE | p.AUTO, "The step size at the schedule's peak.")
-    schedule: str = p.parameter(
-        "cosine",
-        p.one_of(*SCHEDULES),
-        "How the rate changes over a fit. 'linear' and 'cosine' rise for a tenth of it, and then fall to zero. "
-        "partial_fit always uses a constant rate.",
-    )
-    alpha: float | str = p.parameter(
-        "auto",
-        p.NON_NEGATIVE | p.AUTO,
-        "Decoupled weight decay: each update shrinks the weights, but not the biases, by the share "
-        "learning_rate * alpha. It is not the L2 penalty that MLPClassifier calls alpha.",
-    )
-    preprocessing: str | None = p.parameter(
-        "auto",
-        p.one_of("auto", None),
-        "'auto' scales numbers unless they lie in [0, 1], fills missing cells, and encodes categories. "
-        "None takes finite numbers as they are.",
-        structural=True,
-    )
-    categorical_features: Any = p.parameter(
-        "from_dtype",
-        p.one_of("from_dtype", None) | p.Rule("array-like", lambda value: np.ndim(value) == 1),
-        "Columns of strings, or of a categorical dtype, are categories. Names, positions or a mask add others. "
-        "None means that there are none.",
-    )
-    precision: str = p.parameter(
-        "auto",
-        p.one_of("auto", "float32"),
-        "'auto' lets large products in training use bfloat16, on processors that have it. "
-        "Weights, sums and predictions are always float32.",
-    )
-    warm_start: bool = p.parameter(False, p.BOOLEAN, "Whether fit runs a new schedule from the current weights.")
-    random_state: int | np.random.RandomState | None = p.parameter(
-        None,
-        p.NATURAL | p.instance("RandomState", np.random.RandomState) | p.NONE,
-        "On one machine, one seed gives one result, whatever n_threads is.",
-    )
-    verbose: bool | int = p.parameter(False, p.BOOLEAN | p.NATURAL, "Whether to print each epoch's loss.")
-    n_threads: int | None = p.parameter(
-        None,
-        p.COUNT | p.NONE,
-        "The most threads to use. None means every core, or a share of them in a parallel search.",
-    )
-
     _attributes: ClassVar = {
-        "settings_ : dict": "The value in force of each parameter that can be 'auto' or that shapes the model.",
         "preprocessor_ : Preprocessor": "The encoding of X. The weights refer to its output.",
         "loss_curve_ : list of float": "The training loss of each epoch.",
         "n_iter_ : int": "Epochs run so far, over all calls.",
@@ -136,39 +81,25 @@ class MinibatchEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Stor
     def _draft(self, partial: bool) -> tuple[Self, bool]:
         """A model to fit in this one's stead, so that a failure changes nothing; and whether it starts afresh."""
         p.check_parameters(self)
-        draft, declared = copy.copy(self), p.declarations(type(self))
+        draft = copy.copy(self)
         if not (self.__sklearn_is_fitted__() and (partial or self.warm_start)):
             return draft, True
-        draft.settings_ = self._settle(self.settings_)
-        for name, value in self.settings_.items():
-            if declared[name].structural and draft.settings_[name] != value:
-                raise ValueError(
-                    f"{name} changed from {value!r} to {draft.settings_[name]!r}, so training cannot resume. "
-                    "Call fit with warm_start=False to start again."
-                )
+        draft.settings_ = self._resettle()
         # Copying the weights would slow a stream of small chunks, so it waits for a risk of divergence.
         if not partial or draft._may_diverge() or draft.settings_["learning_rate"] > self.settings_["learning_rate"]:
             draft.__dict__.update({name: copy.deepcopy(getattr(self, name)) for name in self._trained})
         return draft, False
 
-    def _settle(self, choices: dict[str, Any]) -> dict[str, Any]:
-        settings = {}
-        for name, declared in p.declarations(type(self)).items():
-            if declared.structural or name in choices:
-                value = self._given(name, choices.get(name, "auto"))
-                settings[name] = p.widths(value) if declared.rule is p.WIDTHS else value
-        return settings
-
     def _fit(self, given: Given, validation: Given | None = None, groups: Any = None, partial: bool = False) -> Self:
         draft, first = self._draft(partial)
         draft._learn(draft._read(given, validation, groups, first, partial), first, partial, type(self).__name__)
         self.__dict__ = draft.__dict__
+        forget_recordings(self.preprocessor_)  # they may hold weights that were replaced
         return self
 
     def _read(self, given: Given, validation: Given | None, groups: Any, first: bool, partial: bool) -> Data:
-        columns = read_columns(
-            self, given.X, self.categorical_features, None if first else self.preprocessor_.is_categorical_
-        )
+        known = None if first else self.preprocessor_.is_categorical_
+        columns = read_columns(self, given.X, self.categorical_features, known)
         self._check_range(columns, first)
         data = self._encode(columns, given, first, "sample_weight", running=partial and not first)
         if groups is not None:
@@ -238,25 +169,12 @@ class MinibatchEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Stor
         except (MemoryError, ValueError, OverflowError):
             raise MemoryError(f"A model with layers of {widths} needs about {size / 1e9:,.0f} GB to train.") from None
 
-    def _given(self, name: str, otherwise: Any) -> Any:
-        """A parameter's value, unless that is "auto"."""
-        value = getattr(self, name)
-        value = value.item() if isinstance(value, np.generic) else value
-        return otherwise if isinstance(value, str) and value == "auto" else value
-
-    def _threads(self) -> int:
-        return self.n_threads or default_threads()
-
-    def _backend(self, training: bool = False, members: int = 1) -> Backend:
-        return CPU(max(1, self._threads() // members), bfloat16=training and self.precision == "auto")
-
     def _inputs(self, X: Any) -> tuple[Inputs, type]:
         """X encoded, and the dtype to answer in."""
         self._check_fitted()
         columns = read_columns(self, X, fitted=self.preprocessor_.is_categorical_)
-        return Inputs(
-            self.preprocessor_._encode(columns)
-        ), np.float32 if columns.numbers.dtype == np.float32 else np.float64
+        dtype = np.float32 if columns.numbers.dtype == np.float32 else np.float64
+        return Inputs(self.preprocessor_._encode(columns)), dtype
 
     def _through(self, X: Any, *stacks: Sequence[Layer]) -> list[Array]:
         """The output of each stack of layers."""

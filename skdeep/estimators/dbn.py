@@ -36,9 +36,8 @@ class DBN(Pretrained, Supervised):
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters, nested ones such as ``pretrainer__k`` included."""
-        if isinstance(params.get("pretrainer", self.pretrainer), str) and any(
-            name.startswith("pretrainer__") for name in params
-        ):
+        nested = any(name.startswith("pretrainer__") for name in params)
+        if nested and isinstance(params.get("pretrainer", self.pretrainer), str):
             raise ValueError("Nested parameters need an instance, as in pretrainer=RBMTransformer().")
         return super().set_params(**params)
 

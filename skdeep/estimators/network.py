@@ -24,6 +24,8 @@ from skdeep.training.splits import hold_out
 from skdeep.training.state import Member, fixed, learnt, new_progress, random_weights
 
 ACTIVATIONS = p.one_of(*(activation.name.lower() for activation in Activation))
+#: Averaging cancels much of what a little overfitting adds, so an ensemble's members train further.
+_ENSEMBLE_TOLERANCE = 0.04
 Group = Literal["coefs", "intercepts", "embedding"]
 
 
@@ -78,8 +80,9 @@ class Network(MinibatchEstimator):
     coefs_ = _of_first_member("coefs")
     intercepts_ = _of_first_member("intercepts")
 
-    #: What alpha="auto" is under Adam. SGD's rates are larger, and its steps smaller.
+    #: What alpha="auto" is under Adam. SGD's rates are larger, so it takes less.
     _DECAY: ClassVar = 0.0
+    #: The updates that max_iter="auto" guarantees to small data.
     _FEWEST_STEPS: ClassVar = 400
     _trained = ("members_",)
     _attributes: ClassVar = {
@@ -157,8 +160,7 @@ class Network(MinibatchEstimator):
             self._learner(member, self._split(data, fold) if stopping and data.validation is None else data)
             for fold, member in enumerate(self.members_)
         ]
-        # Averaging cancels much of what a little overfitting adds, so an ensemble's members train further.
-        tolerance = 0.04 if len(learners) > 1 else 0.0
+        tolerance = _ENSEMBLE_TOLERANCE if len(learners) > 1 else 0.0
         plan = plan._replace(patience=self.n_iter_no_change if stopping else None, tolerance=tolerance)
         history = train(learners, plan, self._threads())
         self.validation_scores_ += [-loss for loss in history.validation_losses]

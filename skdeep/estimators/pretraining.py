@@ -48,9 +48,8 @@ class Pretrained(Network):
             p.check_parameters(model)
             model._learn(data, True, partial, f"Pre-training of layer {depth + 1}")
             layer = cast(Dense, model._encoder()[0])
-            if (
-                layer.activation != activations[depth]
-            ):  # an RBM's biases suit its own units, and would leave a ReLU dead
+            # An RBM's biases suit its own units, and would leave a ReLU dead.
+            if layer.activation != activations[depth]:
                 layer = layer._replace(activation=activations[depth], bias=fixed(member["intercepts"][depth]))
             member["coefs"][depth], member["intercepts"][depth] = layer.weights.value, layer.bias.value[0]
             data = data._replace(inputs=data.inputs.through(layer), unit_range=layer.activation == Activation.LOGISTIC)

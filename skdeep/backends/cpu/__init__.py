@@ -17,7 +17,7 @@ _REPLAY_WORK = 500_000_000
 #: Starting a thread takes as long as this much work.
 _THREAD_WORK = 1_000_000
 #: The least work in a step for each thread. Smaller steps are faster in one core's cache.
-_STEP_WORK = 100_000
+_STEP_WORK = 150_000
 
 
 class CPU:

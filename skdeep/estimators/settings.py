@@ -69,10 +69,14 @@ class Settings(Stored):
         "settings_ : dict": "The value in force of each parameter that can be 'auto' or that shapes the model."
     }
 
+    def _declarations(self) -> dict[str, p.Declaration]:
+        cls: type = type(self)
+        return p.declarations(cls)
+
     def _settle(self, choices: dict[str, Any]) -> dict[str, Any]:
         """The settings, given what "auto" stands for."""
         settings = {}
-        for name, declared in p.declarations(type(self)).items():
+        for name, declared in self._declarations().items():
             if declared.structural or name in choices:
                 value = self._given(name, choices.get(name, "auto"))
                 settings[name] = p.widths(value) if declared.rule is p.WIDTHS else value
@@ -80,7 +84,7 @@ class Settings(Stored):
 
     def _resettle(self) -> dict[str, Any]:
         """The settings with which to resume training."""
-        settings, declared = self._settle(self.settings_), p.declarations(type(self))
+        settings, declared = self._settle(self.settings_), self._declarations()
         for name, value in self.settings_.items():
             if declared[name].structural and settings[name] != value:
                 raise ValueError(

@@ -2,7 +2,7 @@
 
 import numpy as np
 from scipy import sparse
-from scipy.special import expit, log_softmax, softmax, xlogy
+from scipy.special import expit, log_ndtr, log_softmax, ndtri_exp, softmax, xlogy
 
 from skdeep.backends.operations import EMBEDDING_SIZE, WAVES, Activation, Distribution, Loss, Solver
 
@@ -15,6 +15,11 @@ ACTIVATIONS = {
     Activation.ELU: lambda z: np.where(z > 0, z, np.expm1(np.minimum(z, 0))),
     Activation.SILU: lambda z: z * expit(z),
     Activation.GELU: lambda z: z / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (z + 0.044715 * z**3))),
+}
+LOG_PARTITIONS = {
+    Distribution.BERNOULLI: lambda z: np.logaddexp(0, z),
+    Distribution.GAUSSIAN: lambda z: z**2 / 2,
+    Distribution.RECTIFIED: lambda z: z**2 / 2 + log_ndtr(z),
 }
 
 
@@ -53,7 +58,7 @@ class NumPyOperations:
     def __init__(self, epoch, number, position):
         self.rows, self.position = epoch.order[position : position + epoch.batch_size], position
         self.step, self.rate = epoch.first_step + number, float(epoch.rates[number])
-        self.key, self.endings = mix(epoch.seed, self.step), 0
+        self.key, self.draws, self.common_noise = mix(epoch.seed, self.step), 0, epoch.common_noise
 
     def buffer(self, rows, columns):
         return np.full((rows, columns), np.nan)
@@ -88,8 +93,7 @@ class NumPyOperations:
         if ending.activation in (Activation.RELU, Activation.LEAKY_RELU):  # at the kink, take the slope to its left
             slopes = np.where(z == 0, function(-1.0) / -1, slopes)
         if ending.dropout or ending.samples is not None:
-            keys = [mix(mix(self.key, self.endings), row) for row in range(len(z))]
-            self.endings += 1
+            keys = self._keys(len(z))
             kept = (uniform(keys, z.shape[1]) > ending.dropout) / (1 - ending.dropout)
             y, slopes = y * kept, slopes * kept
         out[...] = y * (1 if ending.gain is None else ending.gain)
@@ -99,7 +103,23 @@ class NumPyOperations:
             keys = [mix(key, 1) for key in keys]
             first, second = uniform(keys, z.shape[1]), uniform([mix(key, 0) for key in keys], z.shape[1])
             normal = np.sqrt(-2 * np.log(first)) * np.cos(2 * np.pi * second)
-            ending.samples[...] = y > first if ending.distribution == Distribution.BERNOULLI else y + normal
+            ending.samples[...] = {
+                Distribution.BERNOULLI: y > first,
+                Distribution.GAUSSIAN: y + normal,
+                Distribution.RECTIFIED: z - ndtri_exp(np.log(first) + log_ndtr(z)),
+            }[ending.distribution]
+
+    def choose(self, z, groups, means, samples=None):
+        draws = None if samples is None else uniform(self._keys(len(z)), len(groups))
+        for number, (size, end) in enumerate(zip(groups, np.cumsum(groups), strict=True)):
+            chances = softmax(np.c_[z[:, end - size : end], np.zeros(len(z))], axis=1)[:, :-1]
+            means[:, end - size : end] = chances
+            if samples is not None:
+                samples[:, end - size : end] = np.diff(chances.cumsum(axis=1) > draws[:, [number]], prepend=False)
+
+    def nudge(self, z, amounts, directions, distribution, out):
+        z, function = z.astype(float)[:, None], LOG_PARTITIONS[distribution]
+        out[...] = (function(z + amounts[..., None] * directions) - function(z)).sum(axis=2)
 
     def embed(self, x, waves, out):
         out[...] = embedding(x.astype(float), waves)
@@ -130,6 +150,10 @@ class NumPyOperations:
         else:
             cells, slopes = (z - target) ** 2 / 2, z - target
         delta[...], out[...] = weights * slopes, weights * cells.sum(axis=1, keepdims=True)
+
+    def _keys(self, rows):
+        self.draws += 1
+        return [mix(mix(self.key, self.draws - 1), 0 if self.common_noise else row) for row in range(rows)]
 
     def _descend(self, total, parameter, optimiser):
         direction, rate, (value, moments) = total / len(self.rows), self.rate * optimiser.pace, parameter

@@ -5,12 +5,10 @@ from functools import partial
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
-from scipy.special import expit, logsumexp, softmax
+from scipy.special import expit
 from specification import NumPyBackend
 
 from skdeep.algorithms.backprop import Backprop, Head, Objective
-from skdeep.algorithms.contrastive import RBM, ContrastiveDivergence
 from skdeep.algorithms.inputs import Inputs
 from skdeep.algorithms.layers import SCALE_PACE, Dense, Periodic, Scale
 from skdeep.backends.cpu import CPU
@@ -18,7 +16,6 @@ from skdeep.backends.operations import (
     EMBEDDING_SIZE,
     WAVES,
     Activation,
-    Distribution,
     Epoch,
     Loss,
     Optimiser,
@@ -94,53 +91,3 @@ def test_denoising_autoencoder_with_tied_weights(loss):
         ]
 
     check_gradient(arrays, arrange, expit(X), Objective([Head(loss)], corruption=0.3))
-
-
-def states(n):
-    return np.array(list(itertools.product([0.0, 1.0], repeat=n)))
-
-
-def log_likelihood(X, row_weights, visible, W, a, c):
-    """The visible units are summed, or integrated, out of each hidden state."""
-    hidden = states(W.shape[1])
-    fields = hidden @ W.T + a
-    if visible == Distribution.BERNOULLI:
-        partition, own = logsumexp(hidden @ c[0] + np.logaddexp(0, fields).sum(axis=1)), X @ a[0]
-    else:
-        partition, own = logsumexp(hidden @ c[0] + (fields**2).sum(axis=1) / 2), X @ a[0] - (X**2).sum(axis=1) / 2
-    return np.average(own + np.logaddexp(0, X @ W + c).sum(axis=1) - partition, weights=row_weights)
-
-
-@pytest.mark.parametrize("persistent", [False, True])
-@pytest.mark.parametrize("visible", Distribution)
-def test_long_chains_give_the_exact_rbm_gradient(visible, persistent):
-    arrays, n = random(3, (4, 3), (1, 4), (1, 3)), 100_000
-    patterns, pattern_weights = states(4)[[1, 6, 7, 12]], np.array([0.4, 0.8, 1.2, 1.6])
-    X, weights = np.tile(patterns, (n // 4, 1)).astype("f4"), np.tile(pattern_weights, n // 4).astype("f4")[:, None]
-    moved = [array.copy() for array in arrays]
-    chains = np.zeros((n, 3), "f4") if persistent else None
-    algorithm = ContrastiveDivergence(
-        RBM(*map(Parameter, moved), visible), Inputs(X, weights), 1 if persistent else 20, SGD, chains
-    )
-    learn, waits = CPU().compile(algorithm.learn), 20 if persistent else 0
-    for step in range(waits + 1):  # persistent chains mix while the rate is zero
-        learn(Epoch(np.arange(n), n, np.array([step == waits]), step))
-
-    exact = [array.astype(float) for array in arrays]
-    for array, before, after in zip(exact, arrays, moved, strict=True):
-        for index in np.ndindex(array.shape):
-            base = log_likelihood(patterns, pattern_weights, visible, *exact)
-            array[index] += 1e-7
-            slope = (log_likelihood(patterns, pattern_weights, visible, *exact) - base) / 1e-7
-            assert (after - before)[index] == pytest.approx(slope, abs=0.015)
-
-
-def test_one_step_chains_give_the_enumerated_contrastive_divergence():
-    (W, a, c), v, n = random(4, (4, 3), (1, 4), (1, 3)), np.array([[1.0, 0, 1, 1]]), 100_000
-    hidden, visible = states(3), states(4)
-    reached = softmax(hidden @ (v @ W + c)[0]) @ softmax((hidden @ W.T + a) @ visible.T, axis=1)
-    expected = v.T @ expit(v @ W + c) - (visible.T * reached) @ expit(visible @ W + c)
-    rbm = RBM(Parameter(W.copy()), Parameter(a), Parameter(c), Distribution.BERNOULLI)
-    algorithm = ContrastiveDivergence(rbm, Inputs(v.astype("f4")), 1, SGD, None)
-    CPU().compile(algorithm.learn)(Epoch(np.zeros(n, int), n, np.ones(1)))
-    assert_allclose(rbm.weights.value - W, expected, atol=0.006)

@@ -85,7 +85,8 @@ def run(build, backend, n, steps):
         mock.patch.object(recorder, "_SHARE_WORK", 1),
     ):
         for epoch in range(2):
-            program(Epoch(arena.rng.permutation(rows), n, np.linspace(0.02, 0.01, steps), epoch * steps, seed=2**62))
+            order, rates = arena.rng.permutation(rows), np.linspace(0.02, 0.01, steps)
+            program(Epoch(order, n, rates, epoch * steps, seed=2**62, common_noise=n % 3 == 0))
     arena.check_guards()
     assert all((scratch[:1024] == 7).all() and (scratch[-1024:] == 7).all() for scratch in scratches)
     return arena.arrays
@@ -125,7 +126,7 @@ def test_products(kind, n, depth, width, density, threads, bfloat16):
 )
 def test_endings(n, width, activation, dropout, distribution, gain_kind, threads):
     def build(arena, rows):
-        x, weights, bias = arena.random(n, 9), arena.random(9, width), arena.random(1, width)
+        x, weights, bias = arena.random(n, 9), arena.random(9, width), arena.random(n if gain_kind % 2 else 1, width)
         gain = [None, arena.random(n, width), arena.random(1, width), arena.random(n, 1)][gain_kind]
         slopes, samples, out, again = (arena.random(n, width) for _ in range(4))
         ending = Ending(
@@ -138,7 +139,34 @@ def test_endings(n, width, activation, dropout, distribution, gain_kind, threads
 
         return step
 
+    check(build, n, threads, tolerance=1e-3 if distribution == Distribution.RECTIFIED else 2e-5)
+
+
+@settings(quick, max_examples=25)
+@given(batches, st.lists(st.integers(1, 40), min_size=1, max_size=5), st.booleans(), threads)
+def test_choosing_in_groups(n, groups, in_place, threads):
+    def build(arena, rows):
+        z = arena.put(arena.rng.normal(-1, 3, (n, sum(groups))))
+        means, samples, again = (arena.random(*z.shape) for _ in range(3))
+
+        def step(ops, _):
+            ops.choose(z, groups, again)
+            ops.choose(z, groups, means, means if in_place else samples)
+
+        return step
+
     check(build, n, threads)
+
+
+@settings(quick, max_examples=25)
+@given(batches, sizes, st.integers(1, 12), st.sampled_from(Distribution), threads)
+def test_nudging(n, width, count, distribution, threads):
+    def build(arena, rows):
+        z, amounts = arena.put(arena.rng.normal(0, 3, (n, width))), arena.random(n, count, density=0.7)
+        directions, out = arena.random(count, width), arena.random(n, count)
+        return lambda ops, _: ops.nudge(z, amounts, directions, distribution, out)
+
+    check(build, n, threads, tolerance=1e-4)
 
 
 @quick

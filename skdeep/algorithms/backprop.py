@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skdeep.algorithms.arithmetic import apply, multiply, ones
 from skdeep.algorithms.inputs import Inputs
-from skdeep.algorithms.layers import Layer, ones
-from skdeep.backends.operations import Array, Batch, Ending, Loss, Operations, Optimiser
+from skdeep.algorithms.layers import Layer
+from skdeep.backends.operations import Array, Batch, Distribution, Ending, Epoch, Loss, Operations, Optimiser
 
 
 class Head(NamedTuple):
@@ -24,8 +25,9 @@ class Objective(NamedTuple):
     targets: Array | None = None
     #: As for `Operations.loss`.
     option: float = 0.0
-    #: The share of an autoencoder's inputs that are zeroed.
+    #: The share of the inputs that training zeroes, or the deviation of the noise that it adds to them.
     corruption: float = 0.0
+    noise: Distribution = Distribution.BERNOULLI
     #: Whether to validate by the Brier score. Cross-entropy starts to rise while accuracy still improves.
     brier: bool = False
 
@@ -36,27 +38,19 @@ class Backprop:
         self._losses = np.empty((len(rows), len(objective.heads)), np.float32)
         self._total_weight = len(rows) if inputs.weights is None else inputs.weights[rows].sum(dtype=float)
 
+    def extend(self, epoch: Epoch) -> Epoch:
+        """The epoch to run `learn` on, given one over the rows."""
+        return epoch
+
     def mean_loss(self) -> float:
         """The weighted mean loss of the epoch that has just run."""
         return float(self._losses.sum(dtype=float) / self._total_weight)
 
     def learn(self, optimiser: Optimiser, ops: Operations, n: int) -> None:
         x, target = self._read(ops, n)
-        if self.objective.corruption:
-            ops.activate(target, Ending(dropout=self.objective.corruption), x := ops.buffer(*target.shape))
-
-        # Each layer leaves its slopes where its error signal will go, to be multiplied in place.
-        xs, deltas = [x], [ops.buffer(n, layer.width) for layer in self.layers]
-        for layer, slopes in zip(self.layers, [*deltas[:-1], None], strict=True):
-            xs.append(layer.up(ops, xs[-1], ops.buffer(n, layer.width), slopes))
-        weights = self.inputs.batch_weights(ops, n)
-        ops.scatter(_compare(ops, self.objective, xs[-1], target, weights, deltas[-1]), self._losses)
-
-        waiting: dict[int, Array] = {}
-        for depth, layer in reversed(list(enumerate(self.layers))):
-            if depth:
-                layer.down(ops, deltas[depth], deltas[depth - 1])
-            layer.learn(ops, xs[depth], deltas[depth], optimiser, waiting)
+        trace = ascend(ops, self.layers, self.corrupt(ops, x))
+        self.record(ops, trace.outputs[-1], target, self.inputs.batch_weights(ops, n), trace.errors[-1])
+        descend(ops, trace, optimiser, {})
 
     def measure(self, ops: Operations, n: int) -> None:
         """Record the losses of a batch as it is, with no dropout or corruption."""
@@ -65,24 +59,72 @@ class Backprop:
             x = layer.up(ops, x, ops.buffer(n, layer.width))
         errors = ops.buffer(*x.shape)
         if objective.brier:  # cross-entropy's derivative is the probabilities' error
-            _compare(ops, objective._replace(option=0.0), x, target, ones(ops, n), errors)
+            compare(ops, objective._replace(option=0.0), x, target, ones(ops, n), errors)
             objective = Objective([Head(Loss.SQUARED, head.outputs, head.outputs) for head in objective.heads])
             x, target = errors, ops.constant(np.zeros(errors.shape))
-        ops.scatter(_compare(ops, objective, x, target, self.inputs.batch_weights(ops, n), errors), self._losses)
+        ops.scatter(compare(ops, objective, x, target, self.inputs.batch_weights(ops, n), errors), self._losses)
+
+    def record(self, ops: Operations, z: Array, target: Array, weights: Array, errors: Array) -> None:
+        """Keep the batch's losses, and put their derivatives in `errors`."""
+        ops.scatter(compare(ops, self.objective, z, target, weights, errors), self._losses)
+
+    def targets(self, ops: Operations, n: int) -> Array:
+        table = Inputs(self.objective.targets)
+        return table.gather(ops, ops.buffer(n, table.width))
+
+    def corrupt(self, ops: Operations, x: Batch, out: Array | None = None) -> Batch:
+        amount = self.objective.corruption
+        if amount and self.objective.noise == Distribution.GAUSSIAN:
+            return jitter(ops, x, amount, out)
+        return apply(ops, x, Ending(dropout=amount), out) if amount or out is not None else x
 
     def _read(self, ops: Operations, n: int) -> tuple[Batch, Array]:
         """The batch's inputs and targets."""
-        if self.objective.targets is None:
+        if self.objective.targets is None or self.objective.corruption:
             x = self.inputs.gather(ops, ops.buffer(n, self.inputs.width))
-            return x, x
-        ops.gather(self.objective.targets, target := ops.buffer(n, self.objective.targets.shape[1]))
-        return self.inputs.batch_for(self.layers[0], ops, n), target
+        else:
+            x = self.inputs.batch_for(self.layers[0], ops, n)
+        return x, x if self.objective.targets is None else self.targets(ops, n)
 
 
-def _compare(ops: Operations, objective: Objective, z: Array, target: Array, weights: Array, delta: Array) -> Array:
+class Trace(NamedTuple):
+    """What a batch leaves behind on its way up."""
+
+    layers: Sequence[Layer]
+    #: The input, and then each layer's output.
+    outputs: list[Batch]
+    #: Each layer's slopes, which the error signal from above multiplies in place.
+    errors: list[Array]
+
+
+def ascend(ops: Operations, layers: Sequence[Layer], x: Batch, linear_top: bool = True) -> Trace:
+    trace = Trace(layers, [x], [ops.buffer(x.shape[0], layer.width) for layer in layers])
+    for layer, slopes in zip(layers, trace.errors, strict=True):
+        wanted = None if linear_top and slopes is trace.errors[-1] else slopes
+        trace.outputs.append(layer.up(ops, trace.outputs[-1], ops.buffer(*slopes.shape), wanted))
+    return trace
+
+
+def descend(
+    ops: Operations, trace: Trace, optimiser: Optimiser, waiting: dict[int, Array], below: Array | None = None
+) -> None:
+    """Pass the top layer's error signal down, as far as the slopes `below` the first, and learn on the way."""
+    for depth, layer in reversed(list(enumerate(trace.layers))):
+        if (slopes := trace.errors[depth - 1] if depth else below) is not None:
+            layer.down(ops, trace.errors[depth], slopes)
+        layer.learn(ops, trace.outputs[depth], trace.errors[depth], optimiser, waiting)
+
+
+def compare(ops: Operations, objective: Objective, z: Array, target: Array, weights: Array, delta: Array) -> Array:
     """Fill in `delta`, and return a column of losses for each head."""
     losses = ops.buffer(len(z), len(objective.heads))
     for number, (loss, outputs, targets) in enumerate(objective.heads):
         out = losses[:, number : number + 1]
         ops.loss(loss, z[:, outputs], target[:, targets], weights, delta[:, outputs], out, objective.option)
     return losses
+
+
+def jitter(ops: Operations, x: Array, deviation: float, out: Array | None = None) -> Array:
+    """Add Gaussian noise."""
+    out = multiply(ops, x, 1 / deviation, out)
+    return multiply(ops, apply(ops, out, Ending(samples=out, distribution=Distribution.GAUSSIAN), out), deviation, out)

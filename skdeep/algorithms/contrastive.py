@@ -1,76 +1,137 @@
-"""The restricted Boltzmann machine: contrastive divergence (Hinton, 2002) and its persistent form (Tieleman, 2008)."""
+"""How an RBM learns: by contrasting the data with fantasies of its own."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
+from skdeep.algorithms.arithmetic import add, apply, copy, dot, multiply, ones, subtract, sum_rows
+from skdeep.algorithms.boltzmann import RBM, Bridge
 from skdeep.algorithms.inputs import Inputs
-from skdeep.algorithms.layers import ones
-from skdeep.backends.operations import Activation, Array, Distribution, Ending, Loss, Operations, Optimiser, Parameter
+from skdeep.backends.operations import Activation, Array, Ending, Loss, Operations, Optimiser
+
+TEMPERATURES = 10
+#: The share of the hidden units' running means that each batch replaces.
+_FORGETTING = 0.05
+_SPARSITY_COST = 5.0
 
 
-class RBM(NamedTuple):
-    weights: Parameter
-    visible_bias: Parameter
-    hidden_bias: Parameter
-    #: Gaussian visible units have unit variance.
-    visible: Distribution
+class Contrast(NamedTuple):
+    """The update. Its matrices hold the data, then as many fantasies, then a spare row, so that one product does."""
 
-    @property
-    def visible_activation(self) -> Activation:
-        return Activation.LOGISTIC if self.visible == Distribution.BERNOULLI else Activation.IDENTITY
-
-    def up(self, ops: Operations, v: Array, means: Array, samples: Array | None = None) -> None:
-        """Hidden units given visible ones."""
-        ops.forward(v, self.weights.value, Ending(Activation.LOGISTIC, self.hidden_bias.value, samples=samples), means)
-
-    def down(self, ops: Operations, h: Array, means: Array, samples: Array | None = None) -> None:
-        """Visible units given hidden ones."""
-        ending = Ending(self.visible_activation, self.visible_bias.value, samples=samples, distribution=self.visible)
-        ops.backward(h, self.weights.value, ending, means)
-
-    def reconstruct(self, inputs: Inputs, errors: Array, ops: Operations, n: int) -> None:
-        """Record half the squared error of each row's mean-field reconstruction."""
-        n_visible, n_hidden = self.weights.value.shape
-        v, h, copy, error = (
-            ops.buffer(n, n_visible),
-            ops.buffer(n, n_hidden),
-            ops.buffer(n, n_visible),
-            ops.buffer(n, 1),
-        )
-        self.up(ops, inputs.gather(ops, v), h)
-        self.down(ops, h, copy)
-        ops.loss(Loss.SQUARED, copy, v, ones(ops, n), copy, error)
-        ops.scatter(error, errors)
-
-
-class ContrastiveDivergence(NamedTuple):
     rbm: RBM
-    inputs: Inputs
-    k: int
     optimiser: Optimiser
-    #: The hidden states of persistent chains, one for each row of a batch. With none, chains start at the data.
-    chains: Array | None
+    #: Rows. The second is kept up to date while it is in use.
+    visible_means: Array
+    hidden_means: Array
+    centered: bool = False
+    #: The mean that each hidden unit is drawn towards (Hinton, 2010).
+    sparsity: float | None = None
 
-    def learn(self, ops: Operations, n: int) -> None:
-        rbm, (n_visible, n_hidden) = self.rbm, self.rbm.weights.value.shape
-        # The data above the fantasies, so that one product takes the difference of their statistics.
-        v, h = ops.buffer(2 * n, n_visible), ops.buffer(2 * n, n_hidden)
-        states = ops.buffer(n, n_hidden) if self.chains is None else self.chains[:n]
+    def buffers(self, ops: Operations, n: int) -> tuple[Array, Array]:
+        return ops.buffer(2 * n + 1, self.rbm.shape[0]), ops.buffer(2 * n + 1, self.rbm.shape[1])
 
-        rbm.up(ops, self.inputs.gather(ops, v[:n]), h[:n], samples=states if self.chains is None else None)
-        for _ in range(self.k):
-            rbm.down(ops, states, v[n:], samples=v[n:])
-            rbm.up(ops, v[n:], h[n:], samples=states)
-
+    def learn(self, ops: Operations, v: Array, h: Array, weights: Array | None) -> None:
+        n = len(v) // 2
         # The optimiser descends, so the data count negatively. A fantasy weighs as much as its row of data.
-        signs = ops.constant(np.repeat([[-1], [1]], n, axis=0))
-        if self.inputs.weights is not None:
-            weights, unweighted, signs = self.inputs.batch_weights(ops, n), signs, ops.buffer(2 * n, 1)
-            for half in slice(n), slice(n, None):
-                ops.activate(unweighted[half], Ending(gain=weights), signs[half])
+        signs = ops.constant(np.repeat([[-1], [1], [0]], [n, n, 1], axis=0))
+        if weights is not None:
+            factors = ops.constant(np.zeros(signs.shape))
+            for half in slice(n), slice(n, -1):
+                copy(ops, weights, factors[half])
+            signs = multiply(ops, signs, factors)
+        if self.centered or self.sparsity:
+            latest = sum_rows(ops, h[:n], multiply(ops, signs[n:-1], _FORGETTING / n))
+            add(ops, multiply(ops, self.hidden_means, 1 - _FORGETTING), latest, self.hidden_means)
+        if self.sparsity:
+            excess = add(ops, self.hidden_means, ops.constant(np.full(self.hidden_means.shape, -self.sparsity)))
+            add(ops, h[:n], multiply(ops, excess, -_SPARSITY_COST), h[:n])
+
+        if self.centered:
+            visible_factors, hidden_factors = self._centre(ops, v, h, signs)
+        else:
+            v, h, visible_factors, hidden_factors = v[:-1], h[:-1], signs[:-1], ones(ops, 2 * n)
+            multiply(ops, h, visible_factors, h)
         undecayed = self.optimiser._replace(decay=0.0)
-        ops.learn(signs, v, rbm.visible_bias, undecayed)
-        ops.learn(signs, h, rbm.hidden_bias, undecayed)
-        ops.activate(h, Ending(gain=signs), h)
-        ops.learn(v, h, rbm.weights, self.optimiser)
+        ops.learn(visible_factors, v, self.rbm.visible_bias, undecayed)
+        ops.learn(hidden_factors, h, self.rbm.hidden_bias, undecayed)
+        ops.learn(v, h, self.rbm.weights, self.optimiser)
+
+    def _centre(self, ops: Operations, v: Array, h: Array, signs: Array) -> tuple[Array, Array]:
+        """Make ``v.T @ h`` the gradient of units less their means (Melchior, Fischer and Wiskott, 2016).
+
+        The spare row takes the visible means away, so that the zeros in `v` survive. Returns how
+        much each row adds to either bias, whose updates must undo the weights' effect on the means.
+        """
+        visible_offsets, hidden_offsets = (multiply(ops, row, -1.0) for row in (self.visible_means, self.hidden_means))
+        apply(ops, h[:-1], Ending(bias=hidden_offsets, gain=signs[:-1]), h[:-1])
+        copy(ops, self.visible_means, v[-1:])
+        sum_rows(ops, h[:-1], ops.constant(-np.ones((len(h) - 1, 1))), h[-1:])
+        all_but_spare = ops.constant(np.arange(len(v), 0, -1)[:, None] > 1)
+        return dot(ops, h, hidden_offsets, plus=signs), dot(ops, v, visible_offsets, plus=all_but_spare)
+
+
+def learn_rbm(
+    contrast: Contrast, inputs: Inputs, fantasise: Callable[[Operations, Array, Array], None], ops: Operations, n: int
+) -> None:
+    v, h = contrast.buffers(ops, n)
+    inputs.gather(ops, v[:n])
+    fantasise(ops, v[:-1], h[:-1])
+    contrast.learn(ops, v, h, None if inputs.weights is None else inputs.batch_weights(ops, n))
+
+
+# Each of these is given data in the upper half of v, and fills in the other three halves of v and h.
+
+
+def divergence(rbm: RBM, k: int, ops: Operations, v: Array, h: Array) -> None:
+    """Chains that start at the data (Hinton, 2002)."""
+    n = len(v) // 2
+    rbm.up(ops, v[:n], h[:n], states := ops.buffer(n, h.shape[1]))
+    alternate(rbm, k, ops, states, v[n:], h[n:])
+
+
+def persistence(rbm: RBM, k: int, chains: Array, ops: Operations, v: Array, h: Array) -> None:
+    """Chains that go on from one update to the next (Tieleman, 2008). `chains` has their hidden states."""
+    n = len(v) // 2
+    rbm.up(ops, v[:n], h[:n])
+    alternate(rbm, k, ops, chains[:n], v[n:], h[n:])
+
+
+def tempering(bridge: Bridge, k: int, chains: Array, ops: Operations, v: Array, h: Array) -> None:
+    """Persistent chains that swap states with hotter ones, which mix faster (Desjardins et al., 2010).
+
+    `chains` has equally many for each temperature: the even ones from the coldest, and then the odd ones.
+    """
+    n, each, half = len(v) // 2, len(chains) // TEMPERATURES, len(chains) // 2
+    ladder = np.linspace(1, 0, TEMPERATURES)
+    betas = np.repeat(np.r_[ladder[::2], ladder[1::2]], each)[:, None]
+    column, states, means = ops.constant(betas), ops.buffer(len(chains), v.shape[1]), ops.buffer(*chains.shape)
+    for _ in range(k):
+        bridge.down(ops, chains, column, states, states)
+        affinities = bridge.up(ops, states, column, means, chains)
+        for colder, hotter in (np.s_[:half], np.s_[half:]), (np.s_[half:-each], np.s_[each:half]):
+            gain = multiply(ops, subtract(ops, affinities[hotter], affinities[colder]), float(ladder[0] - ladder[1]))
+            swaps = apply(ops, gain, Ending(Activation.LOGISTIC, samples=gain), gain)  # Barker's rule
+            for matrix in chains, affinities:
+                change = multiply(ops, subtract(ops, matrix[hotter], matrix[colder]), swaps)
+                add(ops, matrix[colder], change, matrix[colder])
+                subtract(ops, matrix[hotter], change, matrix[hotter])
+    copy(ops, states[:n], v[n:])
+    copy(ops, means[:n], h[n:])
+    bridge.rbm.up(ops, v[:n], h[:n])
+
+
+def alternate(rbm: RBM, k: int, ops: Operations, states: Array, v: Array, means: Array) -> None:
+    """Gibbs steps, from hidden `states` to new ones."""
+    for _ in range(k):
+        rbm.down(ops, states, v, v)
+        rbm.up(ops, v, means, states)
+
+
+def reconstruct(rbm: RBM, inputs: Inputs, errors: Array, ops: Operations, n: int) -> None:
+    """Record half the squared error of each row's mean-field reconstruction."""
+    v, h, error = inputs.gather(ops, ops.buffer(n, inputs.width)), ops.buffer(n, rbm.shape[1]), ops.buffer(n, 1)
+    rbm.up(ops, v, h)
+    means = rbm.visible_means(ops, h)
+    ops.loss(Loss.SQUARED, means, v, ones(ops, n), means, error)
+    ops.scatter(error, errors)

@@ -1,6 +1,6 @@
 """Run rows through fixed layers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -9,6 +9,8 @@ import numpy as np
 from skdeep.algorithms.inputs import Inputs
 from skdeep.backends.operations import Array, Backend, Epoch, Operations, Parameter
 
+#: The size of the blocks in which NumPy code takes a table.
+BLOCK_CELLS = 2**20
 _FEW_ROWS = 16
 _recent: WeakKeyDictionary[object, dict[Any, tuple[Array, Callable[[], Array]]]] = WeakKeyDictionary()
 
@@ -22,6 +24,20 @@ def in_order(rows: Array, widest: int) -> Epoch:
 def outputs(backend: Backend, inputs: Inputs, rows: Array | None = None) -> Array:
     """What comes out of the last layer of `inputs`."""
     return _prepare(backend, inputs, np.arange(inputs.table.shape[0]) if rows is None else rows)()
+
+
+def evaluate(
+    backend: Backend, function: Callable[..., Array], tables: Sequence[Array], width: int, seed: int = 0
+) -> Array:
+    """``function(ops, *batches)`` for all the rows of some dense tables."""
+    tables, n = [np.ascontiguousarray(table, np.float32) for table in tables], len(tables[0])
+    out = np.empty((n, width), np.float32)
+
+    def step(ops: Operations, n: int) -> None:
+        ops.scatter(function(ops, *(Inputs(table).gather(ops, ops.buffer(n, table.shape[1])) for table in tables)), out)
+
+    backend.compile(step)(in_order(np.arange(n), max(width, tables[0].shape[1]))._replace(seed=seed))
+    return out
 
 
 def served_outputs(backend: Backend, inputs: Inputs, owner: object) -> Array:

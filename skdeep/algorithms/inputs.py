@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from skdeep.algorithms.layers import Dense, Layer, ones
+from skdeep.algorithms.arithmetic import ones
+from skdeep.algorithms.layers import Dense, Layer
 from skdeep.backends.operations import Array, Batch, Operations, Table
 
 

@@ -4,11 +4,13 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from skdeep.algorithms.arithmetic import add, ones
 from skdeep.backends.operations import (
     EMBEDDING_SIZE,
     Activation,
     Array,
     Batch,
+    Distribution,
     Ending,
     Operations,
     Optimiser,
@@ -17,11 +19,6 @@ from skdeep.backends.operations import (
 
 #: How much faster than the weights a `Scale` learns.
 SCALE_PACE = 10.0
-
-
-def ones(ops: Operations, n: int) -> Array:
-    """The input that a bias multiplies."""
-    return ops.constant(np.ones((n, 1), np.float32))
 
 
 class Dense(NamedTuple):
@@ -95,12 +92,38 @@ class Scale(NamedTuple):
 
     def learn(self, ops: Operations, x: Batch, d: Array, optimiser: Optimiser, waiting: dict[int, Array]) -> None:
         ops.activate(x, Ending(gain=d), d)
-        ops.learn(
-            ones(ops, len(d)),
-            d,
-            self.factors,
-            optimiser._replace(decay=0.0, pace=SCALE_PACE),
-        )
+        ops.learn(ones(ops, len(d)), d, self.factors, optimiser._replace(decay=0.0, pace=SCALE_PACE))
 
 
-Layer: TypeAlias = Dense | Periodic | Scale
+class Recognition(NamedTuple):
+    """The logits of an RBM's label units, given its other visible units, with the hidden ones summed out."""
+
+    weights: Parameter
+    bias: Parameter
+    #: Label units by hidden units.
+    label_weights: Parameter
+    label_bias: Parameter
+
+    @property
+    def width(self) -> int:
+        return len(self.label_weights.value)
+
+    def up(self, ops: Operations, x: Batch, out: Array, slopes: Array | None = None) -> Array:
+        return self.logits(ops, self.fields(ops, x), out)
+
+    def fields(self, ops: Operations, x: Array) -> Array:
+        """Those of the hidden units, with no label."""
+        return (layer := Dense(self.weights, self.bias)).up(ops, x, ops.buffer(len(x), layer.width))
+
+    def logits(self, ops: Operations, fields: Array, out: Array) -> Array:
+        ops.nudge(fields, ops.constant(np.ones(out.shape)), self.label_weights.value, Distribution.BERNOULLI, out)
+        return add(ops, out, self.label_bias.value, out)
+
+    def down(self, ops: Operations, d: Array, below: Array) -> None:
+        raise TypeError("The top RBM learns by up-down.")
+
+    def learn(self, ops: Operations, x: Batch, d: Array, optimiser: Optimiser, waiting: dict[int, Array]) -> None:
+        raise TypeError("The top RBM learns by up-down.")
+
+
+Layer: TypeAlias = Dense | Periodic | Scale | Recognition

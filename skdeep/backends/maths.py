@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numba.extending import register_jitable
 
-from skdeep.backends.operations import Activation, Loss
+from skdeep.backends.operations import Activation, Distribution, Loss
 
 Real: TypeAlias = Any
 Word: TypeAlias = Any
@@ -26,11 +26,18 @@ EPSILON_SQUARED = f32(1e-16)
 _steps = np.arange(1, 2049)
 #: Adam's bias correction for each step. It has reached 1 by the last.
 CORRECTIONS = (np.sqrt(1 - BETA_2**_steps) / (1 - BETA_1**_steps)).astype(f32)
+#: Of a Chebyshev fit to the complementary error function, from the seventh power down.
+_ERFC = tuple(f32([1.48851587, -1.13520398, 0.27886807, -0.18628806, 0.09678418, 0.37409196, 1.00002368, -1.26551223]))
 
 
 @inlined
 def logistic(z: Real) -> Real:
     return ONE / (ONE + math.exp(-z))
+
+
+@inlined
+def softplus(z: Real) -> Real:
+    return max(z, ZERO) + math.log(ONE + math.exp(-abs(z)))
 
 
 @inlined
@@ -65,7 +72,7 @@ def cell_loss(loss: int, z: Real, target: Real, option: Real) -> tuple[Real, Rea
     """One output's loss, and its derivative."""
     if loss == Loss.SIGMOID:
         target = target * (ONE - option) + HALF * option
-        return max(z, ZERO) - z * target + math.log(ONE + math.exp(-abs(z))), logistic(z) - target
+        return softplus(z) - z * target, logistic(z) - target
     if loss == Loss.POISSON:
         mean = math.exp(z)
         return mean - target + target * (math.log(max(target, f32(1e-30))) - z), mean - target
@@ -74,6 +81,39 @@ def cell_loss(loss: int, z: Real, target: Real, option: Real) -> tuple[Real, Rea
         return slope * (z - target), slope
     error = z - target
     return HALF * error * error, error
+
+
+@inlined
+def log_partition(distribution: int, z: Real) -> Real:
+    """Of a unit with the field `z`, up to a constant."""
+    if distribution == Distribution.BERNOULLI:
+        return softplus(z)
+    if distribution == Distribution.GAUSSIAN:
+        return HALF * z * z
+    return _log_scaled_normal_mass(z) + HALF * max(z, ZERO) * z
+
+
+@inlined
+def _log_scaled_normal_mass(z: Real) -> Real:
+    """The logarithm of the normal distribution function, plus z²/2 if z is negative. Good to 1e-7."""
+    t = ONE / (ONE + f32(0.35355339) * abs(z))
+    series = f32(0.17087277) * t - f32(0.82215223)
+    for coefficient in _ERFC:
+        series = series * t + coefficient
+    tail, positive = math.log(HALF * t) + series, z > ZERO
+    return positive * math.log(ONE - math.exp(tail - HALF * z * z)) + (ONE - positive) * tail
+
+
+@inlined
+def positive_normal(z: Real, u: Real) -> Real:
+    """Turn a uniform number into a normal one around `z`, given that it is positive. Good to 1e-3."""
+    z = max(z, f32(-30))
+    log_p = math.log(u) + _log_scaled_normal_mass(z) - HALF * min(z, ZERO) * z
+    log_q = math.log(max(ONE - math.exp(log_p), f32(1e-8)))
+    t = math.sqrt(-TWO * min(log_p, log_q))
+    above = f32(2.515517) + t * (f32(0.802853) + t * f32(0.010328))
+    below = ONE + t * (f32(1.432788) + t * (f32(0.189269) + t * f32(0.001308)))
+    return max(z + (t - above / below) * (TWO * (log_q > log_p) - ONE), ZERO)
 
 
 @inlined

@@ -5,7 +5,7 @@ those calls once and replay them for every batch, so the function must not look 
 All matrices are float32, with contiguous rows.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from enum import IntEnum
 from threading import Event
 from typing import Any, NamedTuple, Protocol, TypeAlias
@@ -34,10 +34,11 @@ class Activation(IntEnum):
 
 
 class Distribution(IntEnum):
-    """How a unit's state is drawn, given its mean."""
+    """How a unit's state is drawn."""
 
-    BERNOULLI = 0
-    GAUSSIAN = 1
+    BERNOULLI = 0  # around the activation's value
+    GAUSSIAN = 1  # likewise, with unit variance
+    RECTIFIED = 2  # a Gaussian around the activation's input, given that it is positive
 
 
 class Loss(IntEnum):
@@ -57,13 +58,14 @@ class Ending(NamedTuple):
     """What happens to the sums of a product: ``gain * dropout(activation(sums + bias))``."""
 
     activation: Activation = Activation.IDENTITY
+    #: One row, or a matrix.
     bias: Array | None = None
     dropout: float = 0.0
     #: A matrix, which may be the output itself, or one row or column.
     gain: Array | None = None
     #: Receives the derivative, dropout included.
     slopes: Array | None = None
-    #: Receives a draw from `distribution` around each value, before the gain.
+    #: Receives a draw from `distribution` for each value, before the gain. It may be the output itself.
     samples: Array | None = None
     distribution: Distribution = Distribution.BERNOULLI
 
@@ -123,6 +125,18 @@ class Operations(Protocol):
     def activate(self, x: Array, ending: Ending, out: Array) -> None:
         """``out = ending(x)``"""
 
+    def choose(self, z: Array, groups: Sequence[int], means: Array, samples: Array | None = None) -> None:
+        """A softmax over each run of columns, of the sizes in `groups`, and a one-hot draw from it.
+
+        Each group has a further choice, whose logit is 0 and which sets no column. `samples` may be `means`.
+        """
+
+    def nudge(self, z: Array, amounts: Array, directions: Array, distribution: Distribution, out: Array) -> None:
+        """``out[i, k] = sum(G(z[i] + amounts[i, k] * directions[k]) - G(z[i]))``, where G is a unit's log partition.
+
+        That is what a change in visible unit k adds to the log probability, through hidden units with the fields `z`.
+        """
+
     def embed(self, x: Array, waves: Array, out: Array) -> None:
         """Put `x` in `out`, and after it EMBEDDING_SIZE blocks of features for its first columns.
 
@@ -158,6 +172,8 @@ class Epoch(NamedTuple):
     seed: int = 0
     #: Once this is set, the rest of the epoch may be left out.
     cancelled: Event | None = None
+    #: Whether all the rows of a batch get the same random numbers, so that none's result depends on its position.
+    common_noise: bool = False
 
 
 class Backend(Protocol):

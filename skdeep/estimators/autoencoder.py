@@ -1,17 +1,25 @@
 """The stacked autoencoder."""
 
+from collections.abc import Callable
+from functools import partial as bind
 from typing import Any, Self, cast
 
 import numpy as np
 
-from skdeep.algorithms.backprop import Head, Objective
+from skdeep.algorithms.backprop import Backprop, Head, Objective
+from skdeep.algorithms.inference import outputs
+from skdeep.algorithms.inputs import Inputs
 from skdeep.algorithms.layers import Dense, Layer
-from skdeep.backends.operations import Activation, Array, Loss
+from skdeep.algorithms.penalties import Penalised
+from skdeep.backends.operations import Activation, Array, Distribution, Loss
+from skdeep.estimators import cells
 from skdeep.estimators import parameters as p
+from skdeep.estimators.base import MinibatchEstimator
 from skdeep.estimators.columns import Columns
 from skdeep.estimators.data import Data, Given
 from skdeep.estimators.network import ACTIVATIONS, Parameters
 from skdeep.estimators.pretraining import Pretrained
+from skdeep.estimators.rbm import RBMTransformer
 from skdeep.estimators.storage import public
 from skdeep.training.loop import Plan
 
@@ -51,17 +59,37 @@ class StackedAutoencoder(Pretrained):
     hidden_layer_sizes: Any = p.parameter(
         (256,), p.WIDTHS, "The widths of the layers before the code. The decoder mirrors them.", structural=True
     )
-    code_activation: str = p.parameter("identity", ACTIVATIONS, "The code layer's activation.", structural=True)
+    activation: str = p.parameter(
+        "auto",
+        ACTIVATIONS | p.AUTO,
+        "The activation of the layers on either side of the code. 'auto' is logistic after RBMs, and otherwise relu.",
+        structural=True,
+    )
+    code_activation: str = p.parameter(
+        "auto",
+        ACTIVATIONS | p.AUTO,
+        "The code layer's activation. 'auto' is logistic under sparsity or contraction, which a linear code could "
+        "dodge by shrinking, and otherwise identity.",
+        structural=True,
+    )
     pretrainer: str | None = p.parameter(
         "autoencoder",
-        p.one_of("autoencoder", None),
-        "What each layer is first trained as. None starts from random weights.",
+        p.one_of("autoencoder", "rbm", None),
+        "What each layer is first trained as. A stack of RBMs is unrolled into the encoder and the decoder. "
+        "None starts from random weights.",
     )
     corruption: float | str = p.parameter(
         "auto",
-        p.SHARE | p.AUTO,
-        "For denoising: the share of each training row's inputs that are zeroed. "
+        p.NON_NEGATIVE | p.AUTO,
+        "For denoising: the share of each training row's inputs that are zeroed, or the deviation of the noise. "
         "'auto' is 0.2 for 100 or more columns in [0, 1], such as pixels, and otherwise 0.",
+    )
+    noise: str = p.parameter("masking", p.one_of("masking", "gaussian"), "The kind of corruption.")
+    sparsity: float | None = p.parameter(None, p.FRACTION | p.NONE, "The mean that each code unit is drawn towards.")
+    contraction: float = p.parameter(
+        0.0,
+        p.NON_NEGATIVE,
+        "The cost of the squared norm of the code's derivative by the encoded row. It turns the encoder's dropout off.",
     )
     tied_weights: bool = p.parameter(
         False, p.BOOLEAN, "Whether the decoder uses the encoder's weights, transposed.", structural=True
@@ -91,7 +119,45 @@ class StackedAutoencoder(Pretrained):
 
     def inverse_transform(self, X: Any) -> Array:
         """Return the rows that the codes X stand for, in the original units."""
-        return self._decode(X, self._decoder())
+        return self._decode(X, bind(self._run, self._decoder()))
+
+    def reconstruction_error(self, X: Any) -> Array:
+        """Return the squared error of each cell of X, in the units that the preprocessing scales its column to.
+
+        Outliers count in full, though the network sees them squashed. A missing number has no error of its own.
+        A category's is that of its one-hot columns, and an unknown one costs at least as much as any other would.
+        """
+        (columns, dtype), layers = self._columns(X), self._encoder() + self._decoder()
+        blocks = cells.blocks(self.preprocessor_, columns)
+        errors = [cells.squared_errors(self.preprocessor_, block, x, self._run(layers, x)) for block, x in blocks]
+        return np.concatenate(errors, dtype=dtype)
+
+    def score_samples(self, X: Any) -> Array:
+        """Return each row's total `reconstruction_error`, negated: anomalies score low."""
+        return -self.reconstruction_error(X).sum(axis=1)
+
+    def score(self, X: Any, y: None = None) -> float:
+        """Return the mean of `score_samples`. It favours wide codes, so it cannot choose `n_components`."""
+        return float(self.score_samples(X).mean(dtype=float))
+
+    def impute(self, X: Any, *, n_steps: int = 20) -> Any:
+        """Return a copy of X whose missing cells are filled, by reconstructing each row `n_steps` times over.
+
+        A model that was fitted with some `corruption` does this best.
+        """
+        p.check_arguments(n_steps=(n_steps, p.COUNT))
+        (columns, _), layers = self._columns(X), self._encoder() + self._decoder()
+
+        def complete(given: Array) -> Array:
+            rows = np.nan_to_num(given)
+            for _ in range(n_steps):
+                rows = np.where(np.isnan(given), self._run(layers, rows).clip(-3, 3), given)
+            return rows
+
+        return cells.impute(self.preprocessor_, X, columns, complete)
+
+    def _run(self, layers: list[Layer], x: Array) -> Array:
+        return outputs(self._backend(), Inputs(x, below=layers))
 
     def _check_range(self, columns: Columns, first: bool) -> None:
         if not first and self._unit_range:
@@ -104,40 +170,62 @@ class StackedAutoencoder(Pretrained):
     def _choose(self, data: Data, partial: bool) -> dict[str, Any]:
         widths = self._widths(data.inputs.width)
         corruption = 0.2 if data.unit_range and widths[0] >= 100 else 0.0
-        return {**super()._choose(data, partial), "n_components": widths[len(widths) // 2], "corruption": corruption}
+        return super()._choose(data, partial) | {
+            "n_components": widths[len(widths) // 2],
+            "corruption": corruption,
+            "activation": "logistic" if self.pretrainer == "rbm" else "relu",
+            "code_activation": "logistic" if self.sparsity or self.contraction else "identity",
+        }
 
     def _start(self, data: Data, rng: np.random.Generator, plan: Plan, partial: bool) -> None:
         super()._start(data, rng, plan, partial)
         self._unit_range = data.unit_range
         widths, member = [*self.settings_["hidden_layer_sizes"], self.settings_["n_components"]], self.members_[0]
         depth = len(widths)
-        activations = [self.activation] * (depth - 1) + [self.code_activation]
-        shared = {name: self.settings_.get(name, getattr(self, name)) for name in _SHARED_WITH_LAYERS}
-        stack = [
-            StackedAutoencoder(
-                width, hidden_layer_sizes=(), code_activation=activation, max_iter=max(1, plan.epochs // 4), **shared
-            )
-            for width, activation in zip(widths, activations, strict=True)
-        ]
-        for level, model in enumerate(
-            self._pretrain(stack if self.pretrainer and depth > 1 else [], data, rng, partial)
-        ):
-            member["coefs"][-1 - level], member["intercepts"][-1 - level] = model.coefs_[-1], model.intercepts_[-1]
+        wanted = self.pretrainer == "rbm" or (self.pretrainer and depth > 1)
+        stack = [self._layer_model(width, level == depth - 1, plan) for level, width in enumerate(widths) if wanted]
+        # The decoder has no softmax, so the RBMs must not have one either.
+        for level, model in enumerate(self._pretrain(stack, data._replace(one_hot=()), rng, partial)):
+            if isinstance(model, RBMTransformer):
+                member["coefs"][-1 - level] = model.components_
+                if not level or self.settings_["activation"] == "logistic":
+                    member["intercepts"][-1 - level] = model.intercept_visible_
+            elif isinstance(model, StackedAutoencoder):
+                member["coefs"][-1 - level], member["intercepts"][-1 - level] = model.coefs_[-1], model.intercepts_[-1]
         if self.tied_weights:
             del member["coefs"][depth:]
+
+    def _layer_model(self, width: int, is_code: bool, plan: Plan) -> MinibatchEstimator:
+        activation, epochs = self.settings_["code_activation" if is_code else "activation"], max(1, plan.epochs // 4)
+        if self.pretrainer == "rbm":
+            hidden = "gaussian" if is_code and activation == "identity" else "bernoulli"
+            return RBMTransformer(width, hidden=hidden, algorithm="cd", max_iter=epochs)
+        names = _SHARED_WITH_LAYERS + ("sparsity", "contraction") * is_code
+        shared = {name: self.settings_.get(name, getattr(self, name)) for name in names}
+        return StackedAutoencoder(width, hidden_layer_sizes=(), code_activation=activation, max_iter=epochs, **shared)
 
     def _arrange(self, parameters: Parameters) -> list[Layer]:
         weights, biases, _ = parameters
         depth, tied = len(biases) // 2, self.settings_["tied_weights"]
-        hidden = [(self._activation(), self.dropout)] * (depth - 1)
-        units = [*hidden, (self._activation("code_activation"), 0.0), *hidden, (Activation.IDENTITY, 0.0)]
+        usual, code = (Activation[self.settings_[name].upper()] for name in ("activation", "code_activation"))
+        # Contraction compares twin rows, and would take their different dropout for a steep code.
+        encoder = [(usual, 0.0 if self.contraction else self.dropout)] * (depth - 1) + [(code, 0.0)]
+        units = encoder + [(usual, self.dropout)] * (depth - 1) + [(Activation.IDENTITY, 0.0)]
         weights = weights + weights[::-1] if tied else weights
         return [Dense(weights[i], biases[i], *units[i], tied=tied and i >= depth) for i in range(2 * depth)]
 
     def _objective(self, data: Data) -> Objective:
-        return Objective(
-            [Head(Loss.SIGMOID if self._unit_range else Loss.SQUARED)], corruption=self.settings_["corruption"]
-        )
+        corruption = self.settings_["corruption"]
+        if self.noise == "masking" and corruption >= 1:
+            raise ValueError(f"corruption must be below 1 under noise='masking'. Got {corruption}.")
+        noise = Distribution.GAUSSIAN if self.noise == "gaussian" else Distribution.BERNOULLI
+        return Objective([Head(Loss.SIGMOID if self._unit_range else Loss.SQUARED)], corruption=corruption, noise=noise)
+
+    def _rule(self, data: Data) -> Callable[..., Backprop]:
+        if self.sparsity and self.settings_["code_activation"] not in ("logistic", "relu"):
+            raise ValueError("sparsity needs a code that is never negative: code_activation='logistic' or 'relu'.")
+        penalised = bind(Penalised, sparsity=self.sparsity, contraction=self.contraction)
+        return penalised if self.sparsity or self.contraction else Backprop
 
     def _encoder(self) -> list[Layer]:
         layers = self._layers()
@@ -150,6 +238,7 @@ class StackedAutoencoder(Pretrained):
 
 _SHARED_WITH_LAYERS = (
     "corruption",
+    "noise",
     "tied_weights",
     "solver",
     "momentum",

@@ -3,7 +3,7 @@
 import copy
 import itertools
 from abc import ABCMeta, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,7 +11,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, check_array, check_consistent_length, check_random_state, column_or_1d
 
-from skdeep.algorithms.inference import forget_recordings, outputs, served_outputs
+from skdeep.algorithms.inference import forget_recordings, served_outputs
 from skdeep.algorithms.inputs import Inputs
 from skdeep.algorithms.layers import Layer
 from skdeep.backends.operations import Array
@@ -23,7 +23,11 @@ from skdeep.estimators.settings import Settings
 from skdeep.estimators.validation import check_same_scale, pipeline_remedy, read_weights
 from skdeep.training.loop import Plan
 
-_COLUMN_ATTRIBUTES = "n_features_in_", "feature_names_in_"
+
+def _copy_column_attributes(source: Any, target: Any) -> None:
+    for name in "n_features_in_", "feature_names_in_":
+        vars(target).pop(name, None)
+        vars(target).update({name: vars(source)[name]} if name in vars(source) else {})
 
 
 @p.estimator
@@ -97,10 +101,19 @@ class MinibatchEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Sett
         forget_recordings(self.preprocessor_)  # they may hold weights that were replaced
         return self
 
+    def _new_preprocessor(self) -> Preprocessor:
+        """It will be fitted, unless it already is."""
+        return Preprocessor(self.preprocessing is not None, self.categorical_features)
+
     def _read(self, given: Given, validation: Given | None, groups: Any, first: bool, partial: bool) -> Data:
-        known = None if first else self.preprocessor_.is_categorical_
+        if first:
+            self.preprocessor_ = self._new_preprocessor()
+            _copy_column_attributes(self.preprocessor_, self)
+        known = getattr(self.preprocessor_, "is_categorical_", None)
         columns = read_columns(self, given.X, self.categorical_features, known)
         self._check_range(columns, first)
+        if given.unlabeled is not None:
+            given = given._replace(unlabeled=self._read_beside(columns, given.unlabeled, "X_unlabeled"))
         data = self._encode(columns, given, first, "sample_weight", running=partial and not first)
         if groups is not None:
             check_consistent_length(columns.numbers, groups)
@@ -109,30 +122,39 @@ class MinibatchEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Sett
             return data
         if validation.X is None:
             raise ValueError("y_val and sample_weight_val need X_val.")
-        try:
-            held_out = read_columns(self, validation.X, fitted=columns.is_categorical)
-        except ValueError as error:
-            raise ValueError(f"X_val does not match X: {error} {pipeline_remedy('X_val')}") from error
-        check_same_scale(columns.numbers, held_out.numbers, "X_val")
+        if validation.y is None and data.targets is not None:
+            raise ValueError("X_val needs y_val.")
+        held_out = self._read_beside(columns, validation.X, "X_val")
         return data._replace(validation=copy.copy(self)._encode(held_out, validation, False, "sample_weight_val"))
 
+    def _read_beside(self, columns: Columns, X: Any, name: str) -> Columns:
+        """Rows that must be like those of `columns`."""
+        try:
+            others = read_columns(self, X, fitted=columns.is_categorical)
+        except ValueError as error:
+            raise ValueError(f"{name} does not match X: {error} {pipeline_remedy(name)}") from error
+        check_same_scale(columns.numbers, others.numbers, name)
+        return others
+
     def _encode(self, columns: Columns, given: Given, first: bool, weights_name: str, running: bool = False) -> Data:
-        n = columns.numbers.shape[0]
+        n, encoding = columns.numbers.shape[0], self.preprocessor_
         targets, weights = self._read_targets(given, n, read_weights(given.weights, n, weights_name), first)
         rows = np.arange(n) if weights is None else np.flatnonzero(weights)
-        if first:
-            self.preprocessor_ = Preprocessor(self.preprocessing is not None, self.categorical_features)
-            self.preprocessor_.__dict__.update(
-                {name: value for name, value in vars(self).items() if name in _COLUMN_ATTRIBUTES}
-            )
-            self.preprocessor_._fit(columns if len(rows) == n else columns.take(rows), given.X)
+        columns = columns if given.unlabeled is None else columns.append(given.unlabeled)
+        unlabeled = np.arange(n, columns.numbers.shape[0])
+        if not hasattr(encoding, "scaling_"):
+            _copy_column_attributes(self, encoding)
+            encoding._fit(columns if len(rows) == n else columns.take(np.r_[rows, unlabeled]), given.X)
         # Weights are relative to their mean, which runs over all calls of partial_fit: a chunk may outweigh another.
         total, count = self._weight_totals if running else (0.0, 0)
         total, count = total + float(n if weights is None else weights.sum()), count + len(rows)
         self._weight_totals: tuple[float, int] = total, count
         if weights is not None:
-            weights = (weights * (count / total)).astype(np.float32)[:, None]
-        return Data(Inputs(self.preprocessor_._encode(columns), weights), rows, self.preprocessor_.unit_range_, targets)
+            weights = np.r_[weights * (count / total), np.ones(len(unlabeled))].astype(np.float32)[:, None]
+        if len(unlabeled) and targets is not None:
+            targets = np.pad(targets, [(0, len(unlabeled)), (0, 0)])
+        inputs = Inputs(encoding._encode(columns), weights)
+        return Data(inputs, rows, encoding.unit_range_, encoding._groups(), unlabeled, targets)
 
     def _learn(self, data: Data, first: bool, partial: bool, stage: str) -> None:
         if first:
@@ -169,11 +191,14 @@ class MinibatchEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Sett
         except (MemoryError, ValueError, OverflowError):
             raise MemoryError(f"A model with layers of {widths} needs about {size / 1e9:,.0f} GB to train.") from None
 
-    def _inputs(self, X: Any) -> tuple[Inputs, type]:
-        """X encoded, and the dtype to answer in."""
+    def _columns(self, X: Any) -> tuple[Columns, type]:
+        """X checked, and the dtype to answer in."""
         self._check_fitted()
         columns = read_columns(self, X, fitted=self.preprocessor_.is_categorical_)
-        dtype = np.float32 if columns.numbers.dtype == np.float32 else np.float64
+        return columns, np.float32 if columns.numbers.dtype == np.float32 else np.float64
+
+    def _inputs(self, X: Any) -> tuple[Inputs, type]:
+        columns, dtype = self._columns(X)
         return Inputs(self.preprocessor_._encode(columns)), dtype
 
     def _through(self, X: Any, *stacks: Sequence[Layer]) -> list[Array]:
@@ -184,14 +209,19 @@ class MinibatchEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Sett
             for layers in stacks
         ]
 
-    def _decode(self, codes: Any, layers: Sequence[Layer]) -> Any:
+    def _decode(self, codes: Any, decode: Callable[[Array], Array]) -> Any:
         """Pass codes through a decoder, and back to the original units."""
         codes = check_array(codes, dtype=[np.float64, np.float32], input_name="X")
         if codes.shape[1] != self._n_features_out:
             raise ValueError(f"X has {codes.shape[1]} columns, but the model has {self._n_features_out} components.")
-        decoded = outputs(self._backend(), Inputs(np.array(codes, np.float32, order="C"), below=layers))
-        rows = self.preprocessor_.inverse_transform(decoded)
-        return rows if self.preprocessor_.categories_ else rows.astype(codes.dtype, copy=False)
+        return self._restore(decode(np.array(codes, np.float32, order="C")), codes.dtype)
+
+    def _restore(self, encoded: Array, dtype: Any) -> Any:
+        """Rows in the original columns and units."""
+        if not np.isfinite(encoded).all():
+            raise ValueError("The model's output is not finite. If it has no bounded layer, try a larger alpha.")
+        rows = self.preprocessor_.inverse_transform(encoded)
+        return rows if self.preprocessor_.categories_ else rows.astype(dtype, copy=False)
 
     def _check_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():

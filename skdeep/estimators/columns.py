@@ -33,6 +33,13 @@ class Columns(NamedTuple):
         numbers = self.numbers[rows]
         return Columns(numbers, [column[rows] for column in self.labels], self.is_categorical, _bounds(numbers))
 
+    def append(self, more: "Columns") -> "Columns":
+        parts = self.numbers, more.numbers
+        is_sparse = any(map(sparse.issparse, parts))
+        numbers = sparse.vstack(list(map(sparse.csr_array, parts)), "csr") if is_sparse else np.vstack(parts)
+        labels = list(map(np.concatenate, zip(self.labels, more.labels, strict=True)))
+        return Columns(numbers, labels, self.is_categorical, _bounds(numbers))
+
 
 def read_columns(model: Any, X: Any, declared: Any = "from_dtype", fitted: Array | None = None) -> Columns:
     """Check X against the columns that the model knows, or record them if no mask of categories is `fitted` yet."""

@@ -45,20 +45,19 @@ class DeepMLP(Supervised):
     )
 
     def _choose(self, data: Data, partial: bool) -> dict[str, Any]:
-        suits = self._n_numeric() <= _MOST_EMBEDDED and self.preprocessor_.scaling_["kind"] != "shared"
+        suits = self.preprocessor_._n_numbers <= _MOST_EMBEDDED and self.preprocessor_.scaling_["kind"] != "shared"
         embedding = self._given("numeric_embedding", "periodic" if suits else None)
-        weights = self._count_weights(data.inputs.width + (EMBEDDING_SIZE * self._n_numeric() if embedding else 0))
+        weights = self._count_weights(
+            data.inputs.width + (EMBEDDING_SIZE * self.preprocessor_._n_numbers if embedding else 0)
+        )
         affordable = _MEMBERS * 40 * len(data.rows) * weights <= BUDGET
         members = self._given("n_members", _MEMBERS if affordable and not partial else 1)
         return {**self._choose_pace(data, members * weights), "numeric_embedding": embedding, "n_members": members}
 
-    def _n_numeric(self) -> int:
-        return len(self.preprocessor_.scaling_["scale"])
-
     def _new_member(self, n_inputs: int, rng: np.random.Generator) -> Member:
         if self.settings_["numeric_embedding"] is None:
             return super()._new_member(n_inputs, rng)
-        n = self._n_numeric()
+        n = self.preprocessor_._n_numbers
         member = super()._new_member(n_inputs + EMBEDDING_SIZE * n, rng)
         amplitudes = random_weights(rng, (EMBEDDING_SIZE * WAVES, n), WAVES**-0.5)
         waves = np.vstack([rng.normal(0, _FREQUENCY, (WAVES, n)), rng.random((WAVES, n)), amplitudes])
@@ -71,7 +70,7 @@ class DeepMLP(Supervised):
         if not parameters.embedding:
             return layers
         *waves, factors = parameters.embedding
-        n_inputs = factors.value.shape[1] - EMBEDDING_SIZE * self._n_numeric()
+        n_inputs = factors.value.shape[1] - EMBEDDING_SIZE * self.preprocessor_._n_numbers
         return [*(Periodic(each, n_inputs) for each in waves), Scale(factors), *layers]
 
 

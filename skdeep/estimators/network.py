@@ -110,6 +110,10 @@ class Network(MinibatchEstimator):
     @abstractmethod
     def _objective(self, data: Data) -> Objective: ...
 
+    def _rule(self, data: Data) -> Callable[..., Backprop]:
+        """The kind of backpropagation."""
+        return Backprop
+
     def _strata(self, data: Data) -> Array | None:
         """What a validation split should keep in proportion."""
         return None
@@ -151,11 +155,11 @@ class Network(MinibatchEstimator):
     def _parameters(self, member: Member) -> Parameters:
         return Parameters(*([fixed(array) for array in member[group]] for group in _GROUPS))
 
-    def _activation(self, name: str = "activation") -> Activation:
-        return Activation[self.settings_[name].upper()]
+    def _stops_early(self, data: Data, partial: bool) -> bool:
+        return not partial and self._given("early_stopping", data.validation is not None or len(self.members_) > 1)
 
     def _train(self, data: Data, plan: Plan, partial: bool) -> list[float]:
-        stopping = not partial and self._given("early_stopping", data.validation is not None or len(self.members_) > 1)
+        stopping = self._stops_early(data, partial)
         learners = [
             self._learner(member, self._split(data, fold) if stopping and data.validation is None else data)
             for fold, member in enumerate(self.members_)
@@ -173,6 +177,18 @@ class Network(MinibatchEstimator):
 
     def _learner(self, member: Member, data: Data) -> Learner:
         optimiser = Optimiser(Solver[self.solver.upper()], self.momentum, self.settings_["alpha"])
+        training, weights = self._training(member, data, optimiser)
+        learn = self._backend(training=True, members=len(self.members_)).compile(bind(training.learn, optimiser))
+
+        def run(epoch: Epoch) -> float:
+            learn(training.extend(epoch))
+            return training.mean_loss()
+
+        layers = [*training.inputs.below[len(data.inputs.below) :], *training.layers]
+        return Learner(run, data.rows, weights, member, data.validation and self._validator(layers, data.validation))
+
+    def _training(self, member: Member, data: Data, optimiser: Optimiser) -> tuple[Backprop, list[Array]]:
+        """The learning rule, and the arrays that it changes."""
         for group in _GROUPS:
             member[group][:] = map(trainable, member[group])
         parameters = Parameters(
@@ -181,19 +197,15 @@ class Network(MinibatchEstimator):
                 for group in _GROUPS
             )
         )
-        layers = self._arrange(parameters)
-        training = self._backprop(layers, data)
-        learn = self._backend(training=True, members=len(self.members_)).compile(bind(training.learn, optimiser))
-
-        def run(epoch: Epoch) -> float:
-            learn(epoch)
-            return training.mean_loss()
-
-        weights = [parameter.value for group in parameters for parameter in group]
-        return Learner(run, data.rows, weights, member, data.validation and self._validator(layers, data.validation))
+        layers, depth = self._arrange(parameters), self._fixed_depth()
+        training = self._rule(data)(
+            data.inputs.through(*layers[:depth]), layers[depth:], self._objective(data), data.rows
+        )
+        return training, [parameter.value for group in parameters for parameter in group]
 
     def _validator(self, layers: Sequence[Layer], data: Data) -> Callable[[Event], float]:
-        validation, epoch = self._backprop(layers, data), in_order(data.rows, max(layer.width for layer in layers))
+        validation = Backprop(data.inputs, layers, self._objective(data), data.rows)
+        epoch = in_order(data.rows, max(layer.width for layer in layers))
         measure = self._backend(training=True, members=len(self.members_)).compile(validation.measure)
 
         def validate(cancelled: Event) -> float:
@@ -201,7 +213,3 @@ class Network(MinibatchEstimator):
             return validation.mean_loss()
 
         return validate
-
-    def _backprop(self, layers: Sequence[Layer], data: Data) -> Backprop:
-        depth = self._fixed_depth()
-        return Backprop(data.inputs.through(*layers[:depth]), layers[depth:], self._objective(data), data.rows)

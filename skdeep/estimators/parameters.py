@@ -87,6 +87,12 @@ def check_parameters(model: Any) -> None:
             )
 
 
+def check_arguments(**arguments: tuple[Any, Rule]) -> None:
+    for name, (value, rule) in arguments.items():
+        if not rule.accepts(value):
+            raise ValueError(f"{name} must be {rule.text}. Got {value!r}.")
+
+
 @dataclass_transform(kw_only_default=True, eq_default=False)
 def estimator(cls: Class) -> Class:
     """Write the constructor, and fill in ``{parameters}`` and ``{attributes}`` in the docstring."""

@@ -1,6 +1,7 @@
 """Turn a table into the float32 numbers that a network learns from, and back."""
 
 import importlib
+import itertools
 import math
 from typing import Any, Self
 
@@ -67,25 +68,20 @@ class Preprocessor(TransformerMixin, Stored, auto_wrap_output_keys=None):  # typ
     def transform(self, X: Any) -> Table:
         """Return X as the model sees it. It is sparse if X is, or if it is mostly one-hot columns."""
         check_is_fitted(self)
-        return self._encode(read_columns(self, X, fitted=self.is_categorical_))
+        encoded = self._encode(read_columns(self, X, fitted=self.is_categorical_))
+        return encoded.copy() if sparse.issparse(encoded) else encoded  # which gives its indices the usual dtypes
 
     def inverse_transform(self, X: Table) -> Any:
         """Return encoded rows in the original columns and units: a frame, if categories came in one."""
         check_is_fitted(self)
-        X, n_numbers = dense(X), len(self.scaling_["scale"])
-        numbers = undo_scaling(self.scaling_, X[:, :n_numbers])
-        if not self.categories_:
-            return numbers
-        ends = n_numbers + len(self.marked_) + np.cumsum([len(categories) for categories in self.categories_])
-        labels = (
-            [categories[i] for i in X[:, end - len(categories) : end].argmax(axis=1)] if categories else [None] * len(X)
-            for categories, end in zip(self.categories_, ends, strict=True)
-        )
-        values = iter(numbers.T)
-        columns = [next(labels) if categorical else next(values) for categorical in self.is_categorical_]
-        if self._library in ("pandas", "polars"):
+        table = self._decode(dense(X))
+        if self.categories_ and self._library in ("pandas", "polars"):
+            columns = (
+                c.tolist() if labels else c.astype(float)
+                for c, labels in zip(table.T, self.is_categorical_, strict=True)
+            )
             return importlib.import_module(self._library).DataFrame(dict(zip(column_names(self), columns, strict=True)))
-        return np.array(columns, object).T
+        return table
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Return the names of the encoded columns."""
@@ -108,6 +104,31 @@ class Preprocessor(TransformerMixin, Stored, auto_wrap_output_keys=None):  # typ
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
 
+    @property
+    def _n_numbers(self) -> int:
+        return len(self.scaling_["scale"])
+
+    def _groups(self) -> list[int]:
+        """The sizes of the one-hot groups after the numbers. A marker is a group of one."""
+        return [1] * len(self.marked_) + [len(categories) for categories in self.categories_ if categories]
+
+    def _category_spans(self) -> list[slice]:
+        ends = itertools.accumulate(map(len, self.categories_), initial=self._n_numbers + len(self.marked_))
+        return list(itertools.starmap(slice, itertools.pairwise(ends)))
+
+    def _decode(self, X: Array, none_allowed: bool = True) -> Array:
+        numbers = undo_scaling(self.scaling_, X[:, : self._n_numbers])
+        if not self.categories_:
+            return numbers
+        table = np.full((len(X), self.n_features_in_), None)
+        table[:, ~self.is_categorical_] = numbers
+        places = zip(np.flatnonzero(self.is_categorical_), self._category_spans(), self.categories_, strict=True)
+        for j, span, categories in places:
+            allowed = [none_allowed or category is not None for category in categories]
+            if categories:
+                table[:, j] = np.array(categories, object)[np.where(allowed, X[:, span], -np.inf).argmax(axis=1)]
+        return table
+
     def _fit(self, columns: Columns, source: Any) -> Self:
         self.is_categorical_, self._library = columns.is_categorical, type(source).__module__.partition(".")[0]
         if columns.labels and not self.enabled:
@@ -118,7 +139,7 @@ class Preprocessor(TransformerMixin, Stored, auto_wrap_output_keys=None):  # typ
         self.unit_range_ = self.scaling_["kind"] == "shared" or (low >= 0 and high <= 1)
         self.marked_ = np.flatnonzero(gaps(columns.numbers).sum(axis=0) if math.isnan(columns.bounds[0]) else [])
         self.categories_ = [common_categories(column) for column in columns.labels]
-        if not len(self.scaling_["scale"]) and not any(self.categories_):
+        if not self._n_numbers and not any(self.categories_):
             raise ValueError("X has nothing to learn from: each of its columns is text that hardly ever repeats.")
         return self
 
@@ -142,8 +163,8 @@ class Preprocessor(TransformerMixin, Stored, auto_wrap_output_keys=None):  # typ
         (low, high), top = self._bounds(columns, math.inf), self.scaling_["scale"].max(initial=1)
         if low < -top or high > 2 * top:
             raise ValueError(
-                f"X ranges from {low:g} to {high:g}, but the first call took the data to lie between 0 and {top:g}. "
-                "Start again with a first chunk that is typical, or scale the data."
+                f"X ranges from {low:g} to {high:g}, but the first fit took the data to lie between 0 and {top:g}. "
+                "Start again with rows that are typical, or scale the data."
             )
 
     def _bounds(self, columns: Columns, limit: float) -> tuple[float, float]:

@@ -1,10 +1,13 @@
 """Greedy layer-wise pre-training (Hinton, Osindero and Teh, 2006; Bengio et al., 2007)."""
 
-from collections.abc import Sequence
-from typing import ClassVar, cast
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, cast
 
+import joblib
 import numpy as np
+from sklearn.utils.validation import check_memory
 
+import skdeep
 from skdeep.algorithms.layers import Dense
 from skdeep.backends.operations import Activation
 from skdeep.estimators import parameters as p
@@ -30,28 +33,55 @@ class Pretrained(Network):
     }
 
     def _pretrain(
-        self, stack: Sequence[MinibatchEstimator], data: Data, rng: np.random.Generator, partial: bool
-    ) -> Sequence[MinibatchEstimator]:
-        """Fit each model of `stack` on the features of those below, and start our layers from them."""
-        stack = stack if self.pretrain_iter else []
-        data, member = data._replace(targets=None, validation=None), self.members_[0]
-        activations = [cast(Dense, layer).activation for layer in self._arrange(self._parameters(member))]
-        for depth, model in enumerate(stack):
-            model.set_params(
-                random_state=int(rng.integers(2**31)),
-                n_threads=self.n_threads,
-                precision=self.precision,
-                verbose=self.verbose,
-            )
+        self, stack: list[MinibatchEstimator], data: Data, rng: np.random.Generator, partial: bool, memory: Any = None
+    ) -> list[MinibatchEstimator]:
+        """Fit each model of `stack` on the features of those below, start our layers from them, and return them."""
+        stack, data = stack if self.pretrain_iter else [], data._replace(validation=None, unlabeled=data.rows[:0])
+        activations = [cast(Dense, layer).activation for layer in self._arrange(self._parameters(self.members_[0]))]
+        for model in stack:
+            model.set_params(precision=self.precision, n_threads=None, verbose=False, random_state=None)
             if self.pretrain_iter != "auto":
                 model.set_params(max_iter=self.pretrain_iter)
             p.check_parameters(model)
-            model._learn(data, True, partial, f"Pre-training of layer {depth + 1}")
-            layer = cast(Dense, model._encoder()[0])
-            # An RBM's biases suit its own units, and would leave a ReLU dead.
-            if layer.activation != activations[depth]:
-                layer = layer._replace(activation=activations[depth], bias=fixed(member["intercepts"][depth]))
-            member["coefs"][depth], member["intercepts"][depth] = layer.weights.value, layer.bias.value[0]
-            data = data._replace(inputs=data.inputs.through(layer), unit_range=layer.activation == Activation.LOGISTIC)
+
+        def fit() -> list[MinibatchEstimator]:
+            rows = data
+            for depth, model in enumerate(stack):
+                model.set_params(random_state=int(rng.integers(2**31)), n_threads=self.n_threads, verbose=self.verbose)
+                model._learn(rows, True, partial, f"Pre-training of layer {depth + 1}")
+                layer = _first_layer(model, activations[depth])
+                unit_range = layer.activation == Activation.LOGISTIC
+                rows = rows._replace(inputs=rows.inputs.through(layer), unit_range=unit_range, one_hot=())
+            return stack
+
+        if memory is None:
+            fit()
+        else:  # joblib writes out a function's arguments, so it gets only a digest of the rows
+            recipe = (
+                [model.get_params() for model in stack],
+                activations,
+                self.random_state,
+                partial,
+                skdeep.__version__,
+            )
+            stack = check_memory(memory).cache(_remembered, ignore=["fit"])(joblib.hash((recipe, data)), fit)
+        self._adopt(list(map(_first_layer, stack, activations)))
         self.pretraining_curves_ = [model.loss_curve_ for model in stack]
         return stack
+
+    def _adopt(self, layers: Sequence[Dense]) -> None:
+        for depth, layer in enumerate(layers):
+            self.members_[0]["coefs"][depth] = np.array(layer.weights.value)
+            self.members_[0]["intercepts"][depth] = np.array(layer.bias.value[0])
+
+
+def _remembered(digest: str, fit: Callable[[], Any]) -> Any:
+    return fit()
+
+
+def _first_layer(model: MinibatchEstimator, activation: Activation) -> Dense:
+    layer = cast(Dense, model._encoder()[0])
+    if layer.activation == activation:
+        return layer
+    # An RBM's biases suit its own units, and would leave a ReLU dead.
+    return layer._replace(activation=activation, bias=fixed(np.zeros(layer.width)))

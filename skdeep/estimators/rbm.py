@@ -1,20 +1,23 @@
 """The restricted Boltzmann machine."""
 
+from collections.abc import Callable
 from functools import partial as bind
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.special import logit
 
-from skdeep.algorithms.contrastive import RBM, ContrastiveDivergence
-from skdeep.algorithms.inference import in_order, outputs
+from skdeep.algorithms import contrastive
+from skdeep.algorithms.boltzmann import RBM, Bridge
+from skdeep.algorithms.inference import evaluate, in_order, outputs
 from skdeep.algorithms.layers import Dense, Layer
+from skdeep.algorithms.likelihood import free_energy
+from skdeep.algorithms.units import Units
 from skdeep.backends.arrays import aligned_zeros, trainable
-from skdeep.backends.operations import Activation, Array, Distribution, Epoch, Optimiser, Solver
+from skdeep.backends.operations import Array, Distribution, Epoch, Optimiser, Parameter, Solver
 from skdeep.estimators import parameters as p
-from skdeep.estimators.base import MinibatchEstimator
 from skdeep.estimators.columns import Columns
 from skdeep.estimators.data import Data, Given
+from skdeep.estimators.generative import Generative
 from skdeep.estimators.storage import public
 from skdeep.training.loop import Learner, Plan, train
 from skdeep.training.schedules import epochs
@@ -22,12 +25,16 @@ from skdeep.training.state import fixed, learnt, new_progress, random_weights
 
 #: Persistent chains give no loss as they learn, so each epoch reconstructs this many rows.
 _PROBE_ROWS = 64
+#: The most rows, of either kind, behind the free-energy gap.
+_GAP_ROWS = 2000
+#: The mean of a hidden unit that has no input.
+_RESTING = {"bernoulli": 0.5, "rectified": 0.8, "gaussian": 0.0}
 
 
 @public
 @p.estimator
-class RBMTransformer(MinibatchEstimator):
-    """A restricted Boltzmann machine, whose hidden units' probabilities are the features.
+class RBMTransformer(Generative):
+    """A restricted Boltzmann machine, whose hidden units are the features.
 
     Parameters
     ----------
@@ -49,28 +56,50 @@ class RBMTransformer(MinibatchEstimator):
     visible: str = p.parameter(
         "auto",
         p.one_of("auto", "bernoulli", "gaussian"),
-        "The visible units. 'bernoulli' needs data in [0, 1]; 'gaussian' units have unit variance. "
-        "'auto' takes the first if the preprocessed data allows it.",
+        "The units for numeric columns. 'bernoulli' needs data in [0, 1]; 'gaussian' units have unit variance. "
+        "'auto' takes the first if the preprocessed data allows it. A categorical column is always a one-hot group.",
+        structural=True,
+    )
+    hidden: str = p.parameter(
+        "bernoulli",
+        p.one_of("bernoulli", "rectified", "gaussian"),
+        "The hidden units. Their features are probabilities, max(0, z) and z. A rectified unit is a Gaussian one "
+        "that cannot be negative.",
         structural=True,
     )
     algorithm: str = p.parameter(
         "pcd",
-        p.one_of("pcd", "cd"),
-        "Contrastive divergence with persistent chains, or with chains that start at the data.",
+        p.one_of("pcd", "cd", "tempering"),
+        "Contrastive divergence with persistent chains, with chains that start at the data, or with persistent "
+        "chains at ten temperatures, which mix better at several times the cost.",
     )
     k: int = p.parameter(1, p.COUNT, "Gibbs steps in each update.")
     momentum: float = p.parameter(0.0, p.SHARE, "The share of each update that carries over into the next.")
+    centered: bool = p.parameter(
+        True, p.BOOLEAN, "Whether the gradient treats each unit as its distance from its mean, which steadies learning."
+    )
+    sparsity: float | None = p.parameter(
+        None, p.FRACTION | p.NONE, "The mean that each Bernoulli hidden unit is drawn towards."
+    )
 
-    _trained = "components_", "intercept_hidden_", "intercept_visible_", "_chains", "_progress"
+    __metadata_request__fit = {"X_val": True, "sample_weight_val": True}  # noqa: RUF012
+    _trained = "components_", "intercept_hidden_", "intercept_visible_", "_chains", "_means", "_progress"
     _attributes: ClassVar = {
         "components_ : ndarray of shape (n_components, n_visible)": "The weights.",
         "intercept_hidden_ : ndarray of shape (n_components,)": "The hidden biases.",
         "intercept_visible_ : ndarray of shape (n_visible,)": "The visible biases.",
+        "free_energy_gap_ : list of float": "For each epoch that had X_val, how far its mean free energy lay above "
+        "that of X, on up to 2,000 rows of each. A gap that keeps growing shows overfitting.",
     }
 
-    def fit(self, X: Any, y: None = None, sample_weight: Any = None) -> Self:
-        """Fit the model to the rows of X, each counted by its `sample_weight`. y is ignored."""
-        return self._fit(Given(X, None, sample_weight))
+    def fit(
+        self, X: Any, y: None = None, sample_weight: Any = None, *, X_val: Any = None, sample_weight_val: Any = None
+    ) -> Self:
+        """Fit the model to the rows of X, each counted by its `sample_weight`. y is ignored.
+
+        `X_val` only serves to record ``free_energy_gap_``.
+        """
+        return self._fit(Given(X, None, sample_weight), Given(X_val, None, sample_weight_val))
 
     def partial_fit(self, X: Any, y: None = None, sample_weight: Any = None) -> Self:
         """Make one minibatched pass over X, at a constant rate. y is ignored."""
@@ -78,7 +107,8 @@ class RBMTransformer(MinibatchEstimator):
 
     def inverse_transform(self, X: Any) -> Array:
         """Return the expected visible values, in the original units, for the hidden values X."""
-        return self._decode(X, self._decoder())
+        rbm = self._rbm()
+        return self._decode(X, lambda h: evaluate(self._backend(), rbm.visible_means, [h], rbm.shape[0]))
 
     def _check_range(self, columns: Columns, first: bool) -> None:
         low, high = columns.bounds
@@ -94,7 +124,7 @@ class RBMTransformer(MinibatchEstimator):
         return [n_inputs, self.n_components]
 
     def _may_diverge(self) -> bool:
-        return self.settings_["visible"] == "gaussian"
+        return not self.settings_["visible"] == self.settings_["hidden"] == "bernoulli"
 
     def _choose(self, data: Data, partial: bool) -> dict[str, Any]:
         visible = self.visible if self.visible != "auto" else "bernoulli" if data.unit_range else "gaussian"
@@ -103,6 +133,8 @@ class RBMTransformer(MinibatchEstimator):
         batch_size = self._given("batch_size", int(np.clip(len(data.rows) // 100, 16, 64)))
         # Gaussian units are unbounded, and overshoot unless the rate falls as hidden units are added.
         rate = 0.2 if visible == "bernoulli" else min(0.05, 2 / self.n_components)
+        if self.hidden != "bernoulli":
+            rate = min(rate / 10, 1 / max(self._widths(data.inputs.width)))
         return {
             "visible": visible,
             "alpha": 0.0,
@@ -120,54 +152,104 @@ class RBMTransformer(MinibatchEstimator):
         self.components_ = random_weights(
             rng, shape, min(0.1, 0.3 * shape[0] ** -0.5 if bernoulli else max(shape) ** -0.5)
         ).T
-        self.intercept_hidden_ = aligned_zeros((self.n_components,))
+        self._groups = list(data.one_hot)
+        visible, hidden = self._units()
         # Each visible unit starts at its column's mean. Otherwise the hidden units are spent on learning that.
-        sample = data.rows[:: len(data.rows) // 1000 + 1]
+        sample = _some(data.rows, 20_000 if self._groups else 1000)
         inputs = data.inputs
-        means = (
-            (outputs(self._backend(), inputs, sample) if inputs.below else inputs.table[sample])
-            .astype(float)
-            .mean(axis=0)
-        )
-        if bernoulli:
-            means = logit((np.clip(means, 0, 1) * len(sample) + 0.5) / (len(sample) + 1))
-        self.intercept_visible_ = trainable(means)
+        means = (outputs(self._backend(), inputs, sample) if inputs.below else inputs.table[sample]).astype(float)
+        self._means = [
+            means.mean(axis=0)[None],
+            np.full((1, self.n_components), self.sparsity or _RESTING[self.hidden]),
+        ]
+        self.intercept_visible_ = visible.fields(self._means[0], len(sample))[0]
+        self.intercept_hidden_ = hidden.fields(self._means[1])[0] if self.sparsity else np.zeros(self.n_components)
         self._chains = aligned_zeros((0, self.n_components))
+        self.free_energy_gap_: list[float] = []
 
     def _train(self, data: Data, plan: Plan, partial: bool) -> list[float]:
+        if self.sparsity and self.hidden != "bernoulli":
+            raise ValueError("sparsity needs hidden='bernoulli'.")
         optimiser = Optimiser(Solver.SGD, self.momentum, self.settings_["alpha"])
         arrays = [trainable(array) for array in (self.components_.T, self.intercept_visible_, self.intercept_hidden_)]
         self.components_, self.intercept_visible_, self.intercept_hidden_ = arrays[0].T, *arrays[1:]
-        weights, visible_bias, hidden_bias = (
-            learnt(array, str(n), self._progress, optimiser) for n, array in enumerate(arrays)
-        )
-        rbm = RBM(weights, visible_bias, hidden_bias, Distribution[self.settings_["visible"].upper()])
-        missing = np.zeros((max(0, plan.batch_size - len(self._chains)), self.n_components), np.float32)
-        self._chains = trainable(np.vstack([self._chains, missing]))
+        self._means = list(map(trainable, self._means))
+        rbm = self._assemble([learnt(array, str(n), self._progress, optimiser) for n, array in enumerate(arrays)])
 
-        chains = self._chains if self.algorithm == "pcd" else None
         backend = self._backend(training=True)
-        learn = backend.compile(ContrastiveDivergence(rbm, data.inputs, self.k, optimiser, chains).learn)
-        probe = in_order(data.rows[:: len(data.rows) // _PROBE_ROWS + 1], data.inputs.width)
+        contrast = contrastive.Contrast(rbm, optimiser, self._means[0], self._means[1], self.centered, self.sparsity)
+        learn = backend.compile(bind(contrastive.learn_rbm, contrast, data.inputs, self._sampler(rbm, plan.batch_size)))
+        probe = in_order(_some(data.rows, _PROBE_ROWS), data.inputs.width)
         errors = np.empty((len(probe.order), 1), np.float32)
-        reconstruct = backend.compile(bind(rbm.reconstruct, data.inputs, errors))
+        reconstruct = backend.compile(bind(contrastive.reconstruct, rbm, data.inputs, errors))
 
         def run(epoch: Epoch) -> float:
             learn(epoch)
             reconstruct(probe)
             return 2 * float(errors.mean())
 
-        return train([Learner(run, data.rows, [parameter.value for parameter in rbm[:3]], self._progress)], plan).losses
+        held_out = data.validation
+        gap = held_out and (lambda _: self._mean_free_energy(rbm, held_out) - self._mean_free_energy(rbm, data))
+        history = train([Learner(run, data.rows, [each.value for each in rbm[:3]], self._progress, gap)], plan)
+        self.free_energy_gap_ = self.free_energy_gap_ + history.validation_losses
+        return history.losses
+
+    def _sampler(self, rbm: RBM, batch_size: int) -> Callable[..., None]:
+        if self.algorithm == "cd":
+            return bind(contrastive.divergence, rbm, self.k)
+        count = batch_size * (contrastive.TEMPERATURES if self.algorithm == "tempering" else 1)
+        missing = np.zeros((max(0, count - len(self._chains)), self.n_components), np.float32)
+        self._chains = trainable(np.vstack([self._chains, missing]))
+        if self.algorithm == "pcd":
+            return bind(contrastive.persistence, rbm, self.k, self._chains)
+        count = len(self._chains) // contrastive.TEMPERATURES * contrastive.TEMPERATURES
+        return bind(contrastive.tempering, self._bridge(rbm), self.k, self._chains[:count])
+
+    def _mean_free_energy(self, rbm: RBM, data: Data) -> float:
+        rows, backend = _some(data.rows, _GAP_ROWS), self._backend()
+        blocks = np.array_split(rows, len(rows) // 256 + 1)
+        energies = np.concatenate([free_energy(backend, rbm, outputs(backend, data.inputs, each)) for each in blocks])
+        return float(
+            np.average(energies, weights=None if data.inputs.weights is None else data.inputs.weights[rows, 0])
+        )
+
+    def _units(self) -> tuple[Units, Units]:
+        visible, hidden = (Distribution[self.settings_[name].upper()] for name in ("visible", "hidden"))
+        return Units(visible, self._groups), Units(hidden)
+
+    def _assemble(self, parameters: list[Parameter]) -> RBM:
+        weights, visible_bias, hidden_bias = parameters
+        rows = self._means[0].shape, (1, self.settings_["n_components"])
+        expected, shapes = [(rows[0][1], rows[1][1]), *rows], [each.value.shape for each in parameters]
+        if shapes != expected:
+            raise ValueError(
+                f"components_ and the intercepts must keep their shapes: {expected[0][::-1]} and its sides."
+            )
+        return RBM(weights, visible_bias, hidden_bias, *self._units())
 
     def _rbm(self) -> RBM:
         self._check_fitted()
-        visible = Distribution[self.settings_["visible"].upper()]
-        return RBM(fixed(self.components_.T), fixed(self.intercept_visible_), fixed(self.intercept_hidden_), visible)
+        return self._assemble(list(map(fixed, (self.components_.T, self.intercept_visible_, self.intercept_hidden_))))
+
+    def _bridge(self, rbm: RBM | None = None) -> Bridge:
+        rbm = rbm or self._rbm()
+        return Bridge(rbm, rbm.visible.fields(self._means[0]))
+
+    def _seed(self) -> int:
+        return self._progress["seed"]
 
     def _encoder(self) -> list[Layer]:
         rbm = self._rbm()
-        return [Dense(rbm.weights, rbm.hidden_bias, Activation.LOGISTIC)]
+        return [Dense(rbm.weights, rbm.hidden_bias, rbm.hidden.activation)]
 
-    def _decoder(self) -> list[Layer]:
-        rbm = self._rbm()
-        return [Dense(rbm.weights, rbm.visible_bias, rbm.visible_activation, tied=True)]
+    def _upgrade(self, version: int) -> None:
+        if version < 2:  # it had neither centring nor one-hot groups
+            self.centered = False
+        if version < 2 and self.__sklearn_is_fitted__():
+            self.settings_["hidden"], self._groups, self.free_energy_gap_ = "bernoulli", [], []
+            visible_means = self._units()[0].means(np.array([self.intercept_visible_]))
+            self._means = [visible_means, np.full((1, len(self.components_)), _RESTING["bernoulli"])]
+
+
+def _some(rows: Array, most: int) -> Array:
+    return rows[:: len(rows) // most + 1]

@@ -8,7 +8,7 @@ from scipy import sparse
 from skdeep.backends.operations import Array, Table
 
 #: Robustly scaled values approach this bound smoothly.
-_BOUND = 3.0
+BOUND = 3.0
 _SAMPLE_ROWS = 10_000
 _BLOCK_CELLS = 2**15
 
@@ -87,7 +87,7 @@ def apply_scaling(scaling: Scaling, X: Table) -> Table:
 def undo_scaling(scaling: Scaling, X: Array) -> Array:
     if scaling["kind"] != "robust":
         return X if scaling["kind"] == "none" else X * scaling["scale"] + scaling["center"]
-    unsquashed = X / np.sqrt(np.maximum(1 - (X.astype(float) / _BOUND) ** 2, 1e-100))
+    unsquashed = X / np.sqrt(np.maximum(1 - (X.astype(float) / BOUND) ** 2, 1e-100))
     return np.clip(unsquashed * scaling["scale"] + scaling["center"], *scaling["range"])
 
 
@@ -109,7 +109,7 @@ def _squash(scaling: Scaling, z: Array) -> Array:
     if scaling["kind"] != "robust":
         return z
     z = np.clip(z, -1e15, 1e15, out=z)
-    return z / np.sqrt(1 + z * z / _BOUND**2)
+    return z / np.sqrt(1 + z * z / BOUND**2)
 
 
 def _quartiles(X: Table) -> Array:

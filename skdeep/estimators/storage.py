@@ -4,8 +4,8 @@ from typing import Any, TypeVar
 
 from sklearn.base import BaseEstimator
 
-#: Raise this when the fitted attributes change, and migrate the older layouts in ``__setstate__``.
-FORMAT = 1
+#: Raise this when the fitted attributes change, and migrate the older layouts in `Stored._upgrade`.
+FORMAT = 2
 
 Class = TypeVar("Class", bound=type)
 
@@ -28,3 +28,9 @@ class Stored(BaseEstimator):
                 f"This one reads formats up to {FORMAT}: upgrade skdeep."
             )
         super().__setstate__(state)
+        # A parameter that did not exist yet takes its default, unless `_upgrade` has to undo that.
+        vars(self).update(self.get_params(deep=False))
+        self._upgrade(version)
+
+    def _upgrade(self, version: int) -> None:
+        """Bring attributes that were stored in an earlier format up to date."""

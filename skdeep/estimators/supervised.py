@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.utils import Tags
 
 from skdeep.algorithms.layers import Dense, Layer
-from skdeep.backends.operations import Array
+from skdeep.backends.operations import Activation, Array
 from skdeep.estimators import parameters as p
 from skdeep.estimators.data import Given
 from skdeep.estimators.network import Network, Parameters
@@ -54,8 +54,6 @@ class Supervised(Network):
         -------
         self
         """
-        if X_val is not None and y_val is None:
-            raise ValueError("X_val needs y_val.")
         return self._fit(Given(X, y, sample_weight), Given(X_val, y_val, sample_weight_val), groups)
 
     @abstractmethod
@@ -76,13 +74,21 @@ class Supervised(Network):
         self._check_fitted()
         return self._through(X, *map(self._layers, range(len(self.members_))))
 
+    def _hidden_widths(self) -> tuple[int, ...]:
+        return p.widths(self._given("hidden_layer_sizes", None))
+
     def _widths(self, n_inputs: int) -> list[int]:
-        return [n_inputs, *p.widths(self.hidden_layer_sizes), self._head_width()]
+        return [n_inputs, *self._hidden_widths(), self._head_width()]
+
+    def _activations(self) -> list[Activation]:
+        """One for each hidden layer."""
+        names, depth = self.settings_["activation"], len(self.settings_["hidden_layer_sizes"])
+        return [Activation[name.upper()] for name in ([names] * depth if isinstance(names, str) else names)]
 
     def _arrange(self, parameters: Parameters) -> list[Layer]:
         *hidden, head = zip(parameters.coefs, parameters.intercepts, strict=True)
-        activation = self._activation()
-        return [*(Dense(*pair, activation, self.dropout) for pair in hidden), Dense(*head)]
+        layers = zip(hidden, self._activations(), strict=True)
+        return [*(Dense(*pair, activation, self.dropout) for pair, activation in layers), Dense(*head)]
 
     def _encoder(self) -> list[Layer]:
         return self._layers()[:-1]

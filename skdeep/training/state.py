@@ -1,6 +1,6 @@
 """What training keeps between calls. It is stored with the model, so it is only dicts, lists, numbers and arrays."""
 
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 import numpy as np
 
@@ -16,6 +16,20 @@ class Progress(TypedDict):
     moments: dict[str, list[Array]]
 
 
+class Generator(TypedDict):
+    """What a network needs to make up rows, from the bottom up."""
+
+    #: Each is a layer's units by those below.
+    weights: list[Array]
+    #: Of the input, and of each hidden layer but the top one.
+    biases: list[Array]
+    #: Rows: those of the top RBM's visible and hidden units.
+    means: list[Array]
+    #: The kind of the input's units, and the sizes of their one-hot groups.
+    visible: str
+    groups: list[int]
+
+
 class Member(Progress):
     """One network of an ensemble."""
 
@@ -23,6 +37,7 @@ class Member(Progress):
     intercepts: list[Array]
     #: The waves and the input factors of the numeric embedding, or nothing.
     embedding: list[Array]
+    generator: NotRequired[Generator]
 
 
 def new_progress(rng: np.random.Generator) -> Progress:

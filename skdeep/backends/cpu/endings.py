@@ -9,7 +9,7 @@ from skdeep.backends.cpu.host import LANES
 from skdeep.backends.cpu.instructions import broadcast, count_from, load_whole, store_whole
 from skdeep.backends.cpu.kernels import Kernel, pointer, read
 from skdeep.backends.cpu.matrices import Matrix, at, lay_out, load, part, store, values
-from skdeep.backends.cpu.team import Turn
+from skdeep.backends.cpu.team import Turn, random_key
 from skdeep.backends.maths import CORRECTIONS, inlined
 from skdeep.backends.operations import Activation, Distribution, Solver
 
@@ -47,10 +47,9 @@ def _under(block: Block, m: Matrix) -> Matrix:
 def _activate(call: Activate, block: Block, activation: int, random: bool) -> None:
     sums, out, bias = block.sums, _under(block, call.out), _under(block, call.bias)
     gain, slopes, samples = _under(block, call.gain), _under(block, call.slopes), _under(block, call.samples)
-    stream = maths.mix(maths.mix(block.turn.seed, block.turn.step), call.operation)
     survivor_gain = 1 / (1 - call.dropout)
     for i in range(sums.rows):
-        key = maths.mix(stream, block.row + i)
+        key = random_key(block.turn, call.operation, block.row + i)
         for j in range(0, sums.columns, LANES):
             z = load(sums, i, j) + load(bias, i, j) if call.bias.address else load(sums, i, j)
             y, slope = maths.activate(activation, z)
@@ -66,8 +65,10 @@ def _activate(call: Activate, block: Block, activation: int, random: bool) -> No
             if random and call.samples.address:
                 if call.distribution == Distribution.BERNOULLI:
                     state = y > maths.uniform(maths.mix(key, 1), count_from(block.column + j))
-                else:
+                elif call.distribution == Distribution.GAUSSIAN:
                     state = y + maths.normal(maths.mix(key, 1), count_from(block.column + j))
+                else:
+                    state = maths.positive_normal(z, maths.uniform(maths.mix(key, 1), count_from(block.column + j)))
                 store(samples, i, j, state)
 
 

@@ -2,13 +2,14 @@
 
 import sys
 from array import array
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from skdeep.backends.arrays import aligned_empty
-from skdeep.backends.cpu import embedding, endings, product, rows, sparse
+from skdeep.backends.cpu import embedding, endings, product, rows, sparse, units
 from skdeep.backends.cpu.host import BFLOAT16, LANES
 from skdeep.backends.cpu.kernels import Call, Kernel, pack
 from skdeep.backends.cpu.matrices import Matrix, pitch, transposed
@@ -17,6 +18,7 @@ from skdeep.backends.operations import (
     WAVES,
     Array,
     Batch,
+    Distribution,
     Ending,
     Loss,
     Optimiser,
@@ -141,6 +143,25 @@ class Recorder:
     def activate(self, x: Array, ending: Ending, out: Array) -> None:
         self._record(rows.apply, rows.Apply(self._matrix(x), self._activate(ending, out, x.shape)), _light(*x.shape))
 
+    def choose(self, z: Array, groups: Sequence[int], means: Array, samples: Array | None = None) -> None:
+        _require(min(groups) > 0 and sum(groups) == z.shape[1], "groups of another width")
+        self._held.append(sizes := np.array(groups, np.int64))
+        out, draws = (self._matrix(m, z.shape, written=True) for m in (means, samples))
+        arguments = units.Choose(self._matrix(z), out, draws, sizes.ctypes.data, len(sizes), self._random_calls)
+        self._random_calls += samples is not None
+        self._record(units.choose, arguments, 2 * LANES * _light(*z.shape))
+
+    def nudge(self, z: Array, amounts: Array, directions: Array, distribution: Distribution, out: Array) -> None:
+        shape = len(z), len(directions)
+        arguments = units.Nudge(
+            self._matrix(z),
+            self._matrix(amounts, shape),
+            self._matrix(directions, (shape[1], z.shape[1])),
+            self._matrix(out, shape, written=True),
+            distribution,
+        )
+        self._record(units.nudge, arguments, 3 * shape[1] * _light(*z.shape), pitch(z.shape[1]))
+
     def loss(
         self, loss: Loss, z: Array, target: Array, weights: Array, delta: Array, out: Array, option: float = 0.0
     ) -> None:
@@ -176,7 +197,7 @@ class Recorder:
             self._matrix(out, shape, written=True),
             self._matrix(ending.slopes, shape, written=True),
             self._matrix(ending.samples, shape, written=True),
-            self._repeated(ending.bias, [(1, shape[1])]),
+            self._repeated(ending.bias, [(1, shape[1]), shape]),
             self._repeated(ending.gain, [shape, (1, shape[1]), (shape[0], 1)]),
             ending.activation,
             ending.distribution,

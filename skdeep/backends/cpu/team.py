@@ -17,7 +17,7 @@ from numba.core import cgutils
 from skdeep.backends.cpu.host import X86
 from skdeep.backends.cpu.instructions import I32, I64, call, instruction, int64, void
 from skdeep.backends.cpu.kernels import Call, Kernel, invoke, read
-from skdeep.backends.maths import inlined
+from skdeep.backends.maths import inlined, mix
 
 #: Bytes between counters, so that no two share a cache line or its prefetched neighbour.
 COUNTER_STEP = 128
@@ -45,6 +45,7 @@ class Turn(NamedTuple):
     batch_size: int
     #: Rows of the epoch after this batch.
     remaining: int
+    common_noise: int
 
 
 class Entry(NamedTuple):
@@ -72,6 +73,11 @@ def share_of(total: int, unit: int, turn: Turn) -> tuple[int, int]:
     """This turn's part of ``range(total)``, cut at multiples of `unit`."""
     units = (total + unit - 1) // unit
     return units * turn.share // turn.shares * unit, min(units * (turn.share + 1) // turn.shares * unit, total)
+
+
+@inlined
+def random_key(turn: Turn, operation: int, row: int) -> Any:
+    return mix(mix(mix(turn.seed, turn.step), operation), 0 if turn.common_noise else row)
 
 
 @instruction(int64(int64))
@@ -129,6 +135,7 @@ def _run(entry: Entry, share: int, scratch: int, start: Turn, step: int) -> None
         start.position + rows,
         start.batch_size,
         start.remaining - rows,
+        start.common_noise,
     )
     invoke(Call(entry.kernel, entry.arguments), turn)
 

@@ -1,0 +1,81 @@
+"""Long Markov chains in a fixed RBM. In a matrix of `given` visible states, NaN marks a free unit."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from skdeep.algorithms.arithmetic import add, multiply
+from skdeep.algorithms.boltzmann import RBM, Bridge
+from skdeep.backends.operations import Array, Backend, Epoch, Operations
+
+
+class Walk(NamedTuple):
+    """Where some chains ended."""
+
+    states: Array
+    #: The expected states that those were drawn from.
+    means: Array
+    #: How much each chain's log weight rose with the changes of beta.
+    work: Array
+
+
+def gibbs(backend: Backend, rbm: RBM, start: Array, n_steps: int, seed: int) -> Array:
+    v = np.array(start, np.float32, order="C")
+
+    def step(ops: Operations, n: int) -> None:
+        rbm.up(ops, v, h := ops.buffer(n, rbm.shape[1]), h)
+        rbm.down(ops, h, v, v)
+
+    backend.compile(step)(_steps(len(v), n_steps, seed))
+    return v
+
+
+def anneal(backend: Backend, bridge: Bridge, start: Array, betas: Array, seed: int, given: Array | None = None) -> Walk:
+    """Take a Gibbs step at each of `betas` (Neal, 2001)."""
+    v, means = np.array(start, np.float32, order="C"), np.empty(start.shape, np.float32)
+    ladder, n_steps = np.column_stack([betas[:-1], betas[1:]]).astype(np.float32), len(betas) - 1
+    affinities = np.empty((n_steps * len(v), 1), np.float32)
+
+    def step(ops: Operations, n: int) -> None:
+        ops.gather(ladder, rungs := ops.buffer(n, 2))
+        h = ops.buffer(n, bridge.rbm.shape[1])
+        ops.scatter(bridge.up(ops, v, rungs[:, :1], h, h), affinities)
+        bridge.down(ops, h, rungs[:, 1:], means, v)
+        if given is not None:
+            _clamp(ops, v, given)
+
+    backend.compile(step)(_steps(len(v), n_steps, seed))
+    return Walk(v, means, np.einsum("s,sc->c", np.diff(betas), affinities.reshape(n_steps, -1)))
+
+
+def sample(backend: Backend, bridge: Bridge, given: Array, n_steps: int, seed: int) -> Walk:
+    """Cool independent chains for half of the steps, so that they spread over the modes, and then let them settle."""
+    betas = np.minimum(np.linspace(0, 2, n_steps + 1), 1)
+    return anneal(backend, bridge, np.nan_to_num(given), betas, seed, given)
+
+
+def average(backend: Backend, bridge: Bridge, given: Array, n_steps: int, seed: int) -> Array:
+    """Each row's expected visible states, from one chain. All draw the same random numbers, so order has no effect."""
+    rbm, total = bridge.rbm, np.zeros(given.shape, np.float32)
+    v = np.where(np.isnan(given), rbm.visible.means(bridge.base), given).astype(np.float32, order="C")
+
+    def step(ops: Operations, n: int) -> None:
+        rbm.up(ops, v, h := ops.buffer(n, rbm.shape[1]), h)
+        rbm.down(ops, h, means := ops.buffer(*v.shape), v)
+        add(ops, means, total, total)
+        _clamp(ops, v, given)
+
+    run = backend.compile(step)
+    run(_steps(len(v), n_steps // 10 + 1, seed)._replace(first_step=n_steps, common_noise=True))
+    total[...] = 0  # those steps were to forget the start
+    run(_steps(len(v), n_steps, seed)._replace(common_noise=True))
+    return total / n_steps
+
+
+def _clamp(ops: Operations, v: Array, given: Array) -> None:
+    add(ops, multiply(ops, v, ops.constant(np.isnan(given)), v), ops.constant(np.nan_to_num(given)), v)
+
+
+def _steps(n_chains: int, n_steps: int, seed: int) -> Epoch:
+    """Each step is a batch, whose rows all bear its number."""
+    return Epoch(np.repeat(np.arange(n_steps), n_chains), n_chains, np.zeros(n_steps), seed=seed)

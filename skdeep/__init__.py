@@ -1,5 +1,8 @@
 """Deep networks as ordinary scikit-learn estimators."""
 
+from skdeep import search
+from skdeep.comparison.result import Comparison
+from skdeep.comparison.run import compare
 from skdeep.estimators.autoencoder import StackedAutoencoder
 from skdeep.estimators.dbn import DBNClassifier, DBNRegressor
 from skdeep.estimators.mlp import DeepMLPClassifier, DeepMLPRegressor
@@ -8,6 +11,7 @@ from skdeep.estimators.rbm import RBMTransformer
 
 __version__ = "0.1.0"
 __all__ = [
+    "Comparison",
     "DBNClassifier",
     "DBNRegressor",
     "DeepMLPClassifier",
@@ -15,4 +19,6 @@ __all__ = [
     "Preprocessor",
     "RBMTransformer",
     "StackedAutoencoder",
+    "compare",
+    "search",
 ]

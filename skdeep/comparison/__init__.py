@@ -1,0 +1,1 @@
+"""Cross-validate models beside shallow baselines."""

@@ -1,0 +1,125 @@
+"""The shallow models that a deep one has to beat."""
+
+import contextlib
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from sklearn import config_context
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.decomposition import TruncatedSVD
+from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.kernel_approximation import Nystroem
+from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
+from sklearn.metrics import check_scoring
+from sklearn.multioutput import MultiOutputClassifier, MultiOutputRegressor
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC, SVR, LinearSVC, LinearSVR
+from sklearn.utils.metadata_routing import MetadataRequest
+
+from skdeep.backends.operations import Array, Table
+from skdeep.comparison.encoding import Encoding
+
+#: An exact SVM's work is about rows² x (filled cells in a row + 30), for each target.
+_MOST_SVM_WORK = 5e10
+#: The most cells in a dense table that a baseline builds.
+_MOST_CELLS = 10**8
+#: Boosting visits every cell in every round, so it gets a summary of a sparse table that is wider than this.
+_MOST_DENSIFIED = 1000
+_SVD_COMPONENTS = 100
+
+
+class Baseline(Pipeline):
+    """A pipeline that takes `sample_weight` as a plain estimator does, with metadata routing on or off."""
+
+    def fit(self, X: Any, y: Array, sample_weight: Any = None) -> Self:
+        params = {}
+        if sample_weight is not None:  # their scale would otherwise act as regularisation
+            weights = np.asarray(sample_weight, float)
+            params[f"{self.steps[-1][0]}__sample_weight"] = weights / weights.mean()
+        with config_context(enable_metadata_routing=False):
+            return super().fit(X, y, **params)
+
+    def score(self, X: Any, y: Array, sample_weight: Any = None) -> float:
+        with config_context(enable_metadata_routing=False):
+            return super().score(X, y, sample_weight)
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        request = MetadataRequest(owner=type(self).__name__)
+        request.fit.add_request(param="sample_weight", alias=True)
+        return request
+
+
+class ScaledNystroem(Nystroem):
+    """An approximation of the very kernel that SVC and SVR choose with gamma="scale"."""
+
+    def fit(self, X: Table, y: Any = None) -> Self:
+        squares = X * X if isinstance(X, np.ndarray) else X.power(2)
+        self.gamma = 1 / (X.shape[1] * (squares.mean() - X.mean() ** 2) or 1)
+        return super().fit(X)
+
+
+def dummy(classify: bool) -> dict[str, Baseline]:
+    return {"dummy (untuned)": _chain(DummyClassifier() if classify else DummyRegressor())}
+
+
+def learners(encoding: Encoding, y: Array, classify: bool, scoring: Any, train_rows: int) -> dict[str, Baseline]:
+    """A linear model, an SVM and gradient boosting, under labels that say what each really is."""
+    linear = ("logistic regression", LogisticRegression(max_iter=1000)) if classify else ("ridge regression", Ridge())
+    work = train_rows**2 * (encoding.filled_per_row_ + 30) * (y.size // len(y))
+    recipes = [
+        (linear[0], [*encoding.standardised(), linear[1]]),
+        _svm(encoding, classify, exact=work <= _MOST_SVM_WORK, calibrate=classify and _needs_probabilities(scoring, y)),
+        _boosting(encoding, classify),
+    ]
+    return {f"{name} (untuned)": _chain(*steps, _for_targets(model, y, classify)) for name, (*steps, model) in recipes}
+
+
+def _chain(*steps: Any) -> Baseline:
+    return Baseline(make_pipeline(*steps).steps).set_output(transform="default")  # a frame cannot be sparse
+
+
+def _svm(encoding: Encoding, classify: bool, exact: bool, calibrate: bool) -> tuple[str, list[Any]]:
+    name, steps, model = "SVM", encoding.standardised(), SVC() if classify else SVR()
+    if not exact:
+        name = "SVM, kernel approximation"
+        landmarks = int(np.clip(_MOST_CELLS // encoding.n_rows_, 100, 500))
+        steps.append(ScaledNystroem(n_components=landmarks, random_state=0))
+        model = LinearSVC(dual=False) if classify else LinearSVR(dual=False, loss="squared_epsilon_insensitive")
+    if calibrate:
+        name, model = f"calibrated {name}", CalibratedClassifierCV(model, cv=3, ensemble=False)
+    return name, [*steps, model]
+
+
+def _boosting(encoding: Encoding, classify: bool) -> tuple[str, list[Any]]:
+    kind = HistGradientBoostingClassifier if classify else HistGradientBoostingRegressor
+    model, width = kind(categorical_features=encoding.categorical_ or None, random_state=0), encoding.n_features_in_
+    too_large = width > _MOST_DENSIFIED or (width > _SVD_COMPONENTS and encoding.n_rows_ * width > _MOST_CELLS)
+    if encoding.is_sparse_ and too_large:
+        summary = TruncatedSVD(_SVD_COMPONENTS, random_state=0)
+        return "gradient boosting on a truncated SVD", [*encoding.standardised(), summary, model]
+    return "gradient boosting", [*encoding.ordinal(), model]
+
+
+def _for_targets(model: Any, y: Array, classify: bool) -> Any:
+    if classify:
+        return MultiOutputClassifier(model) if y.ndim > 1 else model
+    # An SVR's margin and penalty are in the target's units.
+    model = MultiOutputRegressor(model) if y.ndim > 1 else model
+    return TransformedTargetRegressor(model, transformer=StandardScaler(), check_inverse=False)
+
+
+def _needs_probabilities(scoring: Any, y: Array) -> bool:
+    """Scorers do not say, so they are tried on a model that, like an SVM, has none."""
+    blank = np.zeros((len(y), 1))
+    # Any other complaint is about this stand-in, or will be made again in the real run.
+    with warnings.catch_warnings(action="ignore"), contextlib.suppress(Exception):
+        model = _for_targets(RidgeClassifier(), y, classify=True).fit(blank, y)
+        try:
+            check_scoring(model, scoring)(model, blank, y)
+        except AttributeError as error:
+            return "predict_proba" in str(error) or "predict_log_proba" in str(error)
+    return False

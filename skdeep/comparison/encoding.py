@@ -1,0 +1,77 @@
+"""The usual preprocessing for shallow models, on any table that the deep ones can read."""
+
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, OneHotEncoder, OrdinalEncoder, StandardScaler
+
+from skdeep.backends.operations import Array, Table
+from skdeep.estimators.columns import read_columns
+
+#: Histogram boosting takes no more. The rarest categories share the last place.
+_MOST_CATEGORIES = 255
+
+
+class ZeroEmptyColumns(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+    """Histogram boosting fails on a column that has no value in a training fold."""
+
+    def fit(self, X: Array, y: Any = None) -> Self:
+        self.empty_ = np.isnan(X).all(axis=0)
+        return self
+
+    def transform(self, X: Array) -> Array:
+        return np.where(self.empty_, 0, X)
+
+
+class Encoding(BaseEstimator):
+    """Pipeline steps for one table. They read it as floats: a code for each category, and then the numbers.
+
+    The kinds of column and the arbitrary codes come from all the rows. The steps learn all else within a fold.
+    """
+
+    def fit(self, X: Any, categorical_features: Any) -> Self:
+        columns = read_columns(self, X, "from_dtype" if sparse.issparse(X) else categorical_features)
+        self.is_categorical_, self.is_sparse_ = columns.is_categorical, sparse.issparse(columns.numbers)
+        self.codes_ = [{label: code for code, label in enumerate(dict.fromkeys(each))} for each in columns.labels]
+        self.categorical_ = list(range(len(self.codes_)))
+        self.n_rows_ = columns.numbers.shape[0]
+        self.filled_per_row_ = (columns.numbers != 0).sum() / self.n_rows_ + len(self.codes_)
+        return self
+
+    def standardised(self) -> list[Any]:
+        """For linear and kernel models: no gaps, one scale, and one-hot categories."""
+        if self.is_sparse_:  # centring would fill it
+            zeros = SimpleImputer(strategy="constant", add_indicator=True, keep_empty_features=True)
+            return [FunctionTransformer(self._floats), zeros, MaxAbsScaler()]
+        medians = SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True)
+        one_hot = OneHotEncoder(handle_unknown="infrequent_if_exist", max_categories=_MOST_CATEGORIES)
+        return self._by_kind(one_hot, numbers=make_pipeline(medians, StandardScaler()))
+
+    def ordinal(self) -> list[Any]:
+        """For trees, which deal with gaps and categories themselves, but need a dense table."""
+        if self.is_sparse_:
+            return [FunctionTransformer(self._dense_floats), ZeroEmptyColumns()]
+        ordinal = OrdinalEncoder(
+            handle_unknown="use_encoded_value", unknown_value=np.nan, max_categories=_MOST_CATEGORIES
+        )
+        return self._by_kind(ordinal, numbers=ZeroEmptyColumns())
+
+    def _by_kind(self, categories: Any, numbers: Any) -> list[Any]:
+        columns = make_column_transformer((categories, self.categorical_), remainder=numbers)
+        return [FunctionTransformer(self._floats), columns]
+
+    def _floats(self, X: Any) -> Table:
+        columns = read_columns(self, X, fitted=self.is_categorical_)
+        numbers = columns.numbers.astype(float)
+        if self.is_sparse_:  # this constructor narrows the indices to 32 bits, which libsvm needs
+            return sparse.csr_matrix((numbers.data, numbers.indices, numbers.indptr), numbers.shape)
+        coded = ([codes[label] for label in each] for codes, each in zip(self.codes_, columns.labels, strict=True))
+        return np.column_stack([*coded, numbers])
+
+    def _dense_floats(self, X: Any) -> Table:
+        return self._floats(X).toarray()

@@ -1,0 +1,190 @@
+"""The scores of a comparison: as tables, as tests and as a plot."""
+
+import html
+import itertools
+import math
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from skdeep.backends.operations import Array
+from skdeep.estimators.storage import public
+from skdeep.optional import require
+
+_LEVEL = 0.05
+_TIMES = "fit_time", "score_time"
+
+
+@public
+class Comparison:
+    """What `compare` returns. It shows as a table, best first; its frames need pandas, and its plot matplotlib.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> from skdeep import compare
+    >>> result = compare({"bayes": GaussianNB()}, *load_iris(return_X_y=True), cv=2)
+    >>> list(result.scores)
+    ['model', 'fold', 'balanced_accuracy', 'accuracy', 'fit_time', 'score_time']
+    >>> bool(result.differences().loc[("bayes", "dummy (untuned)"), "beyond_noise"])
+    True
+    """
+
+    def __init__(self, runs: dict[str, dict[str, Array]], given: list[str], test_to_train: float) -> None:
+        found = {key: values for run in runs.values() for key, values in run.items()}
+        self._metrics = [key.removeprefix("test_") for key in found if key.startswith("test_")]
+        self._n_folds, self._given, self._test_to_train = len(found["fit_time"]), given, test_to_train
+        keys = {metric: f"test_{metric}" for metric in self._metrics} | {time: time for time in _TIMES}
+        self._values = {
+            name: {column: run.get(key, np.full(self._n_folds, np.nan)) for column, key in keys.items()}
+            for name, run in runs.items()
+        }
+
+    @property
+    def scores(self) -> Any:
+        """A DataFrame with a row for each model and fold: each measure, and the seconds to fit and to score."""
+        pandas, folds = require("pandas", "notebook"), range(self._n_folds)
+        frames = [pandas.DataFrame({"model": name, "fold": folds, **each}) for name, each in self._values.items()]
+        return pandas.concat(frames, ignore_index=True)
+
+    @property
+    def summary(self) -> Any:
+        """A DataFrame by model, best first: each measure's mean and deviation, and the median seconds to fit."""
+        rows = {name: self._summarise(name) for name in self._ranked(self._metrics[0])}
+        return require("pandas", "notebook").DataFrame.from_dict(rows, orient="index").rename_axis("model")
+
+    def differences(self, metric: str | None = None) -> Any:
+        """Test each pair of models, by Nadeau and Bengio's corrected paired t-test.
+
+        Parameters
+        ----------
+        metric : str, default=None
+            One of the measures. None is the first.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by ``model`` and ``other``, in both orders: the mean ``difference`` (positive if the model
+            is better), its two-sided ``p_value``, and ``beyond_noise``, which is whether that is under 0.05.
+        """
+        metric = self._metric(metric)
+        rows = [(*pair, *self._test(*pair, metric)) for pair in itertools.permutations(self._ranked(metric), 2)]
+        frame = require("pandas", "notebook").DataFrame(rows, columns=["model", "other", "difference", "p_value"])
+        return frame.assign(beyond_noise=frame.p_value < _LEVEL).set_index(["model", "other"]).sort_index()
+
+    def plot(self, metric: str | None = None, *, ax: Any = None) -> Any:
+        """Plot each model's mean score, and its deviation over the folds, against its median time to fit.
+
+        Parameters
+        ----------
+        metric : str, default=None
+            One of the measures. None is the first.
+
+        ax : matplotlib Axes, default=None
+            Where to draw. None makes a new figure.
+
+        Returns
+        -------
+        matplotlib Axes
+        """
+        metric = self._metric(metric)
+        if ax is None:
+            _, ax = require("matplotlib.pyplot", "notebook").subplots(layout="constrained")
+        points = {}
+        for name in self._ranked(metric):
+            row = self._summarise(name)
+            if not math.isnan(row[metric]):
+                style = {"fmt": "o", "markersize": 8} if name in self._given else {"fmt": "s", "mfc": "white"}
+                points[name] = ax.errorbar(row["fit_time"], row[metric], row[f"{metric}_std"], capsize=3, **style)
+        ax.set(xscale="log", xlabel="Seconds to fit")
+        ax.set_ylabel(metric, parse_math=False)
+        ax.grid(alpha=0.3)
+        # Names are set afterwards, since some releases of matplotlib drop one that starts with an underscore.
+        legend = ax.legend(points.values(), ["model"] * len(points))
+        for text, name in zip(legend.get_texts(), points, strict=True):
+            text.set(text=name, parse_math=False)
+        return ax
+
+    def __repr__(self) -> str:
+        rows = self._table()
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = [
+            "  ".join([name.ljust(widths[0]), *map(str.rjust, numbers, widths[1:]), verdict])
+            for name, *numbers, verdict in rows
+        ]
+        return "\n".join([*lines, "", *self._notes()])
+
+    def _repr_html_(self) -> str:
+        def line(tag: str, cells: list[str]) -> str:
+            sides = ["left", *["right"] * (len(cells) - 2), "left"]
+            parts = zip(sides, map(html.escape, cells), strict=True)
+            return "<tr>" + "".join(f'<{tag} style="text-align: {s}">{text}</{tag}>' for s, text in parts) + "</tr>"
+
+        head, *rows = self._table()
+        body, notes = "".join(line("td", row) for row in rows), html.escape(" ".join(self._notes()))
+        # The classes stop a notebook from reading a name between dollars as a formula.
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore"><table><thead>{line("th", head)}</thead>'
+            f"<tbody>{body}</tbody></table><p><small>{notes}</small></p></div>"
+        )
+
+    def _table(self) -> list[list[str]]:
+        names = self._ranked(self._metrics[0])
+        rows = [["model", *self._metrics, "fit (s)", "against the best"]]
+        for name in names:
+            row = self._summarise(name)
+            scores = [_format(row[metric], row[f"{metric}_std"]) for metric in self._metrics]
+            seconds = "-" if math.isnan(row["fit_time"]) else f"{row['fit_time']:.2f}"
+            rows.append([name, *scores, seconds, self._verdict(name, names[0])])
+        return rows
+
+    def _notes(self) -> list[str]:
+        if self._n_folds == 1:
+            return ["One split gives no estimate of the noise."]
+        return [
+            f"Mean ± deviation over {self._n_folds} folds; higher is better.",
+            f"p is from a corrected paired t-test on {self._metrics[0]}.",
+        ]
+
+    def _verdict(self, name: str, best: str) -> str:
+        if np.isnan(self._values[name][self._metrics[0]]).any():
+            return "failed"
+        _, p = self._test(name, best, self._metrics[0])
+        if name == best or math.isnan(p):
+            return "best" if name == best else "untested"
+        return f"{'worse' if p < _LEVEL else 'within noise'} (p{'<0.001' if p < 0.001 else f'={p:.3f}'})"
+
+    def _test(self, name: str, other: str, metric: str) -> tuple[float, float]:
+        """Folds share training rows, so their differences vary less than a plain t-test assumes."""
+        gaps = self._values[name][metric] - self._values[other][metric]
+        error = _deviation(gaps) * math.sqrt(1 / self._n_folds + self._test_to_train)
+        if error == 0:
+            return gaps.mean(), float(gaps.mean() == 0)
+        return gaps.mean(), 2 * stats.t.sf(abs(gaps.mean()) / error, self._n_folds - 1)
+
+    def _summarise(self, name: str) -> dict[str, float]:
+        values, row = self._values[name], {}
+        for metric in self._metrics:
+            row[metric], row[f"{metric}_std"] = values[metric].mean(), _deviation(values[metric])
+        return row | {"fit_time": np.median(values["fit_time"])}  # the first fold may include compilation
+
+    def _ranked(self, metric: str) -> list[str]:
+        return sorted(self._values, key=lambda name: -np.nan_to_num(self._values[name][metric].mean(), nan=-np.inf))
+
+    def _metric(self, metric: str | None) -> str:
+        if metric is not None and metric not in self._metrics:
+            raise ValueError(f"metric must be one of {self._metrics}. Got {metric!r}.")
+        return metric or self._metrics[0]
+
+
+def _deviation(values: Array) -> float:
+    return float(values.std(ddof=1)) if len(values) > 1 else math.nan
+
+
+def _format(mean: float, deviation: float) -> str:
+    if math.isnan(mean):
+        return "-"
+    style = ".2e" if abs(mean) >= 1e7 or 0 < max(abs(mean), deviation) < 1e-3 else ".0f" if abs(mean) >= 1000 else ".3f"
+    return f"{mean:{style}}" + ("" if math.isnan(deviation) else f" ± {deviation:{style}}")

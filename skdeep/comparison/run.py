@@ -1,0 +1,166 @@
+"""Cross-validate each model, and each baseline, in the same way."""
+
+import itertools
+import warnings
+from collections.abc import Container, Mapping
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import is_classifier, is_regressor
+from sklearn.exceptions import FitFailedWarning
+from sklearn.model_selection import cross_validate
+from sklearn.pipeline import Pipeline
+from sklearn.utils import check_array, indexable
+
+from skdeep.backends.operations import Array
+from skdeep.comparison import baselines, protocol
+from skdeep.comparison.encoding import Encoding
+from skdeep.comparison.result import Comparison
+from skdeep.estimators.labels import find_classes, label_columns, side_by_side
+
+
+def compare(
+    models: Any,
+    X: Any,
+    y: Any,
+    *,
+    cv: Any = None,
+    scoring: Any = None,
+    groups: Any = None,
+    params: dict[str, Any] | None = None,
+    n_jobs: int | None = None,
+) -> Comparison:
+    """Cross-validate models beside an untuned dummy, linear model, SVM and gradient boosting, on the same folds.
+
+    Parameters
+    ----------
+    models : dict of str to estimator, list of estimators, or estimator
+        Classifiers or regressors, from any library. One that fails gives a warning and no scores,
+        unless all of them fail.
+
+    X : array, DataFrame or sparse matrix of shape (n_samples, n_features)
+        The rows. `models` get them as they are, and the baselines get the usual preprocessing.
+
+    y : array of shape (n_samples,) or (n_samples, n_outputs)
+        Their targets.
+
+    cv : int, splitter or iterable of splits, default=None
+        As in ``cross_validate``, except that None shuffles the rows into its five folds, with a fixed seed,
+        and that None and an int keep `groups` whole.
+
+    scoring : str, callable, list or dict, default=None
+        As in ``cross_validate``. The first measure ranks the models. None is balanced accuracy and accuracy,
+        or R² and the negated root mean squared error.
+
+    groups : array of shape (n_samples,), default=None
+        Each row's group, for `cv`.
+
+    params : dict, default=None
+        Arguments of ``fit`` and, with metadata routing, of the scorers. Each model gets those that it takes.
+        The baselines take ``sample_weight``.
+
+    n_jobs : int, default=None
+        The number of folds to fit at once.
+
+    Returns
+    -------
+    Comparison
+        The scores. It shows as a table.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from skdeep import DeepMLPClassifier, compare
+    >>> result = compare({"mlp": DeepMLPClassifier(16, n_members=1)}, *load_iris(return_X_y=True), cv=2)
+    >>> sorted(result.summary.index)[::2]
+    ['SVM (untuned)', 'gradient boosting (untuned)', 'mlp']
+    """
+    models = _named(models)
+    classify = _are_classifiers(models)
+    X, y = indexable(X, _read_targets(y, classify))
+    params = dict(params or {})
+    groups = params.get("groups") if groups is None else groups
+    if protocol.routing() and groups is not None:
+        params["groups"] = groups
+    splits = protocol.folds(cv, X, y, groups, classify)
+    scoring = protocol.default_scoring(y, classify) if scoring is None else scoring
+    scoring = [scoring] if isinstance(scoring, str) else scoring  # so that the measure keeps its name
+    protocol.check_taken(params, list(models.values()), scoring)
+
+    def run(name: str, model: Any) -> dict[str, Array] | Exception:
+        taken = protocol.params_for(name, model, params, scoring)
+        try:
+            return cross_validate(model, X, y, cv=splits, scoring=scoring, params=taken, n_jobs=n_jobs)
+        except (ValueError, TypeError) as error:
+            return error
+
+    runs = {name: run(name, model) for name, model in models.items()}
+    if len(errors := [each for each in runs.values() if isinstance(each, Exception)]) == len(runs):
+        raise errors[0]
+    train_rows, test_rows = np.mean([(len(train), len(test)) for train, test in splits], axis=0)
+    for label, model in _baselines(models, X, y, classify, scoring, train_rows).items():
+        runs[_unused(label, runs)] = run(label, model)
+    for name, outcome in runs.items():
+        if isinstance(outcome, Exception):
+            warnings.warn(f"{name!r} failed, and has no scores: {outcome}", FitFailedWarning, stacklevel=2)
+    scores = {name: {} if isinstance(outcome, Exception) else outcome for name, outcome in runs.items()}
+    return Comparison(scores, given=list(models), test_to_train=test_rows / train_rows)
+
+
+def _named(models: Any) -> dict[str, Any]:
+    if isinstance(models, Mapping):
+        pairs = list(models.items())
+    else:
+        models = models if isinstance(models, list | tuple) else [models]
+        pairs = [(type(each[-1] if isinstance(each, Pipeline) else each).__name__, each) for each in models]
+    named: dict[str, Any] = {}
+    for name, model in pairs:
+        if isinstance(model, type) or not hasattr(model, "fit"):
+            raise TypeError(f"models must be instances of estimators, as in {{'dbn': DBNClassifier()}}. Got {model!r}.")
+        named[_unused(str(name), named)] = model
+    return named
+
+
+def _unused(name: str, used: Container[str]) -> str:
+    return next(
+        each for each in itertools.chain([name], (f"{name} {n}" for n in itertools.count(2))) if each not in used
+    )
+
+
+def _are_classifiers(models: dict[str, Any]) -> bool:
+    kinds = {
+        name: "a classifier" if is_classifier(model) else "a regressor" if is_regressor(model) else "neither"
+        for name, model in models.items()
+    }
+    if set(kinds.values()) not in ({"a classifier"}, {"a regressor"}):
+        found = ", ".join(f"{name!r} is {kind}" for name, kind in kinds.items()) or "there are none"
+        raise ValueError(f"models must all be classifiers or all be regressors, but {found}.")
+    return "a classifier" in kinds.values()
+
+
+def _read_targets(y: Any, classify: bool) -> Array:
+    """A plain array, flat if there is one target: the baselines take fewer forms than our own models do."""
+    y = y.toarray() if sparse.issparse(y) else y if hasattr(y, "shape") else np.asarray(y)
+    if len(y.shape) not in (1, 2):
+        raise ValueError(f"y must have one dimension or two. Its shape is {y.shape}.")
+    if not classify:
+        y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+    elif len(columns := label_columns(y)) == 1:
+        find_classes(y := columns[0])
+    else:
+        y = side_by_side(columns)
+        y = y.astype(str) if y.dtype == object else y  # scikit-learn cannot sort numbers among strings
+    return y.ravel() if y.shape[1:] == (1,) else y
+
+
+def _baselines(models: dict[str, Any], X: Any, y: Array, classify: bool, scoring: Any, rows: int) -> dict[str, Any]:
+    # Numbers that a given model is told are categories are categories for the baselines too.
+    declared = (getattr(model, "categorical_features", "from_dtype") for model in models.values())
+    categorical = next((each for each in declared if np.ndim(each) == 1), "from_dtype")
+    try:
+        encoding = Encoding().fit(X, categorical)
+    except ValueError as error:  # a given Pipeline may read what they cannot, such as dates or documents
+        warnings.warn(f"The baselines cannot read X, so only the dummy runs: {error}", FitFailedWarning, stacklevel=3)
+        return baselines.dummy(classify)
+    return baselines.dummy(classify) | baselines.learners(encoding, y, classify, scoring, rows)

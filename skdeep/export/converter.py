@@ -1,0 +1,145 @@
+"""The three steps in which skl2onnx converts an estimator: name its outputs, type them, and add its nodes."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.utils.validation import check_is_fitted
+
+from skdeep.estimators.autoencoder import StackedAutoencoder
+from skdeep.estimators.columns import column_names
+from skdeep.estimators.dbn import DBNClassifier, DBNRegressor
+from skdeep.estimators.mlp import DeepMLPClassifier, DeepMLPRegressor
+from skdeep.estimators.preprocessor import Preprocessor
+from skdeep.estimators.rbm import RBMTransformer
+from skdeep.estimators.supervised import Supervised
+from skdeep.export import heads
+from skdeep.export.graph import Graph, Tensor
+from skdeep.export.preprocessing import encode
+from skdeep.optional import require
+
+ESTIMATORS = (
+    DBNClassifier,
+    DBNRegressor,
+    DeepMLPClassifier,
+    DeepMLPRegressor,
+    Preprocessor,
+    RBMTransformer,
+    StackedAutoencoder,
+)
+#: skl2onnx's name for each type.
+_TYPES: dict[Any, str] = {
+    np.float32: "FloatTensorType",
+    np.float64: "DoubleTensorType",
+    np.str_: "StringTensorType",
+    np.bool_: "BooleanTensorType",
+    **{dtype: f"Int{np.iinfo(dtype).bits}TensorType" for dtype in (np.int8, np.int16, np.int32, np.int64)},
+    **{dtype: f"UInt{np.iinfo(dtype).bits}TensorType" for dtype in (np.uint8, np.uint16, np.uint32, np.uint64)},
+}
+
+
+def register_converters() -> None:
+    """Teach skl2onnx to convert skdeep's estimators, wherever they stand in a model.
+
+    Call this before skl2onnx's own ``to_onnx`` or ``convert_sklearn``. `skdeep.to_onnx` calls it for you.
+
+    Examples
+    --------
+    >>> import skl2onnx
+    >>> from sklearn.datasets import load_iris
+    >>> from skdeep import RBMTransformer
+    >>> from skdeep.export import register_converters
+    >>> register_converters()
+    >>> X = load_iris().data
+    >>> skl2onnx.to_onnx(RBMTransformer(4, max_iter=1).fit(X), X[:1]).graph.output[0].name
+    'features'
+    """
+    for cls in ESTIMATORS:
+        names = ["transform"] * issubclass(cls, Supervised) + ["zipmap", "raw_scores"] * is_classifier(cls())
+        options = {name: [False, True] for name in names}
+        require("skl2onnx", "onnx").update_registered_converter(
+            cls, f"Skdeep{cls.__name__}", _set_types, _convert, parser=_parse, options=options
+        )
+
+
+def preprocessor_of(model: Any) -> Preprocessor:
+    return model if isinstance(model, Preprocessor) else model.preprocessor_
+
+
+def tensor_type(tensor: Tensor) -> Any:
+    return _type_class(tensor.dtype)([None] if tensor.width is None else [None, tensor.width])
+
+
+def _type_class(dtype: type) -> Any:
+    return getattr(require("skl2onnx.common.data_types", "onnx"), _TYPES[dtype])
+
+
+def _parse(scope: Any, model: Any, inputs: list[Any], custom_parsers: Any = None) -> Any:
+    check_is_fitted(model)
+    operator = scope.declare_local_operator(f"Skdeep{type(model).__name__}", model)
+    operator.inputs = inputs
+    for output in _declare(operator):
+        operator.outputs.append(scope.declare_local_variable(output.name, tensor_type(output)))
+    return operator.outputs
+
+
+def _set_types(operator: Any) -> None:
+    for variable, output in zip(operator.outputs, _declare(operator), strict=True):
+        variable.type = tensor_type(output)
+
+
+def _convert(scope: Any, operator: Any, container: Any) -> None:
+    model, graph = operator.raw_operator, Graph(scope, container)
+    if _predicts(operator):
+        _check_is_last(operator)
+    raw_scores = is_classifier(model) and container.get_options(model, {"raw_scores": False})["raw_scores"]
+    x = encode(graph, _read_inputs(operator), preprocessor_of(model))
+    results = heads.compute(graph, x, model, _predicts(operator), raw_scores)
+    for result, output, variable in zip(results, _declare(operator), operator.outputs, strict=True):
+        result = result if output.dtype is np.str_ else graph.cast(result, output.dtype)
+        container.add_node("Identity", result, variable.full_name)
+
+
+def _predicts(operator: Any) -> bool:
+    model = operator.raw_operator
+    return (
+        isinstance(model, Supervised) and not operator.scope_inst.get_options(model, {"transform": False})["transform"]
+    )
+
+
+def _declare(operator: Any) -> list[Tensor]:
+    floats = {_dtype(variable) for variable in operator.inputs} & {np.float32, np.float64}
+    return heads.declare(
+        operator.raw_operator, np.float32 if floats == {np.float32} else np.float64, _predicts(operator)
+    )
+
+
+def _dtype(variable: Any) -> type:
+    for dtype in _TYPES:
+        if isinstance(variable.type, _type_class(dtype)):
+            return dtype
+    raise ValueError(f"The input {variable.raw_name!r} must be a tensor of numbers or strings. Got {variable.type}.")
+
+
+def _read_inputs(operator: Any) -> list[Tensor]:
+    """Check that the inputs, side by side, are the model's columns."""
+    model, variables = operator.raw_operator, operator.inputs
+    columns, given = column_names(model), [variable.raw_name for variable in variables]
+    shapes = [list(variable.type.shape) for variable in variables]
+    if shapes == [[None, None]]:  # some steps do not tell their width
+        shapes = [[None, len(columns)]]
+    if any(len(shape) != 2 or not shape[1] for shape in shapes) or sum(shape[1] for shape in shapes) != len(columns):
+        raise ValueError(f"{type(model).__name__} needs matrices with {len(columns)} columns in all. Got {shapes}.")
+    if given != columns and sorted(given) == sorted(columns):
+        raise ValueError(f"The inputs must be in the order of the columns in fit, {columns}. Got {given}.")
+    return [Tensor(each.full_name, _dtype(each), shape[1]) for each, shape in zip(variables, shapes, strict=True)]
+
+
+def _check_is_last(operator: Any) -> None:
+    """skl2onnx does not tell a step where it stands, and would pass predictions on as if they were features."""
+    readers = {reader.type for variable in operator.outputs for reader in variable.operators_inputs_}
+    if readers - {"SklearnIdentity", "SklearnCast"}:
+        raise ValueError(
+            f"This {type(operator.raw_operator).__name__} feeds a later step, so it acts as a transformer. "
+            "Tell skl2onnx so, with options={id(step): {'transform': True}}."
+        )

@@ -1,0 +1,78 @@
+"""What a model answers: the outputs that it declares, and the nodes that compute them."""
+
+from typing import Any
+
+import numpy as np
+
+from skdeep.backends.operations import Array
+from skdeep.estimators.classifier import Classifier
+from skdeep.estimators.preprocessor import Preprocessor
+from skdeep.estimators.regressor import Regressor
+from skdeep.export.graph import Graph, Tensor
+from skdeep.export.layers import through
+
+
+def declare(model: Any, real: type, predicts: bool) -> list[Tensor]:
+    """The outputs, for a model whose input has the floating type `real`."""
+    if isinstance(model, Preprocessor):
+        return [Tensor("features", real, len(model.get_feature_names_out()))]
+    if not predicts:
+        return [Tensor("features", real, model._n_features_out)]
+    if isinstance(model, Regressor):
+        fits_float32 = (abs(model.target_center_) < 1e3 * model.target_scale_).all()
+        return [Tensor("prediction", real if fits_float32 else np.float64, len(model.target_scale_))]
+    if model._target_kind == "multilabel":
+        return [Tensor("label", np.int64, len(model.classes_)), Tensor("probabilities", real, len(model.classes_))]
+    outputs = []
+    for target, classes in enumerate(model._classes):
+        suffix = f"_{target}" if model._target_kind == "several" else ""
+        outputs.append(Tensor(f"label{suffix}", _labels(classes).dtype.type, None))
+        outputs.append(Tensor(f"probabilities{suffix}", real, len(classes)))
+    return outputs
+
+
+def compute(graph: Graph, x: str, model: Any, predicts: bool, raw_scores: bool) -> list[str]:
+    """The declared outputs, from the encoded rows."""
+    if not predicts:
+        return [x if isinstance(model, Preprocessor) else through(graph, x, model._encoder())]
+    members = [graph.cast(through(graph, x, model._layers(n)), np.float64) for n in range(len(model.members_))]
+    if isinstance(model, Regressor):
+        return [_prediction(graph, members, model)]
+    if raw_scores and model._target_kind != "single":
+        raise NotImplementedError("raw_scores needs a classifier with a single target.")
+    if model._target_kind == "multilabel":
+        probabilities = graph.mean([graph("Sigmoid", z) for z in members])
+        return [graph("Greater", probabilities, 0.5), probabilities]
+    return _classes(graph, members, model, raw_scores)
+
+
+def _prediction(graph: Graph, members: list[str], model: Regressor) -> str:
+    scaled = graph.mean([graph("Exp", z) for z in members] if model.settings_["loss"] == "poisson" else members)
+    return graph("Add", graph("Mul", scaled, model.target_scale_), model.target_center_)
+
+
+def _classes(graph: Graph, members: list[str], model: Classifier, raw_scores: bool) -> list[str]:
+    """Each target's label, and its probabilities or raw scores."""
+    results = []
+    for classes, outputs in zip(model._classes, model._outputs(), strict=True):
+        logits = [graph.take(z, range(outputs.start, outputs.stop)) for z in members]
+        if outputs.stop - outputs.start == 1:  # two classes share one logit
+            logits = [graph("Mul", z, [-0.5, 0.5]) for z in logits]
+        scores = graph.mean([graph("Softmax", z, axis=1) for z in logits])
+        label = graph("Gather", _labels(classes), graph("ArgMax", scores, axis=1, keepdims=0))
+        if raw_scores:
+            scores = logits[0] if len(logits) == 1 else graph("Log", scores)
+            if len(classes) == 2:  # skl2onnx wants the decision function beside its negative
+                scores = graph("Sub", scores, graph.take(scores, [1, 0]))
+        results += [label, scores]
+    return results
+
+
+def _labels(classes: Array) -> Array:
+    """As strings or int64, which is what skl2onnx expects of a classifier."""
+    labels = classes.tolist()
+    if all(isinstance(label, str) for label in labels):
+        return np.array(labels)
+    if classes.dtype.kind in "biuf" and all(abs(label) < 2**63 and label == int(label) for label in labels):
+        return classes.astype(np.int64)
+    raise ValueError(f"ONNX needs labels that are strings or 64-bit integers. Got {classes[:5]!r}.")

@@ -1,0 +1,57 @@
+"""Each kind of layer as ONNX nodes, in float32. A new kind needs a function here, and an entry in `_LAYERS`."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from skdeep.algorithms.layers import Dense, Layer, Periodic, Scale
+from skdeep.backends.operations import EMBEDDING_SIZE, WAVES, Activation
+from skdeep.export.graph import Graph
+
+
+def through(graph: Graph, x: str, layers: Sequence[Layer]) -> str:
+    for layer in layers:
+        if type(layer) not in _LAYERS:
+            raise NotImplementedError(f"A {type(layer).__name__} layer cannot be exported to ONNX.")
+        x = _LAYERS[type(layer)](graph, x, layer)
+    return x
+
+
+def _dense(graph: Graph, x: str, layer: Dense) -> str:
+    if layer.activation not in _ACTIVATIONS:
+        raise NotImplementedError(f"The activation {layer.activation.name.lower()!r} cannot be exported to ONNX.")
+    sums = graph("Gemm", x, layer.weights.value, layer.bias.value[0], transB=int(layer.tied))
+    return _ACTIVATIONS[layer.activation](graph, sums)
+
+
+def _periodic(graph: Graph, x: str, layer: Periodic) -> str:
+    waves = layer.waves.value.reshape(2 + EMBEDDING_SIZE, WAVES, -1)
+    frequencies, phases, amplitudes = waves[0], waves[1], waves[2:]
+    numbers = graph.take(x, [range(waves.shape[2])])  # with an axis for the waves
+    turns = graph("Add", graph("Mul", numbers, frequencies), phases)
+    cosines = graph("Cos", graph("Mul", turns, np.float32(2 * np.pi)))
+    return graph.join(x, graph("Flatten", graph("Einsum", cosines, amplitudes, equation="nwc,bwc->nbc")))
+
+
+def _scale(graph: Graph, x: str, layer: Scale) -> str:
+    return graph("Mul", x, layer.factors.value)
+
+
+def _gelu(graph: Graph, z: str) -> str:
+    """The tanh approximation. ONNX has it as one operator only from opset 20."""
+    cubic = graph("Add", z, graph("Mul", graph("Mul", graph("Mul", z, z), z), np.float32(0.044715)))
+    return graph("Mul", z, graph("Sigmoid", graph("Mul", cubic, np.float32(np.sqrt(8 / np.pi)))))
+
+
+_LAYERS: dict[type, Callable[[Graph, str, Any], str]] = {Dense: _dense, Periodic: _periodic, Scale: _scale}
+_ACTIVATIONS: dict[Activation, Callable[[Graph, str], str]] = {
+    Activation.IDENTITY: lambda graph, z: z,
+    Activation.RELU: lambda graph, z: graph("Relu", z),
+    Activation.LOGISTIC: lambda graph, z: graph("Sigmoid", z),
+    Activation.TANH: lambda graph, z: graph("Tanh", z),
+    Activation.LEAKY_RELU: lambda graph, z: graph("LeakyRelu", z, alpha=0.01),
+    Activation.ELU: lambda graph, z: graph("Elu", z),
+    Activation.SILU: lambda graph, z: graph("Mul", z, graph("Sigmoid", z)),
+    Activation.GELU: _gelu,
+}

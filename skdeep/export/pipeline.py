@@ -1,0 +1,94 @@
+"""Export a model in one call, by working out the inputs and options that skl2onnx asks for."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from skdeep.estimators.columns import column_names
+from skdeep.estimators.supervised import Supervised
+from skdeep.export.converter import ESTIMATORS, preprocessor_of, register_converters, tensor_type
+from skdeep.export.graph import Tensor
+from skdeep.export.preprocessing import column_types
+from skdeep.optional import require
+
+_OPSETS = {"": 17, "ai.onnx.ml": 3}
+_ADVICE = (
+    "to_onnx gives a Pipeline's other steps a matrix of numbers in float64. If they need text, named columns or "
+    "float32, call skdeep.export.register_converters(), and then skl2onnx.to_onnx(pipeline, X[:1])."
+)
+
+
+def to_onnx(model: Any) -> Any:
+    """Export a fitted model to ONNX, preprocessing included.
+
+    Parameters
+    ----------
+    model : estimator or Pipeline
+        One of skdeep's estimators, or a Pipeline whose other steps skl2onnx can convert.
+        A Pipeline that starts with one of those must take a matrix of numbers.
+
+    Returns
+    -------
+    onnx.ModelProto
+        Its input is the float64 matrix ``X``. If some columns hold text, there is instead an input of shape
+        (n_samples, 1) for each column, in order. A missing cell is NaN, or the empty string.
+        The outputs are ``label`` and ``probabilities``, or ``prediction``, or ``features``.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from skdeep import DBNClassifier
+    >>> from skdeep.export import to_onnx
+    >>> model = DBNClassifier((8,), max_iter=2, pretrain_iter=2).fit(*load_iris(return_X_y=True))
+    >>> [output.name for output in to_onnx(model).graph.output]
+    ['label', 'probabilities']
+    """
+    if not isinstance(model, (*ESTIMATORS, Pipeline)):
+        raise TypeError(
+            "to_onnx takes one of skdeep's estimators or a Pipeline, such as a search's best_estimator_. "
+            f"Got {type(model).__name__}."
+        )
+    register_converters()
+    steps = _steps(model)
+    for step in steps:
+        check_is_fitted(step)
+    try:
+        return _convert(steps, type(model).__name__)
+    except Exception as error:
+        if not all(isinstance(step, ESTIMATORS) for step in steps):
+            error.add_note(_ADVICE)
+        raise
+
+
+def _convert(steps: list[Any], name: str) -> Any:
+    # Our features lose nothing in float32, which is all that some of skl2onnx's converters can take.
+    cast = require("skl2onnx.sklapi", "onnx").CastTransformer
+    middle = [[step, cast(dtype=np.float32)] if isinstance(step, ESTIMATORS) else [step] for step in steps[:-1]]
+    pipeline = make_pipeline(*itertools.chain(*middle), steps[-1])
+    options = {id(step): {"transform": True} for step in steps[:-1] if isinstance(step, Supervised)}
+    if is_classifier(last := steps[-1]):  # with no entry, skl2onnx turns zipmap on, which LinearSVC then refuses
+        options[id(last)] = {"zipmap": False} if hasattr(last, "predict_proba") else {}
+    inputs = [(tensor.name, tensor_type(tensor)) for tensor in _inputs(steps[0])]
+    exported = require("skl2onnx", "onnx").convert_sklearn(
+        pipeline, name, inputs, target_opset=_OPSETS, options=options
+    )
+    require("onnx", "onnx").checker.check_model(exported, full_check=True)
+    return exported
+
+
+def _steps(model: Any) -> list[Any]:
+    if isinstance(model, Pipeline):
+        return [inner for _, step in model.steps for inner in _steps(step)]
+    return [] if model is None or model == "passthrough" else [model]
+
+
+def _inputs(first: Any) -> list[Tensor]:
+    """skl2onnx turns the names into distinct identifiers."""
+    types = column_types(preprocessor_of(first)) if isinstance(first, ESTIMATORS) else []
+    if np.str_ not in types:
+        return [Tensor("X", np.float64, first.n_features_in_)]
+    return [Tensor(name or "_", dtype, 1) for name, dtype in zip(column_names(first), types, strict=True)]

@@ -1,0 +1,9 @@
+"""Pictures of fitted models. They need matplotlib, which is imported when one is drawn."""
+
+from skdeep.plot._curves import training_curves
+from skdeep.plot._display import Display
+from skdeep.plot._representations import representations
+from skdeep.plot._rows import reconstructions, samples
+from skdeep.plot._weights import weights
+
+__all__ = ["Display", "reconstructions", "representations", "samples", "training_curves", "weights"]

@@ -1,0 +1,71 @@
+"""The panels that a picture is drawn on, and what it returns."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from skdeep.backends.operations import Array
+from skdeep.optional import require
+
+_MOST_ACROSS = 4
+
+
+@dataclass(eq=False, repr=False)
+class Display:
+    """What a picture drew.
+
+    Attributes
+    ----------
+    figure_ : matplotlib Figure
+        The figure.
+
+    ax_ : matplotlib Axes or None
+        The Axes that bounds the picture, or None if one was given for each panel.
+
+    axes_ : ndarray of matplotlib Axes
+        The panels.
+
+    artists_ : list of matplotlib Artist
+        The line, image or scatter of each panel.
+
+    values_ : dict of ndarray
+        The plotted numbers, by the title of their panel or the label of their row.
+    """
+
+    figure_: Any
+    ax_: Any
+    axes_: Array
+    values_: dict[Any, Array]
+    artists_: list[Any] = field(default_factory=list)
+
+
+def lay_out(ax: Any, values: dict[Any, Array], n_panels: int, inches: tuple[float, float]) -> Display:
+    """Empty panels in `ax`, or in a new figure that gives each of them that many `inches`."""
+    down = math.ceil(n_panels / _MOST_ACROSS)
+    across = math.ceil(n_panels / down)
+    if ax is None:
+        pyplot = require("matplotlib.pyplot", "notebook")
+        _, ax = pyplot.subplots(figsize=(across * inches[0], down * inches[1]), layout="constrained")
+    given = np.ravel(ax)
+    if len(given) not in (1, n_panels):
+        raise ValueError(f"This picture has {n_panels} panel(s), so ax must be one Axes or one each. Got {len(given)}.")
+    first, figure = given[0], given[0].figure
+    if len(given) == n_panels:
+        return Display(figure, first if n_panels == 1 else None, given, values)
+
+    # A layout engine makes room for the labels by itself.
+    spacing = {"wspace": 0.06} if figure.figure.get_layout_engine() else {"wspace": 0.4, "hspace": 0.5}
+    if place := first.get_subplotspec():
+        grid = place.subgridspec(down, across, **spacing)
+    else:
+        box = first.get_position()
+        grid = figure.add_gridspec(down, across, left=box.x0, right=box.x1, bottom=box.y0, top=box.y1, **spacing)
+    first.set_axis_off()
+    return Display(figure, first, np.array([figure.add_subplot(grid[n]) for n in range(n_panels)]), values)
+
+
+def plain(text: Any) -> str:
+    """A user's text, which matplotlib would read as a formula between two dollar signs."""
+    return str(text).replace("$", r"\$")

@@ -1,6 +1,6 @@
 """Deep networks as ordinary scikit-learn estimators."""
 
-from skdeep import search
+from skdeep import export, plot, search
 from skdeep.comparison.result import Comparison
 from skdeep.comparison.run import compare
 from skdeep.estimators.autoencoder import StackedAutoencoder
@@ -8,6 +8,7 @@ from skdeep.estimators.dbn import DBNClassifier, DBNRegressor
 from skdeep.estimators.mlp import DeepMLPClassifier, DeepMLPRegressor
 from skdeep.estimators.preprocessor import Preprocessor
 from skdeep.estimators.rbm import RBMTransformer
+from skdeep.export import to_onnx
 
 __version__ = "0.1.0"
 __all__ = [
@@ -20,5 +21,8 @@ __all__ = [
     "RBMTransformer",
     "StackedAutoencoder",
     "compare",
+    "export",
+    "plot",
     "search",
+    "to_onnx",
 ]

@@ -10,5 +10,5 @@ def require(module: str, extra: str) -> Any:
     except ImportError as error:
         package = module.partition(".")[0]
         raise ImportError(
-            f"This needs {package}. Install it with 'pip install {package}', or install skdeep with its [{extra}] extra."
+            f"This needs {package}. Install it with 'pip install {package}', or with skdeep's [{extra}] extra."
         ) from error

@@ -163,7 +163,9 @@ def _network_space(model: Any) -> dict[str, Any]:
     depth, rate, decay, own = next(row for kind, row in _NETWORKS.items() if isinstance(model, kind))
     if model.solver == "sgd":  # it diverges soon above its default rate
         rate, decay = 0.2 * (1 - model.momentum), decay / 100
-    if model.activation == "logistic":  # its slope is at most a quarter
+    if model.activation == "logistic" or (
+        model.activation == "auto" and model.pretrainer == "rbm"
+    ):  # its slope is at most a quarter
         rate *= 4
     return {
         "hidden_layer_sizes": _Layers(_Integer(1, depth), _Integer(64, 512, log=True)),

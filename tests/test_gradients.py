@@ -40,7 +40,7 @@ def check_gradient(arrays, arrange, X, objective, paces=None):
         backprop = Backprop(inputs, arrange(*map(Parameter, arrays)), objective, rows)
         backprop._losses = backprop._losses.astype(arrays[0].dtype)
         backend.compile(partial(backprop.learn, SGD))(Epoch(rows, N, np.array([rate])))
-        return backprop.mean_loss()
+        return backprop.mean_loss(rows)
 
     moved, exact = [array.copy() for array in arrays], [array.astype(float) for array in arrays]
     step(CPU(), moved, 1.0)

@@ -36,15 +36,15 @@ class Backprop:
     def __init__(self, inputs: Inputs, layers: Sequence[Layer], objective: Objective, rows: Array) -> None:
         self.inputs, self.layers, self.objective = inputs, layers, objective
         self._losses = np.empty((len(rows), len(objective.heads)), np.float32)
-        self._total_weight = len(rows) if inputs.weights is None else inputs.weights[rows].sum(dtype=float)
 
     def extend(self, epoch: Epoch) -> Epoch:
         """The epoch to run `learn` on, given one over the rows."""
         return epoch
 
-    def mean_loss(self) -> float:
-        """The weighted mean loss of the epoch that has just run."""
-        return float(self._losses.sum(dtype=float) / self._total_weight)
+    def mean_loss(self, rows: Array) -> float:
+        """The weighted mean loss of the rows that have just run."""
+        weight = len(rows) if self.inputs.weights is None else self.inputs.weights[rows].sum(dtype=float)
+        return float(self._losses[: len(rows)].sum(dtype=float) / weight)
 
     def learn(self, optimiser: Optimiser, ops: Operations, n: int) -> None:
         x, target = self._read(ops, n)

@@ -1,4 +1,4 @@
-"""Learning from unlabelled rows: corrupted, they should get a surer form of their clean prediction (Xie et al., 2020)."""
+"""A corrupted unlabelled row should get a surer form of the clean row's prediction (Xie et al., 2020)."""
 
 from typing import Any
 
@@ -26,6 +26,12 @@ class Consistency(Backprop):
         batches = np.r_[np.arange(len(epoch.order)), np.arange(len(drawn)) // RATIO] // epoch.batch_size
         order = np.r_[epoch.order, drawn][np.argsort(batches, kind="stable")]
         return epoch._replace(order=order, batch_size=(1 + RATIO) * epoch.batch_size)
+
+    def mean_loss(self, rows: Array) -> float:
+        self._losses[: len(rows)] = (
+            self._losses[: (1 + RATIO) * len(rows)].reshape(1 + RATIO, len(rows), -1).sum(axis=0)
+        )
+        return super().mean_loss(rows)
 
     def learn(self, optimiser: Optimiser, ops: Operations, n: int) -> None:
         inputs, labelled = self.inputs, n // (1 + RATIO)

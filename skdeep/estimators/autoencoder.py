@@ -21,7 +21,7 @@ from skdeep.estimators.network import ACTIVATIONS, Parameters
 from skdeep.estimators.pretraining import Pretrained
 from skdeep.estimators.rbm import RBMTransformer
 from skdeep.estimators.storage import public
-from skdeep.training.loop import Plan
+from skdeep.training.plan import Plan
 
 
 @public
@@ -185,7 +185,7 @@ class StackedAutoencoder(Pretrained):
         wanted = self.pretrainer == "rbm" or (self.pretrainer and depth > 1)
         stack = [self._layer_model(width, level == depth - 1, plan) for level, width in enumerate(widths) if wanted]
         # The decoder has no softmax, so the RBMs must not have one either.
-        for level, model in enumerate(self._pretrain(stack, data._replace(one_hot=()), rng, partial)):
+        for level, model in enumerate(self._pretrain(stack, data._replace(one_hot=()), rng, plan, partial)):
             if isinstance(model, RBMTransformer):
                 member["coefs"][-1 - level] = model.components_
                 if not level or self.settings_["activation"] == "logistic":

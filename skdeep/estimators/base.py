@@ -2,7 +2,8 @@
 
 import copy
 import itertools
-from abc import ABCMeta, abstractmethod
+import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Self
 
@@ -16,12 +17,14 @@ from skdeep.algorithms.inputs import Inputs
 from skdeep.algorithms.layers import Layer
 from skdeep.backends.operations import Array
 from skdeep.estimators import parameters as p
+from skdeep.estimators.callbacks import CallbackSupportMixin, calling_back, with_callbacks
 from skdeep.estimators.columns import Columns, read_columns
 from skdeep.estimators.data import Data, Given
 from skdeep.estimators.preprocessor import Preprocessor
+from skdeep.estimators.progress import watchers_for
 from skdeep.estimators.settings import Settings
 from skdeep.estimators.validation import check_same_scale, pipeline_remedy, read_weights
-from skdeep.training.loop import Plan
+from skdeep.training.plan import History, Plan, Watcher
 
 
 def _copy_column_attributes(source: Any, target: Any) -> None:
@@ -31,7 +34,7 @@ def _copy_column_attributes(source: Any, target: Any) -> None:
 
 
 @p.estimator
-class MinibatchEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Settings, metaclass=ABCMeta):
+class MinibatchEstimator(CallbackSupportMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Settings, ABC):
     """A subclass says what "auto" means, how its weights start, and how they train."""
 
     _attributes: ClassVar = {
@@ -44,6 +47,8 @@ class MinibatchEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Sett
 
     #: The attributes that training changes in place.
     _trained: ClassVar[tuple[str, ...]]
+    #: The attribute that keeps the validation losses, what to call them, and the sign that they take there.
+    _validation_curve: ClassVar[tuple[str, str, int]]
 
     def transform(self, X: Any) -> Array:
         """Return the features that the model has learnt for each row of X."""
@@ -66,8 +71,8 @@ class MinibatchEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Sett
         """Create the weights."""
 
     @abstractmethod
-    def _train(self, data: Data, plan: Plan, partial: bool) -> list[float]:
-        """Train the weights in place, and return the losses."""
+    def _train(self, data: Data, plan: Plan, partial: bool) -> History:
+        """Train the weights in place."""
 
     @abstractmethod
     def _encoder(self) -> list[Layer]:
@@ -84,22 +89,42 @@ class MinibatchEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Sett
 
     def _draft(self, partial: bool) -> tuple[Self, bool]:
         """A model to fit in this one's stead, so that a failure changes nothing; and whether it starts afresh."""
-        p.check_parameters(self)
         draft = copy.copy(self)
         if not (self.__sklearn_is_fitted__() and (partial or self.warm_start)):
             return draft, True
         draft.settings_ = self._resettle()
         # Copying the weights would slow a stream of small chunks, so it waits for a risk of divergence.
         if not partial or draft._may_diverge() or draft.settings_["learning_rate"] > self.settings_["learning_rate"]:
-            draft.__dict__.update({name: copy.deepcopy(getattr(self, name)) for name in self._trained})
+            vars(draft).update(self._copy_of_weights())
         return draft, False
 
+    @with_callbacks
     def _fit(self, given: Given, validation: Given | None = None, groups: Any = None, partial: bool = False) -> Self:
-        draft, first = self._draft(partial)
-        draft._learn(draft._read(given, validation, groups, first, partial), first, partial, type(self).__name__)
-        self.__dict__ = draft.__dict__
-        forget_recordings(self.preprocessor_)  # they may hold weights that were replaced
+        p.check_parameters(self)
+        stage = type(self).__name__
+        deadline = None if partial or self.max_time is None else time.monotonic() + self.max_time
+
+        def snapshot(plan: Plan, history: History) -> dict[str, Any] | None:
+            return vars(draft) | draft._copy_of_weights() | draft._curves(history) if plan.stage == stage else None
+
+        with calling_back(self, given, snapshot) as watchers:
+            draft, first = self._draft(partial)
+            watchers += watchers_for(self.verbose, *self._validation_curve[1:])
+            draft._learn(
+                draft._read(given, validation, groups, first, partial), first, partial, stage, deadline, watchers
+            )
+            forget_recordings(draft.preprocessor_)  # they may hold weights that were replaced
+            self.__dict__ = draft.__dict__
         return self
+
+    def _copy_of_weights(self) -> dict[str, Any]:
+        return {name: copy.deepcopy(getattr(self, name)) for name in self._trained}
+
+    def _curves(self, history: History) -> dict[str, Any]:
+        """The attributes that a history adds to."""
+        (name, _, sign), losses = self._validation_curve, self.loss_curve_ + history.losses
+        validation = getattr(self, name) + [sign * loss for loss in history.validation_losses]
+        return {"loss_curve_": losses, name: validation, "n_iter_": len(losses)}
 
     def _new_preprocessor(self) -> Preprocessor:
         """It will be fitted, unless it already is."""
@@ -156,17 +181,21 @@ class MinibatchEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Sett
         inputs = Inputs(encoding._encode(columns), weights)
         return Data(inputs, rows, encoding.unit_range_, encoding._groups(), unlabeled, targets)
 
-    def _learn(self, data: Data, first: bool, partial: bool, stage: str) -> None:
+    def _learn(
+        self, data: Data, first: bool, partial: bool, stage: str, deadline: float | None, watchers: Sequence[Watcher]
+    ) -> None:
         if first:
             self.settings_ = self._settle(self._choose(data, partial))
             self.loss_curve_: list[float] = []
+            setattr(self, self._validation_curve[0], [])
         plan = Plan(
             stage,
             epochs=1 if partial else self.settings_["max_iter"],
             batch_size=min(int(self.settings_["batch_size"]), len(data.rows)),
             learning_rate=self.settings_["learning_rate"],
             schedule="constant" if partial else self.schedule,
-            verbose=bool(self.verbose),
+            deadline=deadline,
+            watchers=watchers,
         )
         if plan.learning_rate * (alpha := self.settings_["alpha"]) >= 1:
             raise ValueError(f"learning_rate * alpha must be below 1. Got {plan.learning_rate} and {alpha}.")
@@ -174,8 +203,7 @@ class MinibatchEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Sett
         if first:
             entropy = check_random_state(self.random_state).randint(2**31, size=4)
             self._start(data, np.random.default_rng(entropy), plan, partial)
-        self.loss_curve_ += self._train(data, plan, partial)
-        self.n_iter_ = len(self.loss_curve_)
+        vars(self).update(self._curves(self._train(data, plan, partial)))
 
     def _count_weights(self, n_inputs: int) -> int:
         return sum(int(a) * int(b) for a, b in itertools.pairwise(self._widths(n_inputs)))

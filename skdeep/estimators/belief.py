@@ -15,10 +15,10 @@ from skdeep.estimators.base import MinibatchEstimator
 from skdeep.estimators.columns import Columns
 from skdeep.estimators.data import Data, Given
 from skdeep.estimators.preprocessor import Preprocessor
-from skdeep.estimators.pretraining import Pretrained
+from skdeep.estimators.pretraining import Pretrained, Stack
 from skdeep.estimators.rbm import RBMTransformer
 from skdeep.estimators.supervised import Supervised
-from skdeep.training.loop import Plan
+from skdeep.training.plan import Plan
 
 _FROZEN = p.Rule(
     "a fitted skdeep model in a FrozenEstimator",
@@ -122,9 +122,9 @@ class DBN(Pretrained, Supervised):
 
     def _start(self, data: Data, rng: np.random.Generator, plan: Plan, partial: bool) -> None:
         super()._start(data, rng, plan, partial)
-        self._start_layers(data, rng, partial)
+        self._start_layers(data, rng, plan, partial)
 
-    def _start_layers(self, data: Data, rng: np.random.Generator, partial: bool) -> list[MinibatchEstimator]:
+    def _start_layers(self, data: Data, rng: np.random.Generator, plan: Plan, partial: bool) -> Stack:
         """Returns the models that they come from."""
         if layers := self._frozen_layers():
             self._adopt(layers)
@@ -135,15 +135,13 @@ class DBN(Pretrained, Supervised):
             data = data._replace(rows=np.r_[data.rows, data.unlabeled], targets=None)
         elif self._stops_early(data, partial) and data.validation is None:  # its targets must not leak into validation
             data = self._split(data, 0)
-        return self._pretrain(stack, data, rng, partial, self.memory)
+        return self._pretrain(stack, data, rng, plan, partial, self.memory)
 
     def _layer_model(self, width: int, depth: int) -> MinibatchEstimator:
-        if self.pretrainer == "supervised":  # a copy knows the targets' encoding
-            kept = {name: getattr(self, name, None) for name in ("activation", "loss", "quantile")}
-            usual = {
-                name: kept.get(name, value) for name, value in type(self)(width, pretrain_iter=0).get_params().items()
-            }
-            return copy.copy(self).set_params(**usual)
+        if self.pretrainer == "supervised":
+            model = type(self)(width, activation=self.activation, pretrain_iter=0)
+            vars(model).update({name: getattr(self, name) for name in self._about_targets})
+            return model
         usual = {
             "rbm": RBMTransformer(algorithm="cd"),
             "autoencoder": StackedAutoencoder(corruption=0.25, tied_weights=True),

@@ -27,6 +27,7 @@ class Classifier(ClassifierMixin, Supervised):
     )
     label_smoothing: float = p.parameter(0.0, p.SHARE, "The share of each target that is spread over all classes.")
 
+    _about_targets = "_target_kind", "_classes"
     _attributes: ClassVar = {
         "classes_ : ndarray or list of ndarray": "The labels; a list of them for several targets; "
         "or the columns' numbers, if y is a multilabel matrix of zeros and ones."

@@ -18,7 +18,8 @@ from skdeep.backends.operations import Activation, Array, Epoch, Optimiser, Para
 from skdeep.estimators import parameters as p
 from skdeep.estimators.base import MinibatchEstimator
 from skdeep.estimators.data import Data
-from skdeep.training.loop import Learner, Plan, train
+from skdeep.training.loop import train
+from skdeep.training.plan import History, Learner, Plan
 from skdeep.training.schedules import epochs
 from skdeep.training.splits import hold_out
 from skdeep.training.state import Member, fixed, learnt, new_progress, random_weights
@@ -85,6 +86,7 @@ class Network(MinibatchEstimator):
     #: The updates that max_iter="auto" guarantees to small data.
     _FEWEST_STEPS: ClassVar = 400
     _trained = ("members_",)
+    _validation_curve = "validation_scores_", "validation score", -1
     _attributes: ClassVar = {
         "coefs_, intercepts_ : list of ndarray": "Each layer's weights, as inputs by outputs, and its biases.",
         "members_ : list of dict": "Each network's arrays and optimiser. There is one unless the model is an ensemble, "
@@ -139,7 +141,6 @@ class Network(MinibatchEstimator):
 
     def _start(self, data: Data, rng: np.random.Generator, plan: Plan, partial: bool) -> None:
         self.members_ = [self._new_member(data.inputs.width, rng) for _ in range(self.settings_.get("n_members", 1))]
-        self.validation_scores_: list[float] = []
 
     def _new_member(self, n_inputs: int, rng: np.random.Generator) -> Member:
         shapes = list(itertools.pairwise(self._widths(n_inputs)))
@@ -158,7 +159,7 @@ class Network(MinibatchEstimator):
     def _stops_early(self, data: Data, partial: bool) -> bool:
         return not partial and self._given("early_stopping", data.validation is not None or len(self.members_) > 1)
 
-    def _train(self, data: Data, plan: Plan, partial: bool) -> list[float]:
+    def _train(self, data: Data, plan: Plan, partial: bool) -> History:
         stopping = self._stops_early(data, partial)
         learners = [
             self._learner(member, self._split(data, fold) if stopping and data.validation is None else data)
@@ -166,9 +167,7 @@ class Network(MinibatchEstimator):
         ]
         tolerance = _ENSEMBLE_TOLERANCE if len(learners) > 1 else 0.0
         plan = plan._replace(patience=self.n_iter_no_change if stopping else None, tolerance=tolerance)
-        history = train(learners, plan, self._threads())
-        self.validation_scores_ += [-loss for loss in history.validation_losses]
-        return history.losses
+        return train(learners, plan, self._threads())
 
     def _split(self, data: Data, fold: int) -> Data:
         seed = self.members_[0]["seed"]
@@ -182,7 +181,7 @@ class Network(MinibatchEstimator):
 
         def run(epoch: Epoch) -> float:
             learn(training.extend(epoch))
-            return training.mean_loss()
+            return training.mean_loss(epoch.order)
 
         layers = [*training.inputs.below[len(data.inputs.below) :], *training.layers]
         return Learner(run, data.rows, weights, member, data.validation and self._validator(layers, data.validation))
@@ -210,6 +209,6 @@ class Network(MinibatchEstimator):
 
         def validate(cancelled: Event) -> float:
             measure(epoch._replace(cancelled=cancelled))
-            return validation.mean_loss()
+            return validation.mean_loss(data.rows)
 
         return validate

@@ -1,5 +1,6 @@
 """Greedy layer-wise pre-training (Hinton, Osindero and Teh, 2006; Bengio et al., 2007)."""
 
+import time
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, cast
 
@@ -14,7 +15,12 @@ from skdeep.estimators import parameters as p
 from skdeep.estimators.base import MinibatchEstimator
 from skdeep.estimators.data import Data
 from skdeep.estimators.network import Network
+from skdeep.training.plan import Plan
 from skdeep.training.state import fixed
+
+#: The most of max_time that pre-training takes.
+_TIME_SHARE = 1 / 3
+Stack = list[MinibatchEstimator]
 
 
 @p.estimator
@@ -33,23 +39,26 @@ class Pretrained(Network):
     }
 
     def _pretrain(
-        self, stack: list[MinibatchEstimator], data: Data, rng: np.random.Generator, partial: bool, memory: Any = None
-    ) -> list[MinibatchEstimator]:
+        self, stack: Stack, data: Data, rng: np.random.Generator, plan: Plan, partial: bool, memory: Any = None
+    ) -> Stack:
         """Fit each model of `stack` on the features of those below, start our layers from them, and return them."""
         stack, data = stack if self.pretrain_iter else [], data._replace(validation=None, unlabeled=data.rows[:0])
         activations = [cast(Dense, layer).activation for layer in self._arrange(self._parameters(self.members_[0]))]
         for model in stack:
-            model.set_params(precision=self.precision, n_threads=None, verbose=False, random_state=None)
+            model.set_params(precision=self.precision, n_threads=None, random_state=None)
             if self.pretrain_iter != "auto":
                 model.set_params(max_iter=self.pretrain_iter)
             p.check_parameters(model)
 
-        def fit() -> list[MinibatchEstimator]:
-            rows = data
-            for depth, model in enumerate(stack):
-                model.set_params(random_state=int(rng.integers(2**31)), n_threads=self.n_threads, verbose=self.verbose)
-                model._learn(rows, True, partial, f"Pre-training of layer {depth + 1}")
-                layer = _first_layer(model, activations[depth])
+        def fit() -> Stack:
+            rows, began = data, time.monotonic()
+            for depth, model in enumerate(stack, 1):
+                model.set_params(random_state=int(rng.integers(2**31)), n_threads=self.n_threads)
+                ends = [began + (plan.deadline - began) * _TIME_SHARE * depth / len(stack)] if plan.deadline else []
+                ends += [time.monotonic() + model.max_time] if model.max_time else []
+                stage = f"Pre-training of layer {depth}"
+                model._learn(rows, True, partial, stage, min(ends, default=None), plan.watchers)
+                layer = _first_layer(model, activations[depth - 1])
                 unit_range = layer.activation == Activation.LOGISTIC
                 rows = rows._replace(inputs=rows.inputs.through(layer), unit_range=unit_range, one_hot=())
             return stack
@@ -57,14 +66,9 @@ class Pretrained(Network):
         if memory is None:
             fit()
         else:  # joblib writes out a function's arguments, so it gets only a digest of the rows
-            recipe = (
-                [model.get_params() for model in stack],
-                activations,
-                self.random_state,
-                partial,
-                skdeep.__version__,
-            )
-            stack = check_memory(memory).cache(_remembered, ignore=["fit"])(joblib.hash((recipe, data)), fit)
+            settings = [model.get_params() for model in stack], activations, self.random_state, self.max_time, partial
+            digest = joblib.hash((skdeep.__version__, settings, data))
+            stack = check_memory(memory).cache(_remembered, ignore=["fit"])(digest, fit)
         self._adopt(list(map(_first_layer, stack, activations)))
         self.pretraining_curves_ = [model.loss_curve_ for model in stack]
         return stack

@@ -19,7 +19,8 @@ from skdeep.estimators.columns import Columns
 from skdeep.estimators.data import Data, Given
 from skdeep.estimators.generative import Generative
 from skdeep.estimators.storage import public
-from skdeep.training.loop import Learner, Plan, train
+from skdeep.training.loop import train
+from skdeep.training.plan import History, Learner, Plan
 from skdeep.training.schedules import epochs
 from skdeep.training.state import fixed, learnt, new_progress, random_weights
 
@@ -84,6 +85,7 @@ class RBMTransformer(Generative):
 
     __metadata_request__fit = {"X_val": True, "sample_weight_val": True}  # noqa: RUF012
     _trained = "components_", "intercept_hidden_", "intercept_visible_", "_chains", "_means", "_progress"
+    _validation_curve = "free_energy_gap_", "free-energy gap", 1
     _attributes: ClassVar = {
         "components_ : ndarray of shape (n_components, n_visible)": "The weights.",
         "intercept_hidden_ : ndarray of shape (n_components,)": "The hidden biases.",
@@ -165,9 +167,8 @@ class RBMTransformer(Generative):
         self.intercept_visible_ = visible.fields(self._means[0], len(sample))[0]
         self.intercept_hidden_ = hidden.fields(self._means[1])[0] if self.sparsity else np.zeros(self.n_components)
         self._chains = aligned_zeros((0, self.n_components))
-        self.free_energy_gap_: list[float] = []
 
-    def _train(self, data: Data, plan: Plan, partial: bool) -> list[float]:
+    def _train(self, data: Data, plan: Plan, partial: bool) -> History:
         if self.sparsity and self.hidden != "bernoulli":
             raise ValueError("sparsity needs hidden='bernoulli'.")
         optimiser = Optimiser(Solver.SGD, self.momentum, self.settings_["alpha"])
@@ -190,9 +191,7 @@ class RBMTransformer(Generative):
 
         held_out = data.validation
         gap = held_out and (lambda _: self._mean_free_energy(rbm, held_out) - self._mean_free_energy(rbm, data))
-        history = train([Learner(run, data.rows, [each.value for each in rbm[:3]], self._progress, gap)], plan)
-        self.free_energy_gap_ = self.free_energy_gap_ + history.validation_losses
-        return history.losses
+        return train([Learner(run, data.rows, [each.value for each in rbm[:3]], self._progress, gap)], plan)
 
     def _sampler(self, rbm: RBM, batch_size: int) -> Callable[..., None]:
         if self.algorithm == "cd":
@@ -246,7 +245,7 @@ class RBMTransformer(Generative):
         if version < 2:  # it had neither centring nor one-hot groups
             self.centered = False
         if version < 2 and self.__sklearn_is_fitted__():
-            self.settings_["hidden"], self._groups, self.free_energy_gap_ = "bernoulli", [], []
+            self.settings_["hidden"], self._groups, self.free_energy_gap_ = "bernoulli", [], list[float]()
             visible_means = self._units()[0].means(np.array([self.intercept_visible_]))
             self._means = [visible_means, np.full((1, len(self.components_)), _RESTING["bernoulli"])]
 

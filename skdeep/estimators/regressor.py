@@ -30,6 +30,7 @@ class Regressor(RegressorMixin, Supervised):
     )
     quantile: float = p.parameter(0.5, p.FRACTION, "The quantile that loss='quantile' predicts.", structural=True)
 
+    _about_targets = "loss", "quantile", "target_scale_"
     _attributes: ClassVar = {
         "target_center_, target_scale_ : ndarray": "Each target is learnt as (y - center) / scale, "
         "and the losses are in those units."
@@ -44,9 +45,13 @@ class Regressor(RegressorMixin, Supervised):
         members = self._head_outputs(X)
         scaled = sum(map(np.exp, members) if self.settings_["loss"] == "poisson" else members) / len(members)
         y = scaled * self.target_scale_ + self.target_center_
-        # float32 would flatten a target such as 1e9 + noise.
-        y = y.astype(members[0].dtype) if (abs(self.target_center_) < 1e3 * self.target_scale_).all() else y
+        y = y.astype(members[0].dtype) if self._fits_float32() else y
         return y[:, 0] if self._flat_targets else y
+
+    def _fits_float32(self) -> bool:
+        """float32 would flatten a target such as 1e9 + noise, and cannot hold 1e40."""
+        scale = self.target_scale_
+        return bool(((abs(self.target_center_) < 1e3 * scale) & (scale > 1e-30) & (scale < 1e30)).all())
 
     def _read_targets(self, given: Given, n: int, weights: Array | None, first: bool) -> tuple[Array, Array | None]:
         y = check_array(self._read_y(given.y, n), ensure_2d=False, dtype=np.float64, input_name="y")

@@ -19,6 +19,11 @@ class Settings(Stored):
         p.COUNT | p.AUTO,
         "Epochs in each call of fit. 'auto' gives small data more of them, and large data fewer.",
     )
+    max_time: float | None = p.parameter(
+        None,
+        p.POSITIVE | p.NONE,
+        "The seconds that fit may take. If max_iter would take longer, the schedule follows the clock instead.",
+    )
     batch_size: int | str = p.parameter("auto", p.COUNT | p.AUTO, "Rows in each update. 'auto' grows with the data.")
     learning_rate: float | str = p.parameter("auto", p.POSITIVE | p.AUTO, "The step size at the schedule's peak.")
     schedule: str = p.parameter(
@@ -56,9 +61,11 @@ class Settings(Stored):
     random_state: int | np.random.RandomState | None = p.parameter(
         None,
         p.NATURAL | p.instance("RandomState", np.random.RandomState) | p.NONE,
-        "On one machine, one seed gives one result, whatever n_threads is.",
+        "On one machine, one seed gives one result, whatever n_threads is, unless max_time cuts in.",
     )
-    verbose: bool | int = p.parameter(False, p.BOOLEAN | p.NATURAL, "Whether to print each epoch's loss.")
+    verbose: bool | int = p.parameter(
+        False, p.BOOLEAN | p.NATURAL, "True shows a progress bar for each stage, and 2 prints a line for each epoch."
+    )
     n_threads: int | None = p.parameter(
         None,
         p.COUNT | p.NONE,

@@ -28,9 +28,9 @@ class Stored(BaseEstimator):
                 f"This one reads formats up to {FORMAT}: upgrade skdeep."
             )
         super().__setstate__(state)
-        # A parameter that did not exist yet takes its default, unless `_upgrade` has to undo that.
-        vars(self).update(self.get_params(deep=False))
-        self._upgrade(version)
+        if version < FORMAT:  # a parameter that did not exist yet takes its default, unless `_upgrade` undoes that
+            vars(self).update(self.get_params(deep=False))
+            self._upgrade(version)
 
     def _upgrade(self, version: int) -> None:
         """Bring attributes that were stored in an earlier format up to date."""

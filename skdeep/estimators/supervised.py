@@ -1,7 +1,7 @@
 """A network of hidden layers under a linear head, fitted to targets."""
 
 from abc import abstractmethod
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
@@ -18,6 +18,8 @@ from skdeep.estimators.network import Network, Parameters
 class Supervised(Network):
     """A subclass encodes the targets, and decodes the head's outputs."""
 
+    #: The parameters and attributes that say what the encoded targets mean.
+    _about_targets: ClassVar[tuple[str, ...]]
     __metadata_request__fit = {"groups": True, "X_val": True, "y_val": True, "sample_weight_val": True}  # noqa: RUF012
 
     def fit(

@@ -24,7 +24,9 @@ from skdeep.estimators.data import Data
 from skdeep.estimators.generative import draw_seed, sample_rows
 from skdeep.estimators.labels import encode
 from skdeep.estimators.network import Parameters
+from skdeep.estimators.pretraining import Stack
 from skdeep.estimators.rbm import RBMTransformer
+from skdeep.training.plan import Plan
 from skdeep.training.state import Generator, Member, fixed, learnt
 
 _GIBBS_STEPS = 3
@@ -89,12 +91,12 @@ class WakeSleep(DBN, Classifier):
             raise ValueError("finetune='up_down' needs a pretrainer that is an RBM with Bernoulli hidden units.")
         return model
 
-    def _start_layers(self, data: Data, rng: np.random.Generator, partial: bool) -> list[MinibatchEstimator]:
+    def _start_layers(self, data: Data, rng: np.random.Generator, plan: Plan, partial: bool) -> Stack:
         if self.finetune != "up_down":
-            return super()._start_layers(data, rng, partial)
+            return super()._start_layers(data, rng, plan, partial)
         if self._target_kind != "single" or set(self._activations()) != {Activation.LOGISTIC} or not self.pretrain_iter:
             raise ValueError("finetune='up_down' needs one column of labels, and pre-trained logistic hidden layers.")
-        stack = super()._start_layers(data, rng, partial)
+        stack = super()._start_layers(data, rng, plan, partial)
         *lower, top = machines = list(map(self._check_machine, stack))
         member, shares = self.members_[0], self._label_states(cast(Array, data.targets)[data.rows, 0]).mean(axis=0)
         member["coefs"][-1] = np.zeros(member["coefs"][-1].T.shape)

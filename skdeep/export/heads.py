@@ -19,8 +19,7 @@ def declare(model: Any, real: type, predicts: bool) -> list[Tensor]:
     if not predicts:
         return [Tensor("features", real, model._n_features_out)]
     if isinstance(model, Regressor):
-        fits_float32 = (abs(model.target_center_) < 1e3 * model.target_scale_).all()
-        return [Tensor("prediction", real if fits_float32 else np.float64, len(model.target_scale_))]
+        return [Tensor("prediction", real if model._fits_float32() else np.float64, len(model.target_scale_))]
     if model._target_kind == "multilabel":
         return [Tensor("label", np.int64, len(model.classes_)), Tensor("probabilities", real, len(model.classes_))]
     outputs = []

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from skdeep.algorithms.layers import Dense, Layer, Periodic, Scale
+from skdeep.algorithms.layers import Dense, Layer, Periodic, Recognition, Scale
 from skdeep.backends.operations import EMBEDDING_SIZE, WAVES, Activation
 from skdeep.export.graph import Graph
 
@@ -38,13 +38,26 @@ def _scale(graph: Graph, x: str, layer: Scale) -> str:
     return graph("Mul", x, layer.factors.value)
 
 
+def _recognition(graph: Graph, x: str, layer: Recognition) -> str:
+    fields = graph("Unsqueeze", _dense(graph, x, Dense(layer.weights, layer.bias)), np.array([1]))
+    changes = graph(
+        "Sub", graph("Softplus", graph("Add", fields, layer.label_weights.value)), graph("Softplus", fields)
+    )
+    return graph("Add", graph("ReduceSum", changes, np.array([2]), keepdims=0), layer.label_bias.value)
+
+
 def _gelu(graph: Graph, z: str) -> str:
     """The tanh approximation. ONNX has it as one operator only from opset 20."""
     cubic = graph("Add", z, graph("Mul", graph("Mul", graph("Mul", z, z), z), np.float32(0.044715)))
     return graph("Mul", z, graph("Sigmoid", graph("Mul", cubic, np.float32(np.sqrt(8 / np.pi)))))
 
 
-_LAYERS: dict[type, Callable[[Graph, str, Any], str]] = {Dense: _dense, Periodic: _periodic, Scale: _scale}
+_LAYERS: dict[type, Callable[[Graph, str, Any], str]] = {
+    Dense: _dense,
+    Periodic: _periodic,
+    Scale: _scale,
+    Recognition: _recognition,
+}
 _ACTIVATIONS: dict[Activation, Callable[[Graph, str], str]] = {
     Activation.IDENTITY: lambda graph, z: z,
     Activation.RELU: lambda graph, z: graph("Relu", z),

@@ -8,7 +8,7 @@ import numpy as np
 from skdeep.estimators.categories import _texts
 from skdeep.estimators.columns import column_names
 from skdeep.estimators.preprocessor import Preprocessor
-from skdeep.estimators.scaling import _BOUND
+from skdeep.estimators.scaling import BOUND
 from skdeep.export.graph import Graph, Tensor
 
 
@@ -49,7 +49,7 @@ def _scale_and_mark(graph: Graph, x: str, preprocessor: Preprocessor) -> list[st
     z = graph("Div", graph("Sub", z, scaling["center"].astype(float)), scaling["scale"].astype(float))
     if scaling["kind"] == "robust":
         z = graph("Clip", z, -1e15, 1e15)
-        z = graph("Div", z, graph("Sqrt", graph("Add", graph("Div", graph("Mul", z, z), _BOUND**2), 1.0)))
+        z = graph("Div", z, graph("Sqrt", graph("Add", graph("Div", graph("Mul", z, z), BOUND**2), 1.0)))
     return [z, graph.take(gaps, preprocessor.marked_)] if len(preprocessor.marked_) else [z]
 
 

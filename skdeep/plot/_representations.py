@@ -89,7 +89,6 @@ def _flatten(layer: Table, reducer: Any) -> Array:
         return np.column_stack([dense(layer), np.arange(n)])[:, :2]
     if n < 3:
         raise ValueError(f"Reducing a layer to two dimensions needs at least 3 rows. X has {n}.")
-    layer = layer.copy()  # which gives a sparse table the one type of index that scikit-learn needs
     with np.errstate(invalid="ignore"):  # PCA divides by the variance, and a dead layer has none
         points = np.asarray(clone(reducer).fit_transform(layer))
     if points.shape[1] != 2:

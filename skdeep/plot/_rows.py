@@ -94,6 +94,13 @@ def samples(
     -------
     display : Display
         Its ``values_`` are the rows, in the user's units, by class or under "Samples".
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from skdeep import RBMTransformer, plot
+    >>> plot.samples(RBMTransformer(32, max_iter=2).fit(load_digits().data)).values_["Samples"].shape
+    (10, 64)
     """
     check_scalar(n_samples, "n_samples", Integral, min_val=1)
     subject = Subject(model)
@@ -103,11 +110,13 @@ def samples(
         labels = np.ravel(model.classes_ if classes is None else classes)
         if not (len(labels) and set(labels) <= set(model.classes_)):
             raise ValueError(f"classes must be among {model.classes_.tolist()}. Got {classes!r}.")
-        rows = _cells(subject.back(model.sample(n_samples * len(labels), y=labels.repeat(n_samples))))
+        rows = _cells(
+            subject.back(model.sample(n_samples * len(labels), y=labels.repeat(n_samples), smooth=bool(shape)))
+        )
         values = dict(zip(labels.tolist(), np.split(rows, len(labels)), strict=True))
         blocks = [[line] for line in values.items()]
     elif classes is None:
-        values = {"Samples": (rows := _cells(subject.back(model.sample(n_samples))))}
+        values = {"Samples": (rows := _cells(subject.back(model.sample(n_samples, smooth=bool(shape)))))}
         blocks = [[("", line) for line in np.split(rows, range(_ACROSS, n_samples, _ACROSS))]]
     else:
         raise ValueError(f"classes needs a classifier, which {type(model).__name__} is not.")

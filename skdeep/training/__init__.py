@@ -1,1 +1,1 @@
-"""The one epoch loop, and what it needs: schedules, hold-out splits and the optimiser state."""
+"""The one epoch loop, and what it needs: plans, schedules, hold-out splits and the optimiser state."""

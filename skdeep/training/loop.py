@@ -1,126 +1,77 @@
-"""The epoch loop: shuffling, the schedule, early stopping, progress and divergence."""
+"""A stage of training: independent learners on a few threads, and those who watch them."""
 
-import math
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from threading import Event
-from typing import NamedTuple
 
 import numpy as np
 
-from skdeep.backends.operations import Array, Epoch
-from skdeep.training.schedules import SCHEDULES
-from skdeep.training.state import Progress
-
-#: Saturated units keep a diverged loss finite: it shows against the lowest so far, or by its sheer size.
-_BLOW_UP, _LARGEST_LOSS = 1e4, 1e15
-
-
-class Plan(NamedTuple):
-    #: What is being trained, for messages.
-    stage: str
-    epochs: int
-    batch_size: int
-    learning_rate: float
-    schedule: str
-    #: Stop after this many epochs without a better validation loss, and keep the best weights.
-    patience: int | None = None
-    #: A later epoch is the better one if its validation loss is within this share of the lowest.
-    tolerance: float = 0.0
-    verbose: bool = False
-
-
-class Learner(NamedTuple):
-    #: Trains for an epoch and returns its mean loss.
-    run: Callable[[Epoch], float]
-    rows: Array
-    #: The arrays that `run` changes.
-    weights: Sequence[Array]
-    progress: Progress
-    validate: Callable[[Event], float] | None = None
-
-
-class History(NamedTuple):
-    losses: list[float]
-    validation_losses: list[float]
+from skdeep.training.course import Course
+from skdeep.training.plan import History, Learner, Plan
 
 
 def train(learners: Sequence[Learner], plan: Plan, threads: int = 1) -> History:
-    """Train independent learners, and average their histories.
+    """Train the learners, and average their histories."""
+    cancelled, names = Event(), [f"{plan.stage}, member {n + 1}" for n in range(len(learners))]
+    plans = [plan._replace(stage=name) for name in names] if learners[1:] else [plan]
+    courses = [Course(*each, cancelled) for each in zip(learners, plans, strict=True)]
+    with ExitStack() as endings:
+        for watcher in plan.watchers:
+            watcher.stage_begins(plan)
+            endings.callback(watcher.stage_ends)
+        # Learners wait for each other after each epoch only if someone is watching.
+        for goal in range(1 if plan.watchers else plan.epochs, plan.epochs + 1):
+            for watcher in plan.watchers:
+                watcher.epoch_begins()
+            _advance(courses, goal, threads, cancelled)
+            history, going = _average(courses), [course.done for course in courses if not course.is_over]
+            stops = [watcher.epoch_ends(history, min(going, default=1.0)) for watcher in plan.watchers]
+            if any(stops) or not going:
+                break
+        for course in courses:
+            course.finish()
+    return history
 
-    Threads take turns at them an epoch at a time, which keeps all busy whatever the two counts are.
-    """
-    histories, cancelled = [History([], []) for _ in learners], Event()
-    plans = [
-        plan._replace(stage=f"{plan.stage}, member {n + 1}") if learners[1:] else plan for n in range(len(learners))
-    ]
-    queue = deque(_epochs(*each, cancelled) for each in zip(learners, plans, histories, strict=True))
+
+def _advance(courses: Sequence[Course], goal: int, threads: int, cancelled: Event) -> None:
+    """Up to the end of epoch `goal`. Threads take turns, which keeps all busy whatever the two counts are."""
+    queue = deque(courses)
 
     def work() -> None:
         try:
-            while not cancelled.is_set() and (epochs := _pop(queue)):
-                if next(epochs, False):
-                    queue.append(epochs)
+            while not cancelled.is_set() and (course := _pop(queue)):
+                if not course.is_over and len(course.history.losses) < goal:
+                    course.advance()
+                    queue.append(course)
         except BaseException:
             cancelled.set()
             raise
 
-    if len(learners) == 1:
-        work()
-        return histories[0]
+    if len(courses) == 1:
+        return work()
     with ThreadPoolExecutor(threads) as pool:
         try:
-            workers = [pool.submit(work) for _ in range(min(threads, len(learners)))]
+            workers = [pool.submit(work) for _ in range(min(threads, len(courses)))]
             while wait(workers, timeout=0.1).not_done:  # on Windows, an endless wait would miss Ctrl-C
                 pass
-        finally:  # on Ctrl-C, too
+        except BaseException:
             cancelled.set()
+            raise
     for worker in workers:
         worker.result()
-    return History(*(_mean(curves) for curves in zip(*histories, strict=True)))
 
 
-def _epochs(learner: Learner, plan: Plan, history: History, cancelled: Event) -> Iterator[bool]:
-    progress, (losses, validation_losses) = learner.progress, history
-    rng = np.random.default_rng([progress["seed"], progress["steps"]])
-    steps = math.ceil(len(learner.rows) / plan.batch_size)
-    best_epoch, best_weights, lowest = 0, [], math.inf
-    for epoch in range(plan.epochs):
-        done = np.arange(epoch * steps + 0.5, (epoch + 1) * steps) / (plan.epochs * steps)
-        rates = plan.learning_rate * SCHEDULES[plan.schedule](done)
-        order = rng.permutation(learner.rows)
-        loss = learner.run(Epoch(order, plan.batch_size, rates, progress["steps"], progress["seed"], cancelled))
-        if cancelled.is_set():
-            return
-        progress["steps"] += steps
-        losses.append(loss)
-        lowest = min(lowest, loss)
-        if not loss < min(_BLOW_UP * (lowest + 1), _LARGEST_LOSS):
-            raise _diverged(plan, epoch)
-        if learner.validate:
-            validation_losses.append(learner.validate(cancelled))
-        if plan.verbose:
-            validation = f", validation loss {validation_losses[-1]:.4g}" if learner.validate else ""
-            print(f"{plan.stage}, epoch {epoch + 1}/{plan.epochs}: loss {loss:.4g}{validation}\n", end="")
-        if learner.validate and plan.patience is not None:
-            if epoch == 0 or validation_losses[epoch] <= (1 + plan.tolerance) * min(validation_losses):
-                best_epoch, best_weights = epoch, [weights.copy() for weights in learner.weights]
-            elif epoch - best_epoch >= plan.patience:
-                break
-        yield True
-    for weights, best in zip(learner.weights, best_weights, strict=False):
-        weights[...] = best
-    # The last update comes after the last loss. Biases see every error signal, and are quick to check.
-    if not all(np.isfinite(weights).all() for weights in learner.weights if len(weights) == 1):
-        raise _diverged(plan, len(losses) - 1)
-
-
-def _pop(queue: deque[Iterator[bool]]) -> Iterator[bool] | None:
+def _pop(queue: deque[Course]) -> Course | None:
     with suppress(IndexError):
         return queue.popleft()
     return None
+
+
+def _average(courses: Sequence[Course]) -> History:
+    histories = [course.history for course in courses]
+    return History(*map(_mean, zip(*histories, strict=True))) if histories[1:] else histories[0]
 
 
 def _mean(curves: Sequence[list[float]]) -> list[float]:
@@ -128,10 +79,3 @@ def _mean(curves: Sequence[list[float]]) -> list[float]:
     curves = [curve for curve in curves if curve]
     padded = [np.pad(curve, (0, max(map(len, curves)) - len(curve)), "edge") for curve in curves]
     return np.mean(padded, axis=0).tolist() if curves else []
-
-
-def _diverged(plan: Plan, epoch: int) -> ValueError:
-    return ValueError(
-        f"{plan.stage} diverged in epoch {epoch + 1}. Lower learning_rate (now {plan.learning_rate:g}), "
-        "or scale the data, as preprocessing='auto' does."
-    )

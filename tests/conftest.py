@@ -14,16 +14,25 @@ SMALL = [
     DeepMLPClassifier((12, 8), **QUICK),
     DeepMLPRegressor((12,), **QUICK),
 ]
+#: Other learning rules, or other things to store.
+VARIANTS = {
+    "UpDown": DBNClassifier((12, 8), finetune="up_down", pretrain_iter=2, **QUICK),
+    "Tempering": RBMTransformer(12, hidden="rectified", algorithm="tempering", **QUICK),
+    "Penalised": StackedAutoencoder(
+        3, hidden_layer_sizes=(12,), pretrainer="rbm", sparsity=0.2, contraction=0.1, **QUICK
+    ),
+}
+EVERY = {type(model).__name__: model for model in SMALL} | VARIANTS
 
 
 def name_of(model):
     return type(model).__name__
 
 
-@pytest.fixture(params=SMALL, ids=name_of)
+@pytest.fixture(params=EVERY)
 def model(request):
-    """Each estimator, small and seeded."""
-    return clone(request.param)
+    """Each estimator and variant, small and seeded."""
+    return clone(EVERY[request.param])
 
 
 @pytest.fixture(params=SMALL[1:], ids=name_of)

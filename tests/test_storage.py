@@ -7,8 +7,10 @@ import joblib
 import numpy as np
 import pytest
 import skops.io
+from conftest import EVERY
 from helpers import output, stream
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 from stored.write import table
 
 from skdeep.estimators import storage
@@ -50,9 +52,19 @@ def test_a_newer_format_is_refused(model, monkeypatch):
         pickle.loads(saved)
 
 
-@pytest.mark.parametrize("version", range(1, storage.FORMAT + 1))
-def test_models_in_every_format_still_open(model, version):
-    path = Path(__file__).parent / "stored" / f"{type(model).__name__}-{version}.pickle"
+STORED = sorted(Path(__file__).with_name("stored").glob("*.pickle"))
+
+
+def test_the_current_format_has_a_fixture_of_each_kind():
+    assert {f"{name}-{storage.FORMAT}" for name in EVERY} <= {path.stem for path in STORED}
+
+
+@pytest.mark.parametrize("path", STORED, ids=lambda path: path.stem)
+def test_models_in_every_format_still_open(path):
     (stored, expected, after_more), (X, y) = pickle.loads(path.read_bytes()), table()
     assert_allclose(output(stored, X), expected, atol=1e-4)
     assert_allclose(output(stored.partial_fit(X, y), X), after_more, atol=2e-3)
+    assert set(vars(stored)) == set(vars(clone(stored).fit(X, y)))
+    if hasattr(stored, "impute"):
+        assert np.isfinite(stored.score_samples(X)).all()
+        assert None not in stored.impute(X)

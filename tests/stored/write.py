@@ -8,7 +8,7 @@ import pickle
 from pathlib import Path
 
 import numpy as np
-from conftest import SMALL
+from conftest import EVERY
 from helpers import output
 
 from skdeep.estimators.storage import FORMAT
@@ -21,7 +21,7 @@ def table():
 
 if __name__ == "__main__":
     X, y = table()
-    for model in SMALL:
+    for name, model in EVERY.items():
         model.set_params(**{"n_members": 2} if "n_members" in model.get_params() else {}).fit(X, y)
-        with Path(__file__).with_name(f"{type(model).__name__}-{FORMAT}.pickle").open("xb") as file:
+        with Path(__file__).with_name(f"{name}-{FORMAT}.pickle").open("xb") as file:
             pickle.dump((model, output(model, X), output(copy.deepcopy(model).partial_fit(X, y), X)), file, protocol=4)

@@ -1,6 +1,7 @@
 """The operations in plain NumPy and float64: what a back end must compute, and a place to debug an algorithm."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import sparse
 from scipy.special import expit, log_ndtr, log_softmax, ndtri_exp, softmax, xlogy
 
@@ -42,6 +43,21 @@ def embedding(x, waves):
     frequencies, phases, *amplitudes = waves.reshape(2 + EMBEDDING_SIZE, WAVES, -1)
     cosines = np.cos(2 * np.pi * (frequencies * x[:, None, : waves.shape[1]] + phases))
     return np.hstack([x, *((amplitude * cosines).sum(axis=1) for amplitude in amplitudes)])
+
+
+def _windows(window, before):
+    """The numbers of the values in the window at each pixel. Outside the image is one past the last."""
+    numbers, size = np.arange(window.image_size).reshape(window[:3]), window[3:]
+    margins = [(first, length - 1 - first) for first, length in zip(before, size, strict=True)]
+    return sliding_window_view(np.pad(numbers, [*margins, (0, 0)], constant_values=numbers.size), size, (0, 1))
+
+
+def patch_sources(window):
+    return np.moveaxis(_windows(window, (window.rows // 2, window.columns // 2)), 2, -1)
+
+
+def pool_sources(window):
+    return _windows(window, (0, 0))[:: window.rows, :: window.columns].reshape(-1, window.rows * window.columns)
 
 
 class NumPyBackend:
@@ -120,6 +136,32 @@ class NumPyOperations:
     def nudge(self, z, amounts, directions, distribution, out):
         z, function = z.astype(float)[:, None], LOG_PARTITIONS[distribution]
         out[...] = (function(z + amounts[..., None] * directions) - function(z)).sum(axis=2)
+
+    def unfold(self, images, window, patches):
+        patches[...] = np.c_[images, np.zeros(len(images))][:, patch_sources(window)].reshape(patches.shape)
+
+    def fold(self, patches, window, images):
+        for image, entries in zip(images, patches.reshape(len(images), -1), strict=True):
+            image[...] = np.bincount(patch_sources(window).ravel(), entries, window.image_size + 1)[:-1]
+
+    def pool(self, pixels, window, images, switches=None):
+        rivals = np.c_[pixels.reshape(len(images), -1), np.full(len(images), -np.inf)][:, pool_sources(window)]
+        images[...] = rivals.max(axis=2)
+        if switches is not None:
+            switches[...] = rivals.argmax(axis=2)
+
+    def unpool(self, images, switches, window, pixels):
+        spread = np.zeros((len(images), window.image_size + 1))
+        np.put_along_axis(spread, pool_sources(window)[np.arange(images.shape[1]), switches.astype(int)], images, 1)
+        pixels[...] = spread[:, :-1].reshape(pixels.shape)
+
+    def shift(self, images, window, flip, out):
+        sources = patch_sources(window).reshape(window.height, window.width, window.rows, window.columns, -1)
+        for image, moved, (down, across, side) in zip(images, out, uniform(self._keys(len(out)), 3), strict=True):
+            source = sources[
+                :, :: -1 if flip and side < 0.5 else 1, int(down * window.rows), int(across * window.columns)
+            ]
+            moved[...] = np.r_[image, 0][source.ravel()]
 
     def embed(self, x, waves, out):
         out[...] = embedding(x.astype(float), waves)

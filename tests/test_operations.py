@@ -23,6 +23,7 @@ from skdeep.backends.operations import (
     Optimiser,
     Parameter,
     Solver,
+    Window,
 )
 
 quick = settings(max_examples=60, deadline=None, derandomize=True, database=None)
@@ -233,6 +234,34 @@ def test_embedding(n, embedded, others, optimiser, threads):
         return step
 
     check(build, n, threads, tolerance=5e-4)
+
+
+@settings(quick, max_examples=40)
+@given(
+    st.integers(1, 5),
+    st.builds(Window, *[st.integers(1, 7)] * 2, st.sampled_from([1, 3, 16, 19, 40]), *[st.integers(1, 5)] * 2),
+    st.booleans(),
+    threads,
+)
+def test_sliding_windows(n, window, flip, threads):
+    def build(arena, rows):
+        pixels = n * window.height * window.width
+        images, folded, moved = (arena.random(n, window.image_size) for _ in range(3))
+        patches, errors = (arena.random(pixels, window.patch_size) for _ in range(2))
+        sums, spread = (arena.random(pixels, window.channels, density=0.7) for _ in range(2))
+        maxima, again, switches = (arena.random(n, window.pooled.image_size) for _ in range(3))
+
+        def step(ops, _):
+            ops.unfold(images, window, patches)
+            ops.fold(errors, window, folded)
+            ops.pool(sums, window, maxima, switches)
+            ops.pool(sums, window, again)
+            ops.unpool(maxima, switches, window, spread)
+            ops.shift(images, window, flip, moved)
+
+        return step
+
+    check(build, n, threads)
 
 
 def once(step, bfloat16=False):

@@ -70,6 +70,33 @@ class Ending(NamedTuple):
     distribution: Distribution = Distribution.BERNOULLI
 
 
+class Window(NamedTuple):
+    """The shape of some images, and of a window that slides over them.
+
+    An image is a row of a matrix, in the order height, width, channels. A matrix of pixels instead
+    has a row for each pixel of each image.
+    """
+
+    height: int
+    width: int
+    channels: int
+    rows: int = 1
+    columns: int = 1
+
+    @property
+    def image_size(self) -> int:
+        return self.height * self.width * self.channels
+
+    @property
+    def patch_size(self) -> int:
+        return self.rows * self.columns * self.channels
+
+    @property
+    def pooled(self) -> "Window":
+        """The images that have a pixel for each window, if those lie side by side and the last may be cut short."""
+        return Window(-(-self.height // self.rows), -(-self.width // self.columns), self.channels)
+
+
 class Parameter(NamedTuple):
     """A learnt matrix or row, and the optimiser's moments: arrays of one shape."""
 
@@ -136,6 +163,21 @@ class Operations(Protocol):
 
         That is what a change in visible unit k adds to the log probability, through hidden units with the fields `z`.
         """
+
+    def unfold(self, images: Array, window: Window, patches: Array) -> None:
+        """For each pixel, copy the window whose entry (rows // 2, columns // 2) lies on it. Outside is zero."""
+
+    def fold(self, patches: Array, window: Window, images: Array) -> None:
+        """The transpose of `unfold`: each pixel gets the sum of the entries that were copies of it."""
+
+    def pool(self, pixels: Array, window: Window, images: Array, switches: Array | None = None) -> None:
+        """Make the images ``window.pooled`` of each channel's maxima, and note the first's number within its window."""
+
+    def unpool(self, images: Array, switches: Array, window: Window, pixels: Array) -> None:
+        """The transpose of `pool`: each value goes back to where its switch points, among zeros."""
+
+    def shift(self, images: Array, window: Window, flip: bool, out: Array) -> None:
+        """Move each image by a random offset within the window, filling with zeros. With `flip`, mirror half."""
 
     def embed(self, x: Array, waves: Array, out: Array) -> None:
         """Put `x` in `out`, and after it EMBEDDING_SIZE blocks of features for its first columns.

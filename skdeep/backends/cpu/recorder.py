@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from skdeep.backends.arrays import aligned_empty
-from skdeep.backends.cpu import embedding, endings, product, rows, sparse, units
+from skdeep.backends.cpu import embedding, endings, product, rows, sparse, units, windows
 from skdeep.backends.cpu.host import BFLOAT16, LANES
 from skdeep.backends.cpu.kernels import Call, Kernel, pack
 from skdeep.backends.cpu.matrices import Matrix, pitch, transposed
@@ -24,6 +24,7 @@ from skdeep.backends.operations import (
     Optimiser,
     Parameter,
     Table,
+    Window,
 )
 
 _ABSENT = Matrix()
@@ -162,6 +163,32 @@ class Recorder:
         )
         self._record(units.nudge, arguments, 3 * shape[1] * _light(*z.shape), pitch(z.shape[1]))
 
+    def unfold(self, images: Array, window: Window, patches: Array) -> None:
+        pixels = self._pixels(patches, len(images), window, window.patch_size, written=True)
+        self._slide(windows.unfold, self._matrix(images, (len(images), window.image_size)), pixels, window)
+
+    def fold(self, patches: Array, window: Window, images: Array) -> None:
+        out = self._matrix(images, (len(images), window.image_size), written=True)
+        self._slide(windows.fold, out, self._pixels(patches, len(images), window, window.patch_size), window)
+
+    def pool(self, pixels: Array, window: Window, images: Array, switches: Array | None = None) -> None:
+        out, notes = (
+            self._matrix(m, (len(images), window.pooled.image_size), written=True) for m in (images, switches)
+        )
+        self._slide(windows.pool, out, self._pixels(pixels, len(images), window, window.channels), window, notes)
+
+    def unpool(self, images: Array, switches: Array, window: Window, pixels: Array) -> None:
+        source, notes = (self._matrix(m, (len(images), window.pooled.image_size)) for m in (images, switches))
+        out = self._pixels(pixels, len(images), window, window.channels, written=True)
+        self._slide(windows.unpool, source, out, window, notes)
+
+    def shift(self, images: Array, window: Window, flip: bool, out: Array) -> None:
+        shape = len(images), window.image_size
+        _require(min(window) > 0, "an empty window")
+        source, target = self._matrix(images, shape), self._matrix(out, shape, written=True)
+        self._record(windows.shift, windows.Shift(source, target, window, flip, self._random_calls), _light(*shape))
+        self._random_calls += 1
+
     def loss(
         self, loss: Loss, z: Array, target: Array, weights: Array, delta: Array, out: Array, option: float = 0.0
     ) -> None:
@@ -191,6 +218,15 @@ class Recorder:
         _require(n <= x.shape[1] and y.columns == x.shape[1] + EMBEDDING_SIZE * n, "an embedding of another width")
         arguments = embedding.Embed(self._matrix(x, (y.rows, x.shape[1])), self._matrix(waves, (size, n)), y, descend)
         self._record(kernel, arguments, WAVES * _light(y.rows, n), size * pitch(LANES))
+
+    def _pixels(self, m: Array, n_images: int, window: Window, width: int, written: bool = False) -> Matrix:
+        _require(min(window) > 0, "an empty window")
+        return self._matrix(m, (n_images * window.height * window.width, width), written)
+
+    def _slide(
+        self, kernel: Kernel, images: Matrix, pixels: Matrix, window: Window, switches: Matrix = _ABSENT
+    ) -> None:
+        self._record(kernel, windows.Slide(images, pixels, switches, window), _light(pixels.rows, pixels.columns))
 
     def _activate(self, ending: Ending, out: Array, shape: tuple[int, ...]) -> Call:
         arguments = endings.Activate(

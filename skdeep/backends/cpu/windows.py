@@ -1,0 +1,128 @@
+"""The operations that slide a window over images. A vector's lanes are a pixel's channels, or neighbours' too."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from skdeep.backends import maths
+from skdeep.backends.cpu.host import LANES
+from skdeep.backends.cpu.instructions import broadcast, load_first, store_first
+from skdeep.backends.cpu.kernels import Kernel, read
+from skdeep.backends.cpu.matrices import Matrix, at, load, store
+from skdeep.backends.cpu.team import Turn, random_key, share_of
+from skdeep.backends.maths import inlined
+from skdeep.backends.operations import Window
+
+
+class Slide(NamedTuple):
+    images: Matrix
+    pixels: Matrix
+    switches: Matrix
+    window: Window
+
+
+@inlined
+def _copy_line(images: Matrix, window: Window, image: int, y: int, x: int, count: int, target: int) -> None:
+    """Copy `count` pixels from (y, x) on, with zeros for those outside the image."""
+    channels, first, last = window.channels, max(x, 0), min(x + count, window.width)
+    last = last if 0 <= y < window.height else first
+    if last - first < count:
+        for j in range(0, count * channels, LANES):
+            store_first(target + 4 * j, broadcast(np.float32(0)), count * channels - j)
+    source, size = at(images, image, (y * window.width + first) * channels), (last - first) * channels
+    for j in range(0, size, LANES):
+        store_first(target + 4 * ((first - x) * channels + j), load_first(source + 4 * j, size - j), size - j)
+
+
+@Kernel
+def unfold(arguments: int, context: int) -> None:
+    (images, patches, _, window), turn = read(arguments, Slide), read(context, Turn)
+    height, width, channels, rows, columns = window
+    first, last = share_of(images.rows * height, 1, turn)
+    for line in range(first, last):
+        image, top = line // height, line % height - rows // 2
+        for i in range(rows):
+            for x in range(width):
+                target = at(patches, line * width + x, i * columns * channels)
+                _copy_line(images, window, image, top + i, x - columns // 2, columns, target)
+
+
+@Kernel
+def fold(arguments: int, context: int) -> None:
+    (images, patches, _, (height, width, channels, rows, columns)), turn = read(arguments, Slide), read(context, Turn)
+    first, last = share_of(images.rows * height, 1, turn)
+    for line in range(first, last):
+        image, y = line // height, line % height
+        for x in range(width):
+            lowest, rightmost = y + rows // 2, x + columns // 2  # of the pixels whose patches hold this one
+            for c in range(0, channels, LANES):
+                total = broadcast(np.float32(0))
+                for i in range(max(lowest - height + 1, 0), min(lowest + 1, rows)):
+                    for j in range(max(rightmost - width + 1, 0), min(rightmost + 1, columns)):
+                        pixel = (image * height + lowest - i) * width + rightmost - j
+                        total += load_first(at(patches, pixel, (i * columns + j) * channels + c), channels - c)
+                store_first(at(images, image, (y * width + x) * channels + c), total, channels - c)
+
+
+@inlined
+def _pool_both_ways(call: Slide, turn: Turn, upward: bool) -> None:
+    images, pixels, switches, (height, width, channels, rows, columns) = call
+    down, across = (height + rows - 1) // rows, (width + columns - 1) // columns
+    first, last = share_of(images.rows * down, 1, turn)
+    for line in range(first, last):
+        image, y = line // down, line % down
+        for x in range(across):
+            corner = (image * height + y * rows) * width + x * columns
+            for c in range(0, channels, LANES):
+                place = (y * across + x) * channels + c
+                value, switch = at(images, image, place), at(switches, image, place)
+                best = load(pixels, corner, c) if upward else load_first(value, channels - c)
+                winner = broadcast(np.float32(0)) if upward else load_first(switch, channels - c)
+                for i in range(min(rows, height - y * rows)):
+                    for j in range(min(columns, width - x * columns)):
+                        number = np.float32(i * columns + j)
+                        if upward:
+                            rival = load(pixels, corner + i * width + j, c)
+                            best, winner = max(best, rival), max(winner, (rival > best) * number)
+                        else:
+                            store(pixels, corner + i * width + j, c, (winner == number) * best)
+                if upward:
+                    store_first(value, best, channels - c)
+                if upward and switches.address:
+                    store_first(switch, winner, channels - c)
+
+
+@Kernel
+def pool(arguments: int, context: int) -> None:
+    _pool_both_ways(read(arguments, Slide), read(context, Turn), np.bool_(True))
+
+
+@Kernel
+def unpool(arguments: int, context: int) -> None:
+    _pool_both_ways(read(arguments, Slide), read(context, Turn), np.bool_(False))
+
+
+class Shift(NamedTuple):
+    images: Matrix
+    out: Matrix
+    window: Window
+    flip: int
+    operation: int
+
+
+@Kernel
+def shift(arguments: int, context: int) -> None:
+    (images, out, window, flip, operation), turn = read(arguments, Shift), read(context, Turn)
+    height, width, channels, rows, columns = window
+    first, last = share_of(images.rows, 1, turn)
+    for image in range(first, last):
+        key = random_key(turn, operation, image)
+        down = int(maths.uniform(key, 0) * rows) - rows // 2
+        across = int(maths.uniform(key, 1) * columns) - columns // 2
+        for y in range(height):
+            line = at(out, image, y * width * channels)
+            if flip and maths.uniform(key, 2) < 0.5:
+                for x in range(width):
+                    _copy_line(images, window, image, y + down, width - 1 - x + across, 1, line + 4 * x * channels)
+            else:
+                _copy_line(images, window, image, y + down, across, width, line)

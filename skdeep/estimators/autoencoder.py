@@ -7,7 +7,8 @@ from typing import Any, Self, cast
 import numpy as np
 
 from skdeep.algorithms.backprop import Backprop, Head, Objective
-from skdeep.algorithms.inference import outputs
+from skdeep.algorithms.completion import MEMORY_ROWS, Spread, complete, measure_spread
+from skdeep.algorithms.inference import BLOCK_CELLS, outputs
 from skdeep.algorithms.inputs import Inputs
 from skdeep.algorithms.layers import Dense, Layer
 from skdeep.algorithms.penalties import Penalised
@@ -21,7 +22,7 @@ from skdeep.estimators.network import ACTIVATIONS, Parameters
 from skdeep.estimators.pretraining import Pretrained
 from skdeep.estimators.rbm import RBMTransformer
 from skdeep.estimators.storage import public
-from skdeep.training.plan import Plan
+from skdeep.training.plan import History, Plan
 
 
 @public
@@ -140,21 +141,17 @@ class StackedAutoencoder(Pretrained):
         """Return the mean of `score_samples`. It favours wide codes, so it cannot choose `n_components`."""
         return float(self.score_samples(X).mean(dtype=float))
 
-    def impute(self, X: Any, *, n_steps: int = 20) -> Any:
-        """Return a copy of X whose missing cells are filled, by reconstructing each row `n_steps` times over.
+    def impute(self, X: Any, *, n_steps: int = 100) -> Any:
+        """Return a copy of X whose missing cells are filled, given the rest of their row.
 
-        A model that was fitted with some `corruption` does this best.
+        They are decoded from the code that best explains the known cells while staying among the training rows'
+        codes. Finding it takes `n_steps` of gradient descent. A row's result depends on no other row.
         """
         p.check_arguments(n_steps=(n_steps, p.COUNT))
-        (columns, _), layers = self._columns(X), self._encoder() + self._decoder()
-
-        def complete(given: Array) -> Array:
-            rows = np.nan_to_num(given)
-            for _ in range(n_steps):
-                rows = np.where(np.isnan(given), self._run(layers, rows).clip(-3, 3), given)
-            return rows
-
-        return cells.impute(self.preprocessor_, X, columns, complete)
+        (columns, _), decoder = self._columns(X), cast(list[Dense], self._decoder())
+        return cells.impute(
+            self.preprocessor_, X, columns, bind(complete, self._backend(), decoder, self._spread, n_steps)
+        )
 
     def _run(self, layers: list[Layer], x: Array) -> Array:
         return outputs(self._backend(), Inputs(x, below=layers))
@@ -195,6 +192,14 @@ class StackedAutoencoder(Pretrained):
         if self.tied_weights:
             del member["coefs"][depth:]
 
+    def _train(self, data: Data, plan: Plan, partial: bool) -> History:
+        history, sample = super()._train(data, plan, partial), data.rows[:: len(data.rows) // (2 * MEMORY_ROWS) + 1]
+        rows = outputs(self._backend(), data.inputs, sample[: BLOCK_CELLS * 16 // data.inputs.width + 1])
+        (encoder, decoder), before = self._halves(), self._spread if partial and self.loss_curve_ else None
+        codes = self._run(encoder, rows)
+        self._spread: Spread = measure_spread(codes, self._run(decoder, codes) - rows, before)
+        return history
+
     def _layer_model(self, width: int, is_code: bool, plan: Plan) -> MinibatchEstimator:
         activation, epochs = self.settings_["code_activation" if is_code else "activation"], max(1, plan.epochs // 4)
         if self.pretrainer == "rbm":
@@ -227,13 +232,25 @@ class StackedAutoencoder(Pretrained):
         penalised = bind(Penalised, sparsity=self.sparsity, contraction=self.contraction)
         return penalised if self.sparsity or self.contraction else Backprop
 
+    def _halves(self) -> tuple[list[Layer], list[Layer]]:
+        """The encoder, and the decoder with the output's activation."""
+        *layers, last = self._arrange(self._parameters(self.members_[0]))
+        layers.append(cast(Dense, last)._replace(activation=Activation.LOGISTIC) if self._unit_range else last)
+        return layers[: len(layers) // 2], layers[len(layers) // 2 :]
+
     def _encoder(self) -> list[Layer]:
-        layers = self._layers()
-        return layers[: len(layers) // 2]
+        self._check_fitted()
+        return self._halves()[0]
 
     def _decoder(self) -> list[Layer]:
-        *layers, last = self._layers()[len(self.intercepts_) // 2 :]
-        return [*layers, cast(Dense, last)._replace(activation=Activation.LOGISTIC) if self._unit_range else last]
+        self._check_fitted()
+        return self._halves()[1]
+
+    def _upgrade(self, version: int) -> None:
+        if version < 2 and self.__sklearn_is_fitted__():  # it kept no spread: a wide one stands in, until it trains
+            rows = np.random.default_rng(0).random((MEMORY_ROWS, len(self.coefs_[0])), np.float32)
+            rows = rows if self._unit_range else 4 * rows - 2
+            self._spread = measure_spread(self._run(self._encoder(), rows), np.full(rows.shape, 0.1), None)
 
 
 _SHARED_WITH_LAYERS = (

@@ -44,7 +44,12 @@ class DBN(Pretrained, Supervised):
     finetune: str = p.parameter(
         "backprop", p.one_of("backprop", "head"), "Whether the targets train every layer, or only the one on top."
     )
-    corruption: float = p.parameter(0.0, p.SHARE, "The share of each row's inputs that backpropagation zeroes.")
+    corruption: float | str = p.parameter(
+        "auto",
+        p.SHARE | p.AUTO,
+        "The share of each row's inputs that backpropagation zeroes. "
+        "'auto' is 0.15 if a classifier learns from X_unlabeled by consistency, and otherwise 0.",
+    )
     memory: Any = p.parameter(
         None,
         _MEMORY | p.NONE,
@@ -113,10 +118,9 @@ class DBN(Pretrained, Supervised):
         return super()._given(name, otherwise)
 
     def _choose(self, data: Data, partial: bool) -> dict[str, Any]:
-        choices = super()._choose(data, partial)
-        if "logistic" in self._given(
-            "activation", None
-        ):  # its slope is at most 1/4, so narrow layers need larger steps
+        choices = super()._choose(data, partial) | {"corruption": 0.0}
+        # Its slope is at most 1/4, so narrow layers need larger steps.
+        if "logistic" in self._given("activation", None):
             choices["learning_rate"] *= min(1000 / max((1, *self._hidden_widths())), 4)
         return choices
 
@@ -152,7 +156,11 @@ class DBN(Pretrained, Supervised):
         return model.set_params(visible="auto") if depth else model
 
     def _objective(self, data: Data) -> Objective:
-        return super()._objective(data)._replace(corruption=self.corruption)  # type: ignore[safe-super]
+        return super()._objective(data)._replace(corruption=self.settings_["corruption"])  # type: ignore[safe-super]
 
     def _fixed_depth(self) -> int:
         return len(self.settings_["hidden_layer_sizes"]) if self.finetune == "head" else 0
+
+    def _upgrade(self, version: int) -> None:
+        if version < 2 and self.__sklearn_is_fitted__():
+            self.settings_["corruption"] = 0.0

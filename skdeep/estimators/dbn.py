@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial as bind
+from typing import Any
 
 from skdeep.algorithms.backprop import Backprop
 from skdeep.algorithms.consistency import Consistency
@@ -43,6 +44,11 @@ class DBNClassifier(WakeSleep):
         "How much X_unlabeled counts in backpropagation, which teaches the network to classify those rows under "
         "corruption and dropout as it does without. At 0 they serve pre-training alone.",
     )
+
+    def _choose(self, data: Data, partial: bool) -> dict[str, Any]:
+        return super()._choose(data, partial) | {
+            "corruption": 0.15 if len(data.unlabeled) and self.consistency else 0.0
+        }
 
     def _rule(self, data: Data) -> Callable[..., Backprop]:
         if not (len(data.unlabeled) and self.consistency):

@@ -14,7 +14,7 @@ from skdeep.training.schedules import SCHEDULES
 #: Saturated units keep a diverged loss finite: it shows against the lowest so far, or by its sheer size.
 _BLOW_UP, _LARGEST_LOSS = 1e4, 1e15
 #: About how often a fit with a deadline looks at the clock.
-_GLANCES = 100
+_GLANCES = 400
 
 
 class Course:

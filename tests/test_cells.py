@@ -1,0 +1,134 @@
+"""Imputation and anomaly scores, on tables as users have them."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.datasets import load_digits
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import GridSearchCV
+
+from skdeep import RBMTransformer, StackedAutoencoder
+
+MODELS = [
+    RBMTransformer(32, random_state=0),
+    StackedAutoencoder(2, hidden_layer_sizes=(64,), corruption=0.2, random_state=0),
+]
+
+
+def people(n, seed):
+    """The job decides the hours, the pay and the site."""
+    rng = np.random.default_rng(seed)
+    job = rng.choice(3, n, p=[0.5, 0.45, 0.05])
+    return pd.DataFrame(
+        {
+            "hours": rng.normal(20 + 15 * job, 2),
+            "job": np.array(["clerk", "nurse", "pilot"])[job],
+            "pay": 1e9 + rng.normal(1000 * job, 150),
+            "site": pd.Categorical(np.array(["office", "ward", "air"])[job]),
+            "age": rng.normal(30 + 10 * job, 2).round(),
+        },
+        index=np.arange(n) * 2,
+    )
+
+
+def with_gaps(frame, share=0.15):
+    return frame.mask(np.random.default_rng(1).random(frame.shape) < share)
+
+
+@pytest.fixture(params=MODELS, ids=lambda model: type(model).__name__, scope="module")
+def fitted(request):
+    return clone(request.param).fit(with_gaps(people(1500, 0), 0.05))
+
+
+def test_impute_recovers_cells_and_changes_no_other(fitted):
+    truth = people(300, 2)
+    holed = with_gaps(truth)
+    filled, missing = fitted.impute(holed), holed.isna()
+    pd.testing.assert_frame_equal(filled.mask(missing), holed)
+    pd.testing.assert_frame_equal(holed, with_gaps(truth))
+    assert not filled.isna().any(axis=None)
+    for name in "job", "site":
+        assert (filled[name] == truth[name])[missing[name]].mean() > 0.9
+    for name in "hours", "pay":
+        assert (
+            abs(filled[name] - truth[name])[missing[name]].mean() < 0.5 * abs(truth[name] - truth[name].median()).mean()
+        )
+    pd.testing.assert_frame_equal(fitted.impute(truth), truth)
+
+
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+def test_impute_answers_in_the_container_that_it_was_given(fitted):
+    holed = with_gaps(people(40, 2))
+    expected, cells = fitted.impute(holed), holed.astype(object).where(holed.notna(), None)
+    tables = [
+        pl.DataFrame(cells.to_dict("list")),
+        holed.convert_dtypes(),
+        holed.assign(job=holed.job.astype("category").cat.remove_unused_categories()),
+        cells.to_numpy(),
+    ]
+    for table in tables:
+        assert type(filled := fitted.impute(table)) is type(table)
+        assert np.asarray(filled).tolist() == expected.to_numpy().tolist()
+    alone = pd.DataFrame({"hours": [35.0], "job": np.nan, "pay": None, "site": "ward", "age": 40})
+    assert fitted.impute(alone).job[0] == fitted.impute(pl.DataFrame(alone.to_dict("list")))["job"][0] == "nurse"
+
+
+@pytest.mark.parametrize("preprocessing", ["auto", None])
+@pytest.mark.parametrize("model", MODELS, ids=lambda model: type(model).__name__)
+def test_impute_restores_half_an_image(model, preprocessing):
+    X = (load_digits().data / 16).astype("f4")
+    model = clone(model).set_params(n_components=24, max_iter=40, preprocessing=preprocessing).fit(X[100:])
+    holed = np.where(np.arange(64) < 32, X[:100], np.nan)
+    filled = model.impute(holed)
+    assert filled.dtype == np.float32
+    assert ((filled - X[:100])[:, 32:] ** 2).mean() < 0.9 * X[:100, 32:].var(axis=0).mean()
+    assert_array_equal(model.impute(sparse.csc_array(holed)).toarray(), filled)
+    assert_array_equal(model.impute(np.ma.array(X[:100], mask=np.isnan(holed))), filled)
+
+
+@pytest.mark.parametrize("change", [{"hours": 400.0}, {"job": "spy"}, {"site": "air", "job": "clerk"}], ids=str)
+def test_anomalies_score_low(fitted, change):
+    normal = people(300, 3)
+    scores = fitted.score_samples(pd.concat([normal, normal.assign(**change)]))
+    assert roc_auc_score(np.arange(600) < 300, scores) > 0.95
+    assert_allclose(fitted.score_samples(normal[::-1])[::-1], scores[:300], rtol=1e-6)
+
+
+def test_a_further_outlier_scores_lower(fitted):
+    scores = fitted.score_samples(people(1, 0).iloc[[0] * 4].assign(hours=[1e2, 1e3, 1e6, 1e300]))
+    assert np.isfinite(scores).all()
+    assert (np.diff(scores) < 0).all()
+
+
+def test_the_errors_are_those_of_the_reconstruction_by_column():
+    X = people(300, 0)
+    model = clone(MODELS[1]).fit(X)
+    errors, rebuilt = model.reconstruction_error(X), model.inverse_transform(model.transform(X))
+    expected = (
+        (X[["hours", "pay", "age"]].to_numpy() - rebuilt[["hours", "pay", "age"]])
+        / model.preprocessor_.scaling_["scale"]
+    ) ** 2
+    assert_allclose(errors[:, [0, 2, 4]], expected, atol=1e-4)
+    assert_allclose(model.score_samples(X), -errors.sum(axis=1))
+    assert (model.reconstruction_error(X.assign(age=500)).argmax(axis=1) == 4).all()
+    unseen, rarest = (model.reconstruction_error(X.assign(job=job))[:, 1].mean() for job in ("spy", "pilot"))
+    assert unseen >= rarest
+
+
+def test_samples_have_the_users_columns_and_associations():
+    rows = clone(MODELS[0]).fit(people(1500, 0)).sample(500)
+    assert list(rows) == ["hours", "job", "pay", "site", "age"]
+    assert (rows.job.map({"clerk": "office", "nurse": "ward", "pilot": "air"}) == rows.site).mean() > 0.9
+    assert (rows.job == "clerk").mean() == pytest.approx(0.5, abs=0.15)
+    assert rows.groupby("job").hours.median()[["clerk", "nurse"]].tolist() == pytest.approx([20, 35], abs=4)
+
+
+def test_a_search_can_rank_machines_by_their_score():
+    search = GridSearchCV(
+        RBMTransformer(max_iter=10, random_state=0), {"n_components": [2, 32], "learning_rate": [1e-4, 0.2]}, cv=2
+    )
+    assert search.fit(load_digits().data > 7).best_params_ == {"n_components": 32, "learning_rate": 0.2}

@@ -4,7 +4,9 @@ from skdeep import export, plot, search
 from skdeep.comparison.result import Comparison
 from skdeep.comparison.run import compare
 from skdeep.estimators.autoencoder import StackedAutoencoder
+from skdeep.estimators.convnet import ConvNetClassifier
 from skdeep.estimators.dbn import DBNClassifier, DBNRegressor
+from skdeep.estimators.images import ImagePreprocessor
 from skdeep.estimators.mlp import DeepMLPClassifier, DeepMLPRegressor
 from skdeep.estimators.preprocessor import Preprocessor
 from skdeep.estimators.rbm import RBMTransformer
@@ -13,10 +15,12 @@ from skdeep.export import to_onnx
 __version__ = "0.1.0"
 __all__ = [
     "Comparison",
+    "ConvNetClassifier",
     "DBNClassifier",
     "DBNRegressor",
     "DeepMLPClassifier",
     "DeepMLPRegressor",
+    "ImagePreprocessor",
     "Preprocessor",
     "RBMTransformer",
     "StackedAutoencoder",

@@ -8,6 +8,7 @@ from sklearn.utils import check_random_state
 
 from skdeep.estimators.autoencoder import StackedAutoencoder
 from skdeep.estimators.base import MinibatchEstimator
+from skdeep.estimators.convnet import ConvNetClassifier
 from skdeep.estimators.dbn import DBNClassifier, DBNRegressor
 from skdeep.estimators.mlp import DeepMLPClassifier, DeepMLPRegressor
 from skdeep.estimators.rbm import RBMTransformer
@@ -63,6 +64,7 @@ _REGRESSOR = {"dropout": _Real(0.0, 0.15)}
 _NETWORKS: dict[type, tuple[int, float, float, dict[str, Any]]] = {
     DeepMLPClassifier: (4, 0.02, 1.0, _CLASSIFIER),
     DeepMLPRegressor: (3, 0.01, 1.0, _REGRESSOR),  # past these, wide layers diverge under squared error
+    ConvNetClassifier: (2, 0.02, 1.0, _CLASSIFIER),
     DBNClassifier: (3, 0.02, 0.1, _CLASSIFIER),
     DBNRegressor: (3, 0.02, 0.1, _REGRESSOR),
     StackedAutoencoder: (2, 0.02, 0.1, {"n_components": _Integer(2, 128, log=True), "corruption": _Real(0.0, 0.4)}),

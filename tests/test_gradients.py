@@ -5,10 +5,12 @@ from functools import partial
 
 import numpy as np
 import pytest
-from scipy.special import expit
+from scipy.special import expit, log_softmax, softmax
 from specification import NumPyBackend
 
+from skdeep.algorithms import consistency, convolution, penalties
 from skdeep.algorithms.backprop import Backprop, Head, Objective
+from skdeep.algorithms.distortion import Distorted
 from skdeep.algorithms.inputs import Inputs
 from skdeep.algorithms.layers import SCALE_PACE, Dense, Periodic, Scale
 from skdeep.backends.cpu import CPU
@@ -16,15 +18,18 @@ from skdeep.backends.operations import (
     EMBEDDING_SIZE,
     WAVES,
     Activation,
+    Distribution,
     Epoch,
     Loss,
     Optimiser,
     Parameter,
     Solver,
+    Window,
 )
 
 SGD = Optimiser(Solver.SGD)
 N = 7
+WEIGHTS = np.linspace(0.5, 1.5, N)
 
 
 def random(seed, *shapes):
@@ -32,15 +37,15 @@ def random(seed, *shapes):
     return [rng.normal(0, 0.7, shape).astype("f4") for shape in shapes]
 
 
-def check_gradient(arrays, arrange, X, objective, paces=None):
+def check_gradient(arrays, arrange, X, objective, paces=None, rule=Backprop, penalty=None):
     """One step of SGD at rate 1 moves each array by its gradient. Dropout's masks are fixed by the seed."""
-    inputs, rows = Inputs(X, np.linspace(0.5, 1.5, N, dtype="f4")[:, None]), np.arange(N)
+    inputs, rows = Inputs(X, np.float32([*WEIGHTS, *[1] * (len(X) - N)])[:, None]), np.arange(N)
 
     def step(backend, arrays, rate):
-        backprop = Backprop(inputs, arrange(*map(Parameter, arrays)), objective, rows)
+        backprop = rule(inputs, arrange(*map(Parameter, arrays)), objective, rows)
         backprop._losses = backprop._losses.astype(arrays[0].dtype)
-        backend.compile(partial(backprop.learn, SGD))(Epoch(rows, N, np.array([rate])))
-        return backprop.mean_loss(rows)
+        backend.compile(partial(backprop.learn, SGD))(backprop.extend(Epoch(rows, N, np.array([rate]))))
+        return backprop.mean_loss(rows) + (penalty(*arrays) if penalty else 0)
 
     moved, exact = [array.copy() for array in arrays], [array.astype(float) for array in arrays]
     step(CPU(), moved, 1.0)
@@ -91,3 +96,69 @@ def test_denoising_autoencoder_with_tied_weights(loss):
         ]
 
     check_gradient(arrays, arrange, expit(X), Objective([Head(loss)], corruption=0.3))
+
+
+@pytest.mark.parametrize("patch_values", [700, 10**6], ids=["in parts", "whole"])
+def test_two_convolutions_with_dropout_on_shifted_images(patch_values, monkeypatch):
+    monkeypatch.setattr(convolution, "_PATCH_VALUES", patch_values)
+    X, *arrays = random(6, (N, 5 * 4 * 2), (3, 3 * 2 * 2), (1, 3), (2, 3 * 3 * 3), (1, 2), (3 * 1 * 2, 3), (1, 3))
+
+    def arrange(*p):
+        return [
+            convolution.Convolution(*p[:2], Window(5, 4, 2, 3, 2), (2, 2), Activation.TANH),
+            convolution.Convolution(*p[2:4], Window(3, 2, 3, 3, 3), (1, 2), Activation.RELU, 0.25),
+            Dense(*p[4:]),
+        ]
+
+    objective = Objective([Head(Loss.SOFTMAX)], np.float32(np.arange(N) % 3)[:, None])
+    check_gradient(arrays, arrange, X, objective, rule=partial(Distorted, window=Window(5, 4, 2, 3, 1), flip=True))
+
+
+def autoencoder(W, b, V, c):
+    return [Dense(W, b, Activation.LOGISTIC), Dense(V, c)]
+
+
+def test_sparse_autoencoder_with_gaussian_noise():
+    X, *arrays = random(3, (N, 5), (5, 3), (1, 3), (3, 5), (1, 5))
+
+    def penalty(W, b, *_):
+        means = np.average(expit(X @ W + b), axis=0, weights=WEIGHTS)
+        return penalties.SPARSITY_COST * ((means - 0.2) ** 2).sum() / (2 * 0.2 * 0.8)
+
+    rule = partial(penalties.Penalised, sparsity=0.2, contraction=0)
+    check_gradient(arrays, autoencoder, X, Objective([Head(Loss.SQUARED)]), rule=rule, penalty=penalty)
+    check_gradient(arrays, autoencoder, X, Objective([Head(Loss.SQUARED)], corruption=0.5, noise=Distribution.GAUSSIAN))
+
+
+def test_contraction_descends_the_norm_of_a_deep_encoders_jacobian(monkeypatch):
+    monkeypatch.setattr(penalties, "PROBE", 0.01)  # the usual steps are long enough to see some curvature
+    x, *arrays = random(4, (1, 3), (3, 4), (1, 4), (4, 2), (1, 2), (2, 4), (1, 4), (4, 3), (1, 3))
+    rows, moved = np.zeros(200_000, int), []
+    for contraction in 0, 2.0:
+        p = [Parameter(array.copy()) for array in arrays]
+        layers = [*(Dense(*p[i : i + 2], Activation.TANH) for i in (0, 2, 4)), Dense(*p[6:])]
+        rule = penalties.Penalised(
+            Inputs(x), layers, Objective([Head(Loss.SQUARED)]), rows, sparsity=None, contraction=contraction
+        )
+        CPU().compile(partial(rule.learn, SGD))(Epoch(rows, len(rows), np.ones(1)))
+        moved.append(p[0].value)
+
+    def norm(W):
+        hidden = np.tanh(x @ W + arrays[1])
+        code = np.tanh(hidden @ arrays[2] + arrays[3])
+        return (((W * (1 - hidden**2)) @ arrays[2] * (1 - code**2)) ** 2).sum()
+
+    slopes = [(norm(arrays[0] + step) - norm(arrays[0] - step)) / 2e-4 for step in 1e-4 * np.eye(12).reshape(12, 3, 4)]
+    assert np.ravel(moved[0] - moved[1]) == pytest.approx(2 * np.array(slopes), abs=0.04 * 2 * np.abs(slopes).max())
+
+
+def test_consistency_pulls_an_unlabelled_row_towards_its_sharpened_prediction():
+    X, *arrays = random(5, (N + 1, 3), (3, 4), (1, 4))
+    teacher = softmax(consistency.SHARPENING * (X[-1:] @ arrays[0] + arrays[1]))
+    objective = Objective([Head(Loss.SOFTMAX)], np.float32(np.arange(N + 1) % 4)[:, None], 0.1)
+    rule = partial(consistency.Consistency, unlabeled=np.array([N]), cost=3.0)
+
+    def penalty(W, b):
+        return -3 * (teacher * log_softmax(X[-1:] @ W + b)).sum()
+
+    check_gradient(arrays, lambda *p: [Dense(*p)], X, objective, rule=rule, penalty=penalty)

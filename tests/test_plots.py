@@ -32,12 +32,12 @@ plt.switch_backend("agg")
 
 
 class Numbered(RBMTransformer):
-    def sample(self, n_samples):
+    def sample(self, n_samples, smooth):
         return np.arange(n_samples)[:, None] * np.ones(self.n_features_in_)
 
 
 class Labelled(DBNClassifier):
-    def sample(self, n_samples, y):
+    def sample(self, n_samples, y, smooth):
         assert len(y) == n_samples
         return np.searchsorted(self.classes_, y)[:, None] * np.ones(self.n_features_in_)
 
@@ -70,7 +70,8 @@ def tile(display, line, place, height=8, width=8, panel=0):
 
 def test_every_model_has_curves_weights_and_representations(model, blobs):
     model.fit(*blobs)
-    for display in plot.training_curves(model), plot.weights(model), plot.representations(model, *blobs):
+    units = plot.deconvolution(model, blobs[0]) if hasattr(model, "n_filters") else plot.weights(model)
+    for display in plot.training_curves(model), units, plot.representations(model, *blobs):
         assert [ax.get_title() for ax in display.axes_] == list(display.values_)
         assert [artist.axes for artist in display.artists_] == list(display.axes_)
         assert all(np.isfinite(values).all() for values in display.values_.values())

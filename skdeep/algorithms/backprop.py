@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skdeep.algorithms.arithmetic import apply, multiply, ones
+from skdeep.algorithms.convolution import Convolution
 from skdeep.algorithms.inputs import Inputs
 from skdeep.algorithms.layers import Layer
 from skdeep.backends.operations import Array, Batch, Distribution, Ending, Epoch, Loss, Operations, Optimiser
@@ -98,6 +99,7 @@ class Trace(NamedTuple):
 
 
 def ascend(ops: Operations, layers: Sequence[Layer], x: Batch, linear_top: bool = True) -> Trace:
+    layers = [each.with_switches(ops, x.shape[0]) if isinstance(each, Convolution) else each for each in layers]
     trace = Trace(layers, [x], [ops.buffer(x.shape[0], layer.width) for layer in layers])
     for layer, slopes in zip(layers, trace.errors, strict=True):
         wanted = None if linear_top and slopes is trace.errors[-1] else slopes

@@ -5,6 +5,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from skdeep.algorithms.arithmetic import add, ones
+from skdeep.algorithms.convolution import Convolution
 from skdeep.backends.operations import (
     EMBEDDING_SIZE,
     Activation,
@@ -126,4 +127,4 @@ class Recognition(NamedTuple):
         raise TypeError("The top RBM learns by up-down.")
 
 
-Layer: TypeAlias = Dense | Periodic | Scale | Recognition
+Layer: TypeAlias = Dense | Periodic | Scale | Recognition | Convolution

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 import numpy as np
 
 from skdeep.algorithms.backprop import Backprop, Objective
+from skdeep.algorithms.convolution import Convolution
 from skdeep.algorithms.inference import in_order, outputs
 from skdeep.algorithms.inputs import Inputs
 from skdeep.algorithms.layers import Dense, Layer
@@ -100,7 +101,7 @@ class Network(MinibatchEstimator):
         results = []
         for layer in self._encoder():
             inputs = inputs.through(layer)
-            if isinstance(layer, Dense):
+            if isinstance(layer, Dense | Convolution):
                 inputs = Inputs(outputs(self._backend(), inputs))
                 results.append(inputs.table.astype(dtype, copy=False))
         return results

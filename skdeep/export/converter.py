@@ -8,6 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skdeep.estimators.autoencoder import StackedAutoencoder
 from skdeep.estimators.columns import column_names
+from skdeep.estimators.convnet import ConvNetClassifier
 from skdeep.estimators.dbn import DBNClassifier, DBNRegressor
 from skdeep.estimators.mlp import DeepMLPClassifier, DeepMLPRegressor
 from skdeep.estimators.preprocessor import Preprocessor
@@ -19,6 +20,7 @@ from skdeep.export.preprocessing import encode
 from skdeep.optional import require
 
 ESTIMATORS = (
+    ConvNetClassifier,
     DBNClassifier,
     DBNRegressor,
     DeepMLPClassifier,

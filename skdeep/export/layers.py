@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from skdeep.algorithms.convolution import Convolution
 from skdeep.algorithms.layers import Dense, Layer, Periodic, Recognition, Scale
 from skdeep.backends.operations import EMBEDDING_SIZE, WAVES, Activation
 from skdeep.export.graph import Graph
@@ -23,6 +24,17 @@ def _dense(graph: Graph, x: str, layer: Dense) -> str:
         raise NotImplementedError(f"The activation {layer.activation.name.lower()!r} cannot be exported to ONNX.")
     sums = graph("Gemm", x, layer.weights.value, layer.bias.value[0], transB=int(layer.tied))
     return _ACTIVATIONS[layer.activation](graph, sums)
+
+
+def _convolution(graph: Graph, x: str, layer: Convolution) -> str:
+    """ONNX has the channels before the height and the width."""
+    (height, width, channels, *size), pool = layer.window, list(layer.pool_size)
+    images = graph("Transpose", graph("Reshape", x, np.array([-1, height, width, channels])), perm=[0, 3, 1, 2])
+    filters = layer.filters.value.reshape(-1, *size, channels).transpose(0, 3, 1, 2)
+    margins = [side // 2 for side in size] + [(side - 1) // 2 for side in size]
+    sums = graph("Conv", images, filters, layer.bias.value[0], pads=margins)
+    maxima = graph("MaxPool", sums, kernel_shape=pool, strides=pool, ceil_mode=1)
+    return _ACTIVATIONS[layer.activation](graph, graph("Flatten", graph("Transpose", maxima, perm=[0, 2, 3, 1])))
 
 
 def _periodic(graph: Graph, x: str, layer: Periodic) -> str:
@@ -53,6 +65,7 @@ def _gelu(graph: Graph, z: str) -> str:
 
 
 _LAYERS: dict[type, Callable[[Graph, str, Any], str]] = {
+    Convolution: _convolution,
     Dense: _dense,
     Periodic: _periodic,
     Scale: _scale,

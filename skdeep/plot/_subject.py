@@ -10,9 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skdeep.estimators.base import MinibatchEstimator
 from skdeep.estimators.columns import column_names
-
-#: A table of 4, 9, ... or 49 columns is seldom an image.
-_SMALLEST_SIDE = 8
+from skdeep.estimators.images import guess_shape
 
 
 class Subject:
@@ -68,10 +66,9 @@ class Subject:
         if given is None:
             return None
         if isinstance(given, str) and given == "auto":
-            side = math.isqrt(n)
             # What a step such as PCA has made of pixels is no image, even if its width is a square.
-            is_image = side * side == n and side >= _SMALLEST_SIDE and columns == self.columns and not has_categories
-            return (side, side) if is_image else None
+            is_image = len(guess_shape(n)) == 2 and columns == self.columns and not has_categories
+            return guess_shape(n) if is_image else None
         shape = tuple(given) if isinstance(given, tuple | list) else ()
         is_valid = len(shape) == 2 or (len(shape) == 3 and {shape[0], shape[2]} & {1, 3})
         if not (is_valid and all(hasattr(size, "__index__") and size > 0 for size in shape)):

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_scalar
 
+from skdeep.algorithms.convolution import Convolution
 from skdeep.algorithms.inference import outputs
 from skdeep.algorithms.inputs import Inputs
 from skdeep.algorithms.layers import Dense
@@ -90,6 +91,8 @@ def weights(model: Any, *, n_units: int = 25, image_shape: Any = "auto", ax: Any
 def _projections(model: Any) -> list[Array]:
     """Each hidden layer's weights on the encoded columns, as units by columns."""
     layers = model._encoder()
+    if any(isinstance(layer, Convolution) for layer in layers):
+        raise TypeError("What a convolutional network's units respond to depends on the image. Use deconvolution.")
     dense = [layer for layer in layers if isinstance(layer, Dense)]
     if not dense:
         raise ValueError("This model has no hidden layer. Its weights are coefs_[0].")

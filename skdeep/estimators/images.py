@@ -1,0 +1,82 @@
+"""Images as rows: their shape, and a scaling that treats every position alike."""
+
+import math
+from typing import Any, Self
+
+import numpy as np
+
+from skdeep.backends.operations import Window
+from skdeep.estimators.columns import Columns, column_names
+from skdeep.estimators.preprocessor import Preprocessor
+from skdeep.estimators.scaling import dense
+from skdeep.estimators.storage import public
+
+#: A row of 4, 9, ... or 49 numbers is seldom an image.
+_SMALLEST_SIDE = 8
+_SAMPLE_CELLS = 2**22
+
+
+def flatten(X: Any) -> tuple[Any, tuple[int, ...] | None]:
+    """X as rows, and the shape of its images if it was an array of them."""
+    is_nested = isinstance(X, list | tuple) and len(X) and np.ndim(X[0]) > 1
+    if is_nested and len(shapes := set(map(np.shape, X))) > 1:
+        raise ValueError(f"The images must all have one shape, but some are {shapes.pop()} and some {shapes.pop()}.")
+    if not (is_nested or len(getattr(X, "shape", ())) > 2):
+        return X, None
+    X = np.asanyarray(X)
+    if X.ndim > 4:
+        raise ValueError(f"An array of images is (n, height, width[, channels]). This one is {X.shape}.")
+    return X.reshape(len(X), math.prod(X.shape[1:])), X.shape[1:]
+
+
+def guess_shape(n_columns: int) -> tuple[int, ...]:
+    side = math.isqrt(n_columns)
+    return (side, side) if side * side == n_columns and side >= _SMALLEST_SIDE else (n_columns,)
+
+
+def as_window(shape: tuple[int, ...]) -> Window:
+    """A signal is one row of an image."""
+    return Window(*((1, *shape, 1) if len(shape) == 1 else (*shape, 1)[:3]))
+
+
+@public
+class ImagePreprocessor(Preprocessor):
+    """The ``preprocessor_`` of a convolutional network.
+
+    A filter sees every position, so all the pixels of a channel share a scaling. Values that start near zero,
+    as intensities do, are divided by the largest unless they lie in [0, 1]. Others are standardised.
+    A missing pixel gets its position's median, and no marker.
+
+    Parameters
+    ----------
+    enabled, categorical_features
+        As in `Preprocessor`.
+
+    channels : int, default=1
+        The number of neighbouring columns that make a pixel.
+    """
+
+    def __init__(self, enabled: bool = True, categorical_features: Any = "from_dtype", channels: int = 1) -> None:
+        super().__init__(enabled, categorical_features)
+        self.channels = channels
+
+    def _fit(self, columns: Columns, source: Any) -> Self:
+        if columns.labels:
+            name = column_names(self)[columns.is_categorical.argmax()]
+            raise ValueError(f"Column {name!r} of X holds categories, which make no image.")
+        super()._fit(columns, source)
+        self.marked_ = self.marked_[:0]
+        if not self.enabled:
+            return self
+        (n, width), extremes = columns.numbers.shape, self.scaling_["range"].reshape(2, -1, self.channels)
+        low, high = extremes[0].min(axis=0), extremes[1].max(axis=0)
+        center, scale = np.zeros(self.channels), np.where((high > 1) | ((high > 0) & (high < 0.01)), high, 1)
+        if (signed := (low < 0) | (low > high / 2)).any():
+            sample = dense(columns.numbers[:: n * width // _SAMPLE_CELLS + 1]).astype(float)
+            sample = np.ma.masked_invalid(sample.reshape(-1, self.channels))
+            center = np.where(signed, sample.mean(axis=0).filled(0), 0)
+            scale = np.where(signed, np.ma.masked_equal(sample.std(axis=0), 0).filled(1), scale)
+        self.scaling_["kind"] = "shared" if signed.any() or (scale != 1).any() else "none"
+        self.scaling_["center"], self.scaling_["scale"] = np.resize(center, width), np.resize(scale, width)
+        self.unit_range_ = not signed.any()
+        return self

@@ -47,7 +47,8 @@ def measure_spread(codes: Array, errors: Array, before: Spread | None) -> Spread
 
 def complete(backend: Backend, decoder: Sequence[Dense], spread: Spread, n_steps: int, given: Array) -> Array:
     """NaN marks the unknown cells. The search runs along the axes, where the codes are standard normal."""
-    layers = [Dense(*(Parameter(np.array(spread[name], np.float32, ndmin=2)) for name in ("axes", "center"))), *decoder]
+    axes, center = (Parameter(np.array(each, np.float32, ndmin=2)) for each in (spread["axes"], spread["center"]))
+    layers = [Dense(axes, center), *decoder]
     precisions = ~np.isnan(given) / (_CAUTION * (spread["squared_errors"] + spread["squared_errors"].mean() + 1e-4))
     position = mean = square = np.zeros((len(given), len(spread["axes"])), np.float32)
     for step in range(n_steps):

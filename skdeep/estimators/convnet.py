@@ -1,7 +1,7 @@
 """The convolutional network."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial as bind
 from typing import Any, ClassVar
 
@@ -122,7 +122,7 @@ class ConvNetClassifier(Classifier):
         channels = as_window(self.image_shape_).channels
         return ImagePreprocessor(self.preprocessing is not None, self.categorical_features, channels)
 
-    def _windows(self, settings: dict[str, Any]) -> list[Window]:
+    def _windows(self, settings: Mapping[str, Any]) -> list[Window]:
         """What each convolutional layer sees, and then what the dense ones do."""
         images, side, pool, windows = (
             as_window(self.image_shape_),

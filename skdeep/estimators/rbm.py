@@ -77,7 +77,10 @@ class RBMTransformer(Generative):
     k: int = p.parameter(1, p.COUNT, "Gibbs steps in each update.")
     momentum: float = p.parameter(0.0, p.SHARE, "The share of each update that carries over into the next.")
     centered: bool = p.parameter(
-        True, p.BOOLEAN, "Whether the gradient treats each unit as its distance from its mean, which steadies learning."
+        False,
+        p.BOOLEAN,
+        "Whether the gradient treats each unit as its distance from its mean. That makes a better density model, "
+        "but its features are denser, and serve a classifier less well.",
     )
     sparsity: float | None = p.parameter(
         None, p.FRACTION | p.NONE, "The mean that each Bernoulli hidden unit is drawn towards."
@@ -242,9 +245,7 @@ class RBMTransformer(Generative):
         return [Dense(rbm.weights, rbm.hidden_bias, rbm.hidden.activation)]
 
     def _upgrade(self, version: int) -> None:
-        if version < 2:  # it had neither centring nor one-hot groups
-            self.centered = False
-        if version < 2 and self.__sklearn_is_fitted__():
+        if version < 2 and self.__sklearn_is_fitted__():  # it had no one-hot groups, and kept no means
             self.settings_["hidden"], self._groups, self.free_energy_gap_ = "bernoulli", [], list[float]()
             visible_means = self._units()[0].means(np.array([self.intercept_visible_]))
             self._means = [visible_means, np.full((1, len(self.components_)), _RESTING["bernoulli"])]

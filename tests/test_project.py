@@ -2,32 +2,45 @@
 
 import ast
 import re
-import runpy
 import sys
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 import pytest
 
 import skdeep
 from skdeep import demo
 
 ROOT = Path(__file__).parents[1]
-LAYERS = ["backends", "algorithms", "training", "estimators"]
+PACKAGE = Path(skdeep.__file__).parent
+CORE = ["backends", "algorithms", "training", "estimators"]
+#: Whatever else the package holds is an extra (comparison, export, plot, search, dask), and sits above the core.
+EXTRAS = sorted({path.stem for path in PACKAGE.glob("[a-z]*") if path.suffix != ".typed"} - {*CORE, "optional", "demo"})
 
 
-@pytest.mark.parametrize("layer", LAYERS)
-def test_imports_point_down_and_only_estimators_know_scikit_learn(layer):
-    forbidden = [f"skdeep.{name}" for name in LAYERS[LAYERS.index(layer) + 1 :]] + ["sklearn"] * (layer != "estimators")
-    forbidden += ["skdeep.backends.cpu"] * (layer in ("algorithms", "training")) + ["skdeep.demo"]
-    imported = {
+def imports_of(part):
+    return {
         f"{getattr(node, 'module', '')}.{alias.name}".lstrip(".")
-        for path in (Path(skdeep.__file__).parent / layer).rglob("*.py")
+        for path in [*PACKAGE.glob(f"{part}.py"), *PACKAGE.glob(f"{part}/**/*.py")]
         for node in ast.walk(ast.parse(path.read_text("utf-8")))
         if isinstance(node, ast.Import | ast.ImportFrom)
         for alias in node.names
     }
-    assert "numpy" in imported
-    assert [name for name in imported if name.startswith(tuple(forbidden))] == []
+
+
+@pytest.mark.parametrize("layer", CORE)
+def test_imports_point_down_and_only_estimators_know_scikit_learn(layer):
+    forbidden = [f"skdeep.{name}" for name in [*CORE[CORE.index(layer) + 1 :], *EXTRAS, *skdeep.__all__, "demo"]]
+    forbidden += ["sklearn"] * (layer != "estimators") + ["skdeep.backends.cpu"] * (layer in ("algorithms", "training"))
+    assert "numpy" in imports_of(layer)
+    assert [name for name in imports_of(layer) if name.startswith(tuple(forbidden))] == []
+
+
+@pytest.mark.parametrize("extra", EXTRAS)
+def test_an_extra_builds_on_the_core_and_knows_no_other_extra_and_no_hardware(extra):
+    forbidden = [f"skdeep.{name}" for name in [*EXTRAS, "demo", "backends.cpu", "backends.cuda"] if name != extra]
+    assert any(name.startswith("skdeep.") for name in imports_of(extra))
+    assert [name for name in imports_of(extra) if name.startswith(tuple(forbidden))] == []
 
 
 def test_the_demo_scores_six_models(capsys, monkeypatch):
@@ -38,12 +51,7 @@ def test_the_demo_scores_six_models(capsys, monkeypatch):
     assert max(errors) < 6
 
 
-@pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
-def test_an_example_runs(path, capsys):
-    runpy.run_path(str(path), run_name="__main__")
-    assert re.search(r"\d\.\d", capsys.readouterr().out)
-
-
+# The examples and the notebook are run by the Sphinx build.
 PAGES = [
     page for page in [ROOT / "README.md", *sorted(ROOT.glob("doc/*.md"))] if "```python" in page.read_text("utf-8")
 ]
@@ -52,4 +60,9 @@ PAGES = [
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    exec("\n".join(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)), {})
+    plt.switch_backend("agg")
+    code = "\n".join(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
+    if "sklearn.callback" in code:
+        pytest.importorskip("sklearn.callback")
+    exec(code, {})
+    plt.close("all")

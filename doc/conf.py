@@ -1,0 +1,71 @@
+"""Build with ``sphinx-build -W doc build/html``, which also runs the examples and the notebook."""
+
+import inspect
+import re
+from pathlib import Path
+from types import ModuleType
+
+from sphinx.application import Sphinx
+
+import skdeep
+
+project, release, copyright = "skdeep", skdeep.__version__, "the skdeep developers"
+extensions = ["myst_nb", "numpydoc", "sphinx.ext.autosummary", "sphinx_gallery.gen_gallery"]
+exclude_patterns = ["_templates", "gallery/*.ipynb", "**.ipynb_checkpoints"]
+templates_path = ["_templates"]
+default_role = "py:obj"
+
+html_theme, html_title = "furo", f"skdeep {release}"
+html_static_path, html_css_files = ["_static"], ["manual.css"]
+
+myst_heading_anchors = 3
+myst_update_mathjax = False
+nb_execution_mode, nb_execution_raise_on_error, nb_execution_timeout = "force", True, 300
+nb_merge_streams = True
+
+autodoc_typehints = "none"
+numpydoc_show_class_members = False
+toc_object_entries_show_parents = "hide"
+
+sphinx_gallery_conf = {
+    "examples_dirs": "../examples",
+    "gallery_dirs": "gallery",
+    "within_subsection_order": "FileNameSortKey",
+    "ignore_repr_types": r"matplotlib|Display",
+    "remove_config_comments": True,
+    "abort_on_example_error": True,
+    "download_all_examples": False,
+    "write_computation_times": False,
+}
+
+#: Methods that every scikit-learn estimator has, and that scikit-learn's manual describes.
+autosummary_context = {"usual": ["get_params", "set_params", "get_metadata_routing", "set_output", "set_callbacks"]}
+
+
+def api_sections(module: ModuleType) -> list[str]:
+    """A table of the module's public names, and then one for each of its public modules."""
+    members = {name: getattr(module, name) for name in module.__all__}
+    names = "".join(f"   ~{module.__name__}.{name}\n" for name, each in members.items() if not inspect.ismodule(each))
+    table = f"{module.__name__}\n{'-' * len(module.__name__)}\n\n.. autosummary::\n   :toctree:\n   :nosignatures:\n\n"
+    return [
+        table + names,
+        *(text for each in filter(inspect.ismodule, members.values()) for text in api_sections(each)),
+    ]
+
+
+def link_to_gallery(app: Sphinx, page: str, source: list[str]) -> None:
+    """Pages link to an example's script, which works in the repository too."""
+    source[0] = re.sub(r"\]\(\.\./examples/(\w+)\.py\)", r"](gallery/\1.rst)", source[0])
+
+
+def tidy_docstring(app: Sphinx, kind: str, name: str, member: object, options: object, lines: list[str]) -> None:
+    """A bare name such as coefs_ would be a link in reST, and inherited docstrings link to scikit-learn's manual."""
+    lines[:] = [re.sub(r"(?<=[a-z])_(?=[,.;:]?(\s|$))", r"\\_", re.sub(r":(ref|term):`", "`", line)) for line in lines]
+
+
+def setup(app: Sphinx) -> None:
+    index = Path(app.srcdir, "api", "index.rst")
+    index.parent.mkdir(exist_ok=True)
+    index.write_text("\n".join(["API reference\n=============\n", *api_sections(skdeep)]), "utf-8")
+    app.connect("source-read", link_to_gallery)
+    app.connect("autodoc-process-docstring", tidy_docstring, priority=900)

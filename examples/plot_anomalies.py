@@ -1,0 +1,53 @@
+"""
+Anomalies in a mixed table
+==========================
+
+An autoencoder reconstructs usual rows well and odd rows badly, even if each of an odd row's cells is usual by itself.
+Its error in each column shows where the trouble lies.
+"""
+
+# %%
+# The deliveries are made up. The vehicle follows from the load, and the hours and the fuel from the distance and the
+# vehicle. In 40 of the test rows, the fuel is that of another delivery.
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from sklearn.ensemble import IsolationForest
+from sklearn.metrics import RocCurveDisplay, roc_auc_score
+
+from skdeep import StackedAutoencoder
+
+rng, n = np.random.default_rng(0), 3000
+load, km = rng.uniform(0, 3000, n), rng.uniform(20, 400, n)
+size = np.digitize(load, [500, 1500])
+deliveries = pd.DataFrame(
+    {
+        "vehicle": np.array(["car", "van", "lorry"])[size],
+        "load": load,
+        "km": km,
+        "hours": km / np.array([90, 75, 60])[size] * rng.normal(1, 0.05, n),
+        "litres": km * np.array([0.07, 0.12, 0.25])[size] * rng.normal(1, 0.05, n),
+    }
+)
+train, test = deliveries[:2000], deliveries[2000:].reset_index(drop=True)
+is_odd = test.index < 40
+test.loc[is_odd, "litres"] = rng.choice(train["litres"], 40)
+
+# %%
+# Both models give low scores to odd rows. The autoencoder reads the frame as it is.
+autoencoder = StackedAutoencoder(2, random_state=0).fit(train)
+forest = IsolationForest(random_state=0).fit(pd.get_dummies(train))
+scores = {
+    "StackedAutoencoder": autoencoder.score_samples(test),
+    "IsolationForest": forest.score_samples(pd.get_dummies(test)),
+}
+_, (left, right) = plt.subplots(1, 2, figsize=(9, 4), layout="constrained")
+for name, score in scores.items():
+    print(f"{name}: AUC {roc_auc_score(is_odd, -score):.3f}")
+    RocCurveDisplay.from_predictions(is_odd, -score, name=name, ax=left)
+left.set(xlabel="Share of usual rows flagged", ylabel="Share of odd rows flagged")
+
+errors = pd.DataFrame(autoencoder.reconstruction_error(test), columns=test.columns)
+errors.groupby(np.where(is_odd, "Odd rows", "Usual rows")).mean().T.plot.barh(ax=right)
+right.set_xlabel("Mean reconstruction error")
+plt.show()

@@ -23,6 +23,7 @@ from sklearn.utils.metadata_routing import MetadataRequest
 from skdeep.backends.operations import Array, Table
 from skdeep.comparison.encoding import Encoding
 
+DUMMY = "dummy (untuned)"
 #: An exact SVM's work is about rows² x (filled cells in a row + 30), for each target.
 _MOST_SVM_WORK = 5e10
 #: The most cells in a dense table that a baseline builds.
@@ -63,7 +64,7 @@ class ScaledNystroem(Nystroem):
 
 
 def dummy(classify: bool) -> dict[str, Baseline]:
-    return {"dummy (untuned)": _chain(DummyClassifier() if classify else DummyRegressor())}
+    return {DUMMY: _chain(DummyClassifier() if classify else DummyRegressor())}
 
 
 def learners(encoding: Encoding, y: Array, classify: bool, scoring: Any, train_rows: int) -> dict[str, Baseline]:

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import stats
 
 from skdeep.backends.operations import Array
+from skdeep.comparison.baselines import DUMMY
 from skdeep.estimators.storage import public
 from skdeep.optional import require
 
@@ -101,11 +102,29 @@ class Comparison:
         ax.set(xscale="log", xlabel="Seconds to fit")
         ax.set_ylabel(metric, parse_math=False)
         ax.grid(alpha=0.3)
+        self._zoom_past_the_dummy(ax, list(points), metric)
         # Names are set afterwards, since some releases of matplotlib drop one that starts with an underscore.
         legend = ax.legend(points.values(), ["model"] * len(points))
         for text, name in zip(legend.get_texts(), points, strict=True):
             text.set(text=name, parse_math=False)
         return ax
+
+    def _zoom_past_the_dummy(self, ax: Any, ranked: list[str], metric: str) -> None:
+        """With a dummy far below them, the other models would be one smudge at the top."""
+        if len(ranked) < 3 or not ranked[-1].startswith(DUMMY):
+            return
+        *rows, dummy = map(self._summarise, ranked)
+        ends = [
+            (row["fit_time"], row[metric] + np.nan_to_num(row[f"{metric}_std"]) * s) for row in rows for s in (-1, 1)
+        ]
+        low, high = min(score for _, score in ends), max(score for _, score in ends)
+        if low - dummy[metric] > high - low:
+            ax.ignore_existing_data_limits = True
+            ax.update_datalim(ends)
+            ax.autoscale_view()
+            ax.set_title(
+                f"Below the scale: {ranked[-1]}, {_format(dummy[metric], math.nan)}", loc="right", size="small"
+            )
 
     def __repr__(self) -> str:
         rows = self._table()
@@ -120,13 +139,14 @@ class Comparison:
         def line(tag: str, cells: list[str]) -> str:
             sides = ["left", *["right"] * (len(cells) - 2), "left"]
             parts = zip(sides, map(html.escape, cells), strict=True)
-            return "<tr>" + "".join(f'<{tag} style="text-align: {s}">{text}</{tag}>' for s, text in parts) + "</tr>"
+            row = "".join(f'<{tag} style="text-align: {s}; padding: 0.3em 0.8em">{text}</{tag}>' for s, text in parts)
+            return f"<tr>{row}</tr>"
 
         head, *rows = self._table()
         body, notes = "".join(line("td", row) for row in rows), html.escape(" ".join(self._notes()))
-        # The classes stop a notebook from reading a name between dollars as a formula.
+        # The div's classes stop a notebook from reading a name between dollars as a formula.
         return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><table><thead>{line("th", head)}</thead>'
+            f'<div class="tex2jax_ignore mathjax_ignore"><table class="dataframe"><thead>{line("th", head)}</thead>'
             f"<tbody>{body}</tbody></table><p><small>{notes}</small></p></div>"
         )
 

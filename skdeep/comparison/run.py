@@ -91,9 +91,12 @@ def compare(
     def run(name: str, model: Any) -> dict[str, Array] | Exception:
         taken = protocol.params_for(name, model, params, scoring)
         try:
-            return cross_validate(model, X, y, cv=splits, scoring=scoring, params=taken, n_jobs=n_jobs)
+            found = cross_validate(model, X, y, cv=splits, scoring=scoring, params=taken, n_jobs=n_jobs)
         except (ValueError, TypeError) as error:
             return error
+        if all(np.isnan(values).all() for key, values in found.items() if key.startswith("test_")):
+            return ValueError(f"scoring={scoring!r} gave {name!r} no score on any fold. The warnings above say why.")
+        return found
 
     runs = {name: run(name, model) for name, model in models.items()}
     if len(errors := [each for each in runs.values() if isinstance(each, Exception)]) == len(runs):

@@ -1,6 +1,7 @@
 """Build with ``sphinx-build -W doc build/html``, which also runs the examples and the notebook."""
 
 import inspect
+import itertools
 import re
 from pathlib import Path
 from types import ModuleType
@@ -13,13 +14,12 @@ project, release, copyright = "skdeep", skdeep.__version__, "the skdeep develope
 extensions = ["myst_nb", "numpydoc", "sphinx.ext.autosummary", "sphinx_gallery.gen_gallery"]
 exclude_patterns = ["_templates", "gallery/*.ipynb", "**.ipynb_checkpoints"]
 templates_path = ["_templates"]
-default_role = "py:obj"
+default_role, smartquotes = "py:obj", False
 
 html_theme, html_title = "furo", f"skdeep {release}"
 html_static_path, html_css_files = ["_static"], ["manual.css"]
 
 myst_heading_anchors = 3
-myst_update_mathjax = False
 nb_execution_mode, nb_execution_raise_on_error, nb_execution_timeout = "force", True, 300
 nb_merge_streams = True
 
@@ -34,6 +34,7 @@ sphinx_gallery_conf = {
     "ignore_repr_types": r"matplotlib|Display",
     "remove_config_comments": True,
     "abort_on_example_error": True,
+    "run_stale_examples": True,  # an unchanged script may break when the package changes
     "download_all_examples": False,
     "write_computation_times": False,
 }
@@ -59,8 +60,10 @@ def link_to_gallery(app: Sphinx, page: str, source: list[str]) -> None:
 
 
 def tidy_docstring(app: Sphinx, kind: str, name: str, member: object, options: object, lines: list[str]) -> None:
-    """A bare name such as coefs_ would be a link in reST, and inherited docstrings link to scikit-learn's manual."""
-    lines[:] = [re.sub(r"(?<=[a-z])_(?=[,.;:]?(\s|$))", r"\\_", re.sub(r":(ref|term):`", "`", line)) for line in lines]
+    if kind == "method" and member.__module__.startswith("sklearn"):  # the rest cites scikit-learn's manual
+        lines[:] = [re.sub(r":ref:`(.*?) <.*?>`", r"\1", " ".join(itertools.takewhile(bool, lines))), ""]
+    # In reST, a bare name such as coefs_ would be a link.
+    lines[:] = [re.sub(r"(?<=[a-z])_(?=[,.;:]?(\s|$))", r"\\_", line) for line in lines]
 
 
 def setup(app: Sphinx) -> None:

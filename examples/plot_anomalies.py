@@ -50,4 +50,5 @@ left.set(xlabel="Share of usual rows flagged", ylabel="Share of odd rows flagged
 errors = pd.DataFrame(autoencoder.reconstruction_error(test), columns=test.columns)
 errors.groupby(np.where(is_odd, "Odd rows", "Usual rows")).mean().T.plot.barh(ax=right)
 right.set_xlabel("Mean reconstruction error")
+right.legend(loc="lower right")
 plt.show()

@@ -16,7 +16,7 @@ from sklearn.model_selection import train_test_split
 from skdeep import DBNClassifier, RBMTransformer, plot
 
 X, X_test, y, y_test = train_test_split(*load_digits(return_X_y=True), random_state=0)
-dbn = DBNClassifier((256, 256), finetune="up_down", random_state=0).fit(X, y)
+dbn = DBNClassifier((128, 128), finetune="up_down", random_state=0).fit(X, y)
 print(f"Test accuracy: {dbn.score(X_test, y_test):.3f}")
 plot.samples(dbn, n_samples=12)
 

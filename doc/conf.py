@@ -12,7 +12,7 @@ import skdeep
 
 project, release, copyright = "skdeep", skdeep.__version__, "the skdeep developers"
 extensions = ["myst_nb", "numpydoc", "sphinx.ext.autosummary", "sphinx_gallery.gen_gallery"]
-exclude_patterns = ["_templates", "gallery/*.ipynb", "**.ipynb_checkpoints"]
+exclude_patterns = ["_templates", "auto_examples/*.ipynb", "**.ipynb_checkpoints"]
 templates_path = ["_templates"]
 default_role, smartquotes = "py:obj", False
 
@@ -29,7 +29,7 @@ toc_object_entries_show_parents = "hide"
 
 sphinx_gallery_conf = {
     "examples_dirs": "../examples",
-    "gallery_dirs": "gallery",
+    "gallery_dirs": "auto_examples",
     "within_subsection_order": "FileNameSortKey",
     "ignore_repr_types": r"matplotlib|Display",
     "remove_config_comments": True,
@@ -44,19 +44,17 @@ autosummary_context = {"usual": ["get_params", "set_params", "get_metadata_routi
 
 
 def api_sections(module: ModuleType) -> list[str]:
-    """A table of the module's public names, and then one for each of its public modules."""
-    members = {name: getattr(module, name) for name in module.__all__}
-    names = "".join(f"   ~{module.__name__}.{name}\n" for name, each in members.items() if not inspect.ismodule(each))
-    table = f"{module.__name__}\n{'-' * len(module.__name__)}\n\n.. autosummary::\n   :toctree:\n   :nosignatures:\n\n"
-    return [
-        table + names,
-        *(text for each in filter(inspect.ismodule, members.values()) for text in api_sections(each)),
-    ]
+    """A table of the names in the module's ``__all__``, and then one for each submodule that has an ``__all__``."""
+    title, parts = module.__name__, dict(inspect.getmembers(module, inspect.ismodule))
+    names = "".join(f"   ~{title}.{name}\n" for name in module.__all__ if name not in parts)
+    table = f"{title}\n{'-' * len(title)}\n\n.. autosummary::\n   :toctree:\n   :nosignatures:\n\n{names}"
+    public = [part for part in parts.values() if part.__name__.startswith(f"{title}.") and hasattr(part, "__all__")]
+    return [table, *itertools.chain.from_iterable(map(api_sections, public))]
 
 
 def link_to_gallery(app: Sphinx, page: str, source: list[str]) -> None:
     """Pages link to an example's script, which works in the repository too."""
-    source[0] = re.sub(r"\]\(\.\./examples/(\w+)\.py\)", r"](gallery/\1.rst)", source[0])
+    source[0] = re.sub(r"\]\(\.\./examples/(\w+)\.py\)", r"](auto_examples/\1.rst)", source[0])
 
 
 def tidy_docstring(app: Sphinx, kind: str, name: str, member: object, options: object, lines: list[str]) -> None:

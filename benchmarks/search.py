@@ -3,7 +3,7 @@
     python benchmarks/search.py FOLDER
     python benchmarks/search.py FOLDER --tables spambase kin8nm --rows 4000 --candidates 50
 
-FOLDER holds CSV files, perhaps gzipped, with a column named `target`. doc/search.md has the method.
+FOLDER holds CSV files, perhaps gzipped, with a column named `target`. doc/searching.md has the method.
 """
 
 import argparse

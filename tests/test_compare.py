@@ -331,3 +331,15 @@ def test_one_split_and_a_callable_measure():
 def test_bad_input_is_named(arguments, error, message):
     with pytest.raises(error, match=message):
         compare(**{"models": GaussianNB(), "X": X, "y": y, **arguments})
+
+
+def test_the_plot_zooms_past_a_dummy_that_is_far_below():
+    result = compare(GaussianNB(), X, y, cv=2)
+    ax, (*others, dummy) = result.plot(ax=Figure().subplots()), result.summary["balanced_accuracy"]
+    assert dummy < ax.get_ylim()[0] < min(others) <= max(others) < ax.get_ylim()[1]
+    assert ax.get_title("right") == f"Below the scale: {DUMMY}, {dummy:.3f}"
+
+
+def test_a_measure_that_scores_nothing_is_an_error():
+    with pytest.warns(UserWarning, match="pos_label"), pytest.raises(ValueError, match="no score on any fold"):
+        compare(GaussianNB(), X, np.where(y == y[0], "bad", "good"), cv=2, scoring="average_precision")

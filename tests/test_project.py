@@ -43,12 +43,12 @@ def test_an_extra_builds_on_the_core_and_knows_no_other_extra_and_no_hardware(ex
     assert [name for name in imports_of(extra) if name.startswith(tuple(forbidden))] == []
 
 
-def test_the_demo_scores_six_models(capsys, monkeypatch):
+def test_the_demo_compares_four_deep_models_with_the_baselines(capsys, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["demo"])
     demo.main()
-    errors = [float(error) for error in re.findall(r"([\d.]+)%", capsys.readouterr().out)]
-    assert len(errors) == 6
-    assert max(errors) < 6
+    *accuracies, dummy = map(float, re.findall(r"([\d.]+) ± .* ± ", capsys.readouterr().out))
+    assert len(accuracies) == 7
+    assert dummy < 0.94 < min(accuracies)
 
 
 # The examples and the notebook are run by the Sphinx build.

@@ -1,0 +1,183 @@
+"""The GPU's `Operations`: each call checks its shapes and becomes a launch or two."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from skdeep.backends.cuda import embedding, endings, rows, units
+from skdeep.backends.cuda.device import Device, Gemm, Launch
+from skdeep.backends.cuda.kernels import Kernel, Matrix, advance
+from skdeep.backends.cuda.memory import Mirrors, parts_of
+from skdeep.backends.cuda.window import Window
+from skdeep.backends.operations import (
+    EMBEDDING_SIZE,
+    WAVES,
+    Array,
+    Batch,
+    Distribution,
+    Ending,
+    Loss,
+    Optimiser,
+    Parameter,
+    Step,
+    Table,
+)
+
+Shape = tuple[int, ...]
+_ABSENT = Matrix()
+#: Narrow layers are the inputs and outputs, where rounding would cost the most accuracy and save the least time.
+_NARROWEST_ROUNDED = 32
+
+
+def _require(condition: bool, what: str) -> None:
+    if not condition:  # kernels take raw addresses, so nothing may get past unchecked
+        raise ValueError(f"The engine was given {what}.")
+
+
+class Recorder:
+    def __init__(self, device: Device, mirrors: Mirrors, window: Window, rounded: bool) -> None:
+        self._device, self._mirrors, self._window, self._rounded = device, mirrors, window, rounded
+        self._turn, self._batch_size = window.turn, window.batch_size
+        self._launches: list[Launch] = []
+        self._random_calls = 0
+
+    def record(self, step: Step) -> list[Launch]:
+        step(self, self._batch_size)
+        self._launch(advance, (1, 1), self._turn)
+        return self._launches
+
+    def buffer(self, rows: int, columns: int) -> Array:
+        """Only its addresses are ever used on the host. Tensor cores want rows to start at multiples of 16 bytes."""
+        width = -(-columns // 4) * 4 if columns > 1 else 1
+        return self._mirrors.private(np.empty((rows, width), np.float32))[:, :columns]
+
+    def constant(self, values: Array) -> Array:
+        return self._mirrors.private(np.array(values, np.float32, order="C"), filled=True)
+
+    def batch(self, table: Table) -> Batch:
+        self.gather(table, out := self.buffer(self._batch_size, table.shape[1]))
+        return out
+
+    def gather(self, table: Table, out: Array) -> None:
+        dtypes, shape = [part.dtype for part in parts_of(table)], (self._batch_size, table.shape[1])
+        _require(dtypes == [np.float32, np.int32, np.int64][: len(dtypes)], "a table in another layout")
+        kernel = rows.densify if isinstance(table, csr_array) else rows.gather
+        self._launch(kernel, shape, self._turn, *self._window.source(table), self._written(out, shape))
+
+    def scatter(self, x: Array, out: Array) -> None:
+        source = self._read(x, (self._batch_size, out.shape[1]))
+        self._launch(rows.scatter, x.shape, self._turn, source, self._window.sink(out))
+
+    def forward(self, x: Batch, weights: Array, ending: Ending, out: Array) -> None:
+        self.activate(self._product(x, weights), ending, out)
+
+    def backward(self, d: Array, weights: Array, ending: Ending, out: Array) -> None:
+        self.activate(self._product(d, weights, transpose_b=True), ending, out)
+
+    def gradient(self, x: Array, d: Array, out: Array) -> None:
+        self._product(x, d, out, transpose_a=True)
+
+    def learn(self, x: Batch, d: Array, parameter: Parameter, optimiser: Optimiser, plus: Array | None = None) -> None:
+        self._descend(self._product(x, d, transpose_a=True), parameter, optimiser, plus)
+
+    def activate(self, x: Array, ending: Ending, out: Array) -> None:
+        shape, row, column = x.shape, (1, x.shape[1]), (len(x), 1)
+        self._launch(
+            endings.activate,
+            shape,
+            self._turn,
+            self._read(x),
+            self._repeated(ending.bias, [row, shape]),
+            self._repeated(ending.gain, [shape, row, column]),
+            *(self._written(m, shape) for m in (out, ending.slopes, ending.samples)),
+            *(ending.activation, ending.distribution, ending.dropout),
+            self._number_draw(bool(ending.dropout) or ending.samples is not None),
+        )
+
+    def choose(self, z: Array, groups: Sequence[int], means: Array, samples: Array | None = None) -> None:
+        _require(min(groups) > 0 and sum(groups) == z.shape[1], "groups of another width")
+        bounds = self._mirrors.locate(self._mirrors.private(np.cumsum([0, *groups], dtype=np.int64), filled=True))
+        matrices = self._read(z), self._written(means, z.shape), self._written(samples, z.shape)
+        operation = self._number_draw(samples is not None)
+        self._launch(units.choose, (len(z), len(groups)), self._turn, *matrices, bounds, operation)
+
+    def nudge(self, z: Array, amounts: Array, directions: Array, distribution: Distribution, out: Array) -> None:
+        shape = len(z), len(directions)
+        read = self._read(z), self._read(amounts, shape), self._read(directions, (shape[1], z.shape[1]))
+        self._launch(units.nudge, shape, *read, self._written(out, shape), distribution)
+
+    def embed(self, x: Array, waves: Array, out: Array) -> None:
+        shape = _embedded(x, waves)
+        self._launch(embedding.embed, shape, self._read(x), self._read(waves), self._written(out, shape))
+
+    def learn_embedding(self, x: Array, d: Array, waves: Parameter, optimiser: Optimiser) -> None:
+        sums = self.buffer(*waves.value.shape)
+        read = self._read(x), self._read(d, _embedded(x, waves.value)), self._read(waves.value)
+        self._launch(embedding.differentiate, sums.shape, *read, self._written(sums))
+        self._descend(sums, waves, optimiser)
+
+    def loss(
+        self, loss: Loss, z: Array, target: Array, weights: Array, delta: Array, out: Array, option: float = 0.0
+    ) -> None:
+        column = len(z), 1
+        target_shape = column if loss == Loss.SOFTMAX else z.shape
+        read = self._read(z), self._read(target, target_shape), self._read(weights, column)
+        errors = self._written(delta, z.shape)
+        if loss == Loss.SOFTMAX:
+            self._launch(rows.compare_softmax, column, *read, errors, self._written(out, column), option)
+        else:  # a thread for each cell, and a product to sum them
+            cells = self.buffer(*z.shape)
+            self._launch(rows.compare_cell, z.shape, *read, errors, self._written(cells), loss, option)
+            self._product(cells, self.constant(np.ones((z.shape[1], 1))), out)
+
+    def _product(
+        self, a: Array, b: Array, out: Array | None = None, transpose_a: bool = False, transpose_b: bool = False
+    ) -> Array:
+        (height, depth), width = a.shape[::-1] if transpose_a else a.shape, b.shape[0 if transpose_b else 1]
+        out = self.buffer(height, width) if out is None else out
+        left, right = self._read(a), self._read(b, (width, depth) if transpose_b else (depth, width))
+        result, rounded = self._written(out, (height, width)), min(height, depth, width) >= _NARROWEST_ROUNDED
+        # To cuBLAS, each row-major matrix is its own transpose. So it is asked for ``out.T = b.T @ a.T``.
+        places = (field for m in (right, left, result) for field in (m.cells, m.row_step))
+        call = Gemm._make((transpose_b, transpose_a, width, height, depth, *places, self._rounded and rounded))
+        self._launches.append(self._device.gemm(call))
+        return out
+
+    def _descend(self, sums: Array, parameter: Parameter, optimiser: Optimiser, plus: Array | None = None) -> None:
+        _require(len(parameter.moments) == optimiser.n_moments, "the moments of another optimiser")
+        written = (self._written(m, sums.shape) for m in (parameter.value, *parameter.moments, None, None)[:3])
+        read = self._read(sums), self._read(plus, sums.shape)
+        self._launch(endings.descend, sums.shape, self._turn, *read, *written, *optimiser)
+
+    def _read(self, m: Array | None, shape: Shape | None = None, written: bool = False) -> Matrix:
+        if m is None:
+            return _ABSENT
+        _require(shape in (None, m.shape), f"a matrix of shape {m.shape} where {shape} belongs")
+        _require(not written or m.flags.writeable, "a read-only matrix to write to")
+        (height, width), (row_step, column_step) = m.shape, m.strides
+        row_step = row_step if height > 1 else 4 * width
+        has_rows = (column_step == 4 or width == 1) and row_step >= 4 * width and row_step % 4 == 0
+        _require(m.dtype == np.float32 and m.size > 0 and has_rows, "another layout")
+        return Matrix(self._mirrors.locate(m, written), height, width, row_step // 4)
+
+    def _written(self, m: Array | None, shape: Shape | None = None) -> Matrix:
+        return self._read(m, shape, written=True)
+
+    def _repeated(self, m: Array | None, shapes: list[Shape]) -> Matrix:
+        matrix = self._read(m, m.shape if m is not None and m.shape in shapes else shapes[0])
+        return matrix._replace(row_step=matrix.row_step * (matrix.rows > 1), column_step=int(matrix.columns > 1))
+
+    def _number_draw(self, draws: bool) -> int:
+        self._random_calls += draws
+        return self._random_calls - draws
+
+    def _launch(self, kernel: Kernel, shape: Shape, *arguments: Any) -> None:
+        self._launches.append(self._device.kernel(kernel, shape[0], shape[1], arguments))
+
+
+def _embedded(x: Array, waves: Array) -> Shape:
+    fits = len(waves) == (2 + EMBEDDING_SIZE) * WAVES and waves.shape[1] <= x.shape[1]
+    _require(fits, "an embedding of another width")
+    return len(x), x.shape[1] + EMBEDDING_SIZE * waves.shape[1]

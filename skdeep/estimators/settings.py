@@ -54,7 +54,7 @@ class Settings(Stored):
     precision: str = p.parameter(
         "auto",
         p.one_of("auto", "float32"),
-        "'auto' lets large products in training use bfloat16, on processors that have it. "
+        "'auto' lets large products in training use bfloat16 on processors that have it, and TensorFloat-32 on a GPU. "
         "Weights, sums and predictions are always float32.",
     )
     warm_start: bool = p.parameter(False, p.BOOLEAN, "Whether fit runs a new schedule from the current weights.")
@@ -70,6 +70,12 @@ class Settings(Stored):
         None,
         p.COUNT | p.NONE,
         "The most threads to use. None means every core, or a share of them in a parallel search.",
+    )
+    device: str = p.parameter(
+        "cpu",
+        p.one_of("cpu", "cuda"),
+        "Where training runs. 'cuda' needs an NVIDIA GPU and the [cuda] extra, and has not yet run on real hardware. "
+        "A fitted model always predicts on the CPU.",
     )
 
     _attributes: ClassVar = {
@@ -110,4 +116,9 @@ class Settings(Stored):
         return self.n_threads or default_threads()
 
     def _backend(self, training: bool = False, members: int = 1) -> Backend:
-        return CPU(max(1, self._threads() // members), bfloat16=training and self.precision == "auto")
+        rounded = training and self.precision == "auto"
+        if training and self.device == "cuda":
+            from skdeep.backends.cuda import CUDA  # Numba's CUDA target is slow to import
+
+            return CUDA(tf32=rounded)
+        return CPU(max(1, self._threads() // members), bfloat16=rounded)

@@ -75,7 +75,7 @@ def _answer(name, *argument_types, value, kind=c_int):
     export(c_void_p, *argument_types, name=name)(lambda out, *others: put(out, value(*others), kind))
 
 
-for _name in "cuInit cuModuleUnload cuLibraryUnload cuDevicePrimaryCtxRelease cuKernelSetAttribute".split():
+for _name in ["cuInit", "cuModuleUnload", "cuLibraryUnload", "cuDevicePrimaryCtxRelease", "cuKernelSetAttribute"]:
     export(name=_name)(lambda: 0)
 for _name in "cuGraphDestroy", "cuGraphExecDestroy":
     export(Handle, name=_name)(objects.__delitem__)
@@ -95,7 +95,9 @@ export(c_void_p, name="cuStreamCreate")(new)
 export(c_void_p, name="cuLibraryLoadData")(new)
 export(c_void_p, name="cublasCreate_v2")(new)
 export(Handle, Handle, name="cublasSetStream_v2")(lambda _, stream: blas.update(stream=stream, workspace=None))
-export(Handle, Handle, c_size_t, name="cublasSetWorkspace_v2")(lambda _, at, n: blas.update(workspace=memory_at(at)[n - 1]))
+export(Handle, Handle, c_size_t, name="cublasSetWorkspace_v2")(
+    lambda _, at, n: blas.update(workspace=memory_at(at)[n - 1])
+)
 
 
 @export(Handle)
@@ -180,7 +182,9 @@ def cuLaunchKernelEx(config, kernel, parameters):
 
 
 @export(Handle, *[c_int] * 5, c_void_p, *[Handle, c_int, c_int] * 2, c_void_p, Handle, *[c_int] * 4)
-def cublasGemmEx(_, turn_a, turn_b, m, n, k, alpha, a, a_type, lda, b, b_type, ldb, beta, c, c_type, ldc, compute, algo):
+def cublasGemmEx(
+    _, turn_a, turn_b, m, n, k, alpha, a, a_type, lda, b, b_type, ldb, beta, c, c_type, ldc, compute, algo
+):
     assert (c_float.from_address(alpha).value, c_float.from_address(beta).value) == (1, 0)
     assert (a_type, b_type, c_type, algo) == (0, 0, 0, -1)
     assert blas["workspace"] is not None
@@ -221,7 +225,7 @@ def cuGetProcAddress_v2(name, out):
 
 def _install(library, names):
     """A library whose functions jump to ours, whatever their arguments."""
-    jumps = (f"void *{name}(void) __attribute__((ifunc(\"to_{name}\")));" for name in names)
+    jumps = (f'void *{name}(void) __attribute__((ifunc("to_{name}")));' for name in names)
     targets = (f"static void *to_{name}(void) {{ return (void *) {_find(name)}; }}" for name in names)
     with tempfile.TemporaryDirectory() as folder:
         command = ["cc", "-shared", "-fPIC", f"-Wl,-soname,{library}", "-o", f"{folder}/{library}", "-xc", "-"]

@@ -3,6 +3,7 @@
 import ctypes
 import threading
 import warnings
+import weakref
 from collections import Counter
 
 import numpy as np
@@ -34,9 +35,14 @@ def multiply(call, memory_at):
     c[...] = a @ b
 
 
+class Owner:
+    """While it lives, a block is in use."""
+
+
 class SimulatedGPU:
     def __init__(self):
         self.free, self.blocks, self.counts, self._lock = 2**30, [None], Counter(), threading.Lock()
+        self.owners = weakref.WeakSet()
 
     def reserved(self):
         return self._lock
@@ -47,7 +53,9 @@ class SimulatedGPU:
     def allocate(self, size):
         assert size > 0
         self.blocks.append(np.full(size, 255, np.uint8))  # NaN, until it is written
-        return Block((len(self.blocks) - 1) * SPAN, None)
+        self.owners.add(owner := Owner())
+        weakref.finalize(owner, self.blocks[-1].fill, 255)
+        return Block((len(self.blocks) - 1) * SPAN, owner)
 
     def at(self, address):
         return self.blocks[address // SPAN][address % SPAN :]

@@ -1,6 +1,8 @@
 """The CUDA back end, on Numba's simulator and on a GPU if there is one."""
 
+import gc
 import pickle
+from importlib import import_module
 from threading import Event
 
 import numpy as np
@@ -14,14 +16,22 @@ from simulated_gpu import SimulatedGPU
 from sklearn.base import clone
 from specification import NumPyBackend
 
-from skdeep import DBNClassifier, DeepMLPClassifier, RBMTransformer
+from skdeep import ConvNetClassifier, DBNClassifier, DeepMLPClassifier, RBMTransformer
 from skdeep.backends import cuda as backend
-from skdeep.backends.cuda import CUDA, memory, window
-from skdeep.backends.operations import Activation, Distribution, Ending, Epoch, Loss, Optimiser, Solver
+from skdeep.backends.cuda import CUDA, memory
+from skdeep.backends.operations import Activation, Distribution, Ending, Epoch, Loss, Optimiser, Solver, Window
 
-HAS_GPU = cuda.is_available()
-needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="there is no GPU")
-needs_no_gpu = pytest.mark.skipif(HAS_GPU, reason="there is a GPU")
+
+def has_cublas():
+    """The test extra leaves it out, for its size."""
+    try:
+        return bool(import_module("cuda.pathfinder").load_nvidia_dynamic_lib("cublas"))
+    except (ImportError, RuntimeError):
+        return False
+
+
+needs_gpu = pytest.mark.skipif(not (cuda.is_available() and has_cublas()), reason="no GPU, or no [cuda] extra")
+needs_no_gpu = pytest.mark.skipif(cuda.is_available(), reason="there is a GPU")
 
 OPTIMISERS = Optimiser(Solver.ADAM, decay=0.3), Optimiser(Solver.SGD), Optimiser(Solver.SGD, 0.9, 0.1, pace=0.5)
 #: Arguments that are small enough for the simulator, for each test of the operations. It has no use for `threads`.
@@ -43,6 +53,7 @@ SMALL = {
     "test_learning_with_a_second_term": [(3, 4, 2, 1.0, optimiser, 1, False) for optimiser in OPTIMISERS],
     "test_losses": [(4, 3, loss, 0.2, 1) for loss in Loss],
     "test_embedding": [(3, 2, 1, OPTIMISERS[2], 1)],
+    "test_sliding_windows": [(3, Window(3, 4, 2, 2, 3), True, 1)],
 }
 CASES = [name for name, test in vars(cases).items() if hasattr(test, "hypothesis")]
 
@@ -67,7 +78,7 @@ def checked_on_cuda(monkeypatch):
             assert_allclose(result, expected, rtol=tolerance, atol=tolerance)
 
     monkeypatch.setattr(cases, "check", check)
-    monkeypatch.setattr(window, "STEPS", 3)  # so that an epoch takes several windows
+    monkeypatch.setattr(backend, "STEPS", 3)  # so that an epoch takes several stretches
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -180,9 +191,61 @@ def _only_cuda_trains(choose):
     return checked
 
 
+def test_a_convolutional_fit_matches_the_cpus(device):
+    X, y = np.random.default_rng(0).random((7, 16)), np.arange(7) % 2
+    model = ConvNetClassifier(n_filters=(2, 2), hidden_layer_sizes=(), shift=1, flip=True, max_iter=2, random_state=0)
+    on_cpu = clone(model.set_params(batch_size=3, precision="float32")).fit(X, y)
+    assert_allclose(output(model.set_params(device="cuda").fit(X, y), X), output(on_cpu, X), atol=1e-4)
+
+
+def test_an_ensemble_shares_one_copy_of_the_rows_and_frees_everything(simulator):
+    X, y = np.random.default_rng(0).random((21, 7), "f4"), np.arange(21) % 2
+    model = DeepMLPClassifier((2,), n_members=2, numeric_embedding=None, max_iter=1, device="cuda")
+    gc.disable()  # the collector does not know that the device is filling up
+    try:
+        model.fit(X, y)
+        assert not simulator.owners
+    finally:
+        gc.enable()
+    assert [len(block) for block in simulator.blocks[1:]].count(X.nbytes) == 1
+
+
+def test_rows_that_were_edited_between_calls_are_read_again(device):
+    def train(device):
+        X, model = np.zeros((4, 2), "f4"), RBMTransformer(2, random_state=0, preprocessing=None, device=device)
+        for value in 0.1, 0.9:
+            X[...] = value
+            model.partial_fit(X)
+        return model.intercept_visible_
+
+    assert_allclose(train("cuda"), train("cpu"), atol=1e-5)
+
+
+class LikeCuPy:
+    """Like CuPy's arrays, it becomes a NumPy one only when asked by name."""
+
+    __module__ = "cupy"
+
+    def __init__(self, values):
+        self.get, self.shape = lambda: values, values.shape
+
+    def __array__(self, *arguments, **options):
+        raise TypeError("Implicit conversion to a NumPy array is not allowed.")
+
+
+def test_cupy_arrays_are_copied_to_the_host(network):
+    X, y = few_rows()
+    arguments = {"X": X, "y": y, "sample_weight": y + 1.0, "groups": np.arange(len(y))}
+    expected = output(clone(network).fit(**arguments), X)
+    network.fit(**{name: LikeCuPy(values) for name, values in arguments.items()})
+    assert_array_equal(output(network, LikeCuPy(X)), expected)
+
+
 def test_sparse_rows_train_the_same_model_as_dense_ones(device):
     X = (few_rows()[0] > 0.5).astype("f4")
-    dense, other = (RBMTransformer(3, max_iter=2, random_state=0, device="cuda").fit(x) for x in (X, sparse.csr_array(X)))
+    dense, other = (
+        RBMTransformer(3, max_iter=2, random_state=0, device="cuda").fit(x) for x in (X, sparse.csr_array(X))
+    )
     assert_allclose(dense.components_, other.components_, atol=1e-6)
 
 

@@ -1,6 +1,7 @@
 """The parameters that all the estimators have, and the values that they settle to."""
 
 from typing import Any, ClassVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -10,6 +11,9 @@ from skdeep.backends.operations import Backend
 from skdeep.estimators import parameters as p
 from skdeep.estimators.storage import Stored
 from skdeep.training.schedules import SCHEDULES
+
+#: The back end of each draft that is training, so that its members and their validation share one copy of the rows.
+_gpus: WeakKeyDictionary["Settings", Backend] = WeakKeyDictionary()
 
 
 @p.estimator
@@ -118,7 +122,7 @@ class Settings(Stored):
     def _backend(self, training: bool = False, members: int = 1) -> Backend:
         rounded = training and self.precision == "auto"
         if training and self.device == "cuda":
-            from skdeep.backends.cuda import CUDA  # Numba's CUDA target is slow to import
+            from skdeep.backends.cuda import CUDA  # importing Numba's CUDA target loads the driver
 
-            return CUDA(tf32=rounded)
+            return _gpus.setdefault(self, CUDA(tf32=rounded))
         return CPU(max(1, self._threads() // members), bfloat16=rounded)

@@ -2,11 +2,10 @@
 
 from collections.abc import Callable
 
-from skdeep.backends.cuda import window
 from skdeep.backends.cuda.device import Device, Launch, first_gpu
 from skdeep.backends.cuda.memory import Mirrors, Tables
 from skdeep.backends.cuda.recorder import Recorder
-from skdeep.backends.cuda.window import Window
+from skdeep.backends.cuda.relay import STEPS, Relay
 from skdeep.backends.operations import Epoch, Step
 
 
@@ -27,8 +26,8 @@ class CUDA:
 
         def recording(size: int) -> _Recording:
             if size not in recordings:
-                view = Window(device, self._tables, size)
-                recordings[size] = _Recording(device, view, Recorder(device, mirrors, view, self.tf32).record(step))
+                relay = Relay(device, self._tables, size)
+                recordings[size] = _Recording(device, relay, Recorder(device, mirrors, relay, self.tf32).record(step))
             return recordings[size]
 
         def run(epoch: Epoch) -> None:
@@ -37,7 +36,7 @@ class CUDA:
             with device.reserved():
                 # Recording comes first, since it finds the arrays to upload.
                 parts = [(recording(size), batches) for size, batches in spans if batches]
-                if not all(part.window.suits(epoch) for part, _ in parts):
+                if not all(part.relay.suits(epoch) for part, _ in parts):
                     raise ValueError("The engine was given an epoch that does not match its tables.")
                 mirrors.upload()
                 for part, batches in parts:
@@ -48,20 +47,20 @@ class CUDA:
 
 
 class _Recording:
-    def __init__(self, device: Device, window: Window, launches: list[Launch]) -> None:
-        self.window, self._device, self._launches = window, device, launches
+    def __init__(self, device: Device, relay: Relay, launches: list[Launch]) -> None:
+        self.relay, self._device, self._launches = relay, device, launches
         self._is_warm = False
         self._graph: Launch | None = None
 
     def play(self, epoch: Epoch, batches: range) -> None:
-        for first in range(0, len(batches), window.STEPS):
+        for first in range(0, len(batches), STEPS):
             if epoch.cancelled and epoch.cancelled.is_set():
                 return
-            self.window.open(epoch, some := batches[first : first + window.STEPS])
+            self.relay.open(epoch, some := batches[first : first + STEPS])
             for batch in some:
-                self.window.feed(epoch, batch)
+                self.relay.feed(epoch, batch)
                 self._take_step()
-            self.window.close(epoch, some)
+            self.relay.close(epoch, some)
 
     def _take_step(self) -> None:
         """The first is launched call by call, so that whatever the libraries load lazily is loaded before capture."""

@@ -5,13 +5,14 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 import numpy as np
 from numba import cuda
 
 from skdeep.backends.cuda.kernels import Kernel
-from skdeep.optional import require
 
 #: Puts work on the stream.
 Launch = Callable[[], object]
@@ -56,10 +57,12 @@ def first_gpu() -> "Device":
 
 @cache
 def _open() -> "Device":
-    if not cuda.is_available():
+    is_installed = find_spec("numba_cuda") and find_spec("nvmath")
+    if not (is_installed and cuda.is_available()):
+        fault = "Numba finds no GPU that it can use ('numba -s' shows why)" if is_installed else "the extra is missing"
         raise RuntimeError(
-            "device='cuda' needs an NVIDIA GPU, its driver and skdeep's [cuda] extra, and Numba finds no GPU that it "
-            "can use. 'numba -s' shows why. Pass device='cpu' to train without one."
+            f"device='cuda' needs an NVIDIA GPU and skdeep's [cuda] extra, but {fault}. "
+            "Pass device='cpu' to train without them."
         )
     return Device()
 
@@ -68,8 +71,8 @@ class Device:
     """The first visible GPU. Call its methods within `reserved`."""
 
     def __init__(self) -> None:
-        self._cublas, self._driver = require("nvmath.bindings.cublas", "cuda"), require("cuda.bindings.driver", "cuda")
-        self._float32 = require("nvmath", "cuda").CudaDataType.CUDA_R_32F
+        self._cublas, self._driver = import_module("nvmath.bindings.cublas"), import_module("cuda.bindings.driver")
+        self._float32 = import_module("nvmath").CudaDataType.CUDA_R_32F
         self._lock, self._one, self._zero = threading.Lock(), np.ones(1, np.float32), np.zeros(1, np.float32)
         self._compile = cache(lambda kernel: cuda.jit(kernel.signature)(kernel.function))
         with self.reserved():

@@ -33,9 +33,9 @@ class Matrix(NamedTuple):
 
 
 class Turn(NamedTuple):
-    """All that changes between replays of a step. The host fills it in for a window of steps at a time."""
+    """All that changes between replays of a step. The host fills it in for a stretch of steps at a time."""
 
-    #: The step's number within the window, and then the window's first step, the seed, and `Epoch.common_noise`.
+    #: The step's number within the stretch, and then the stretch's first step, the seed, and `Epoch.common_noise`.
     clock: Longs
     #: For each step, the learning rate and Adam's bias correction.
     rates: Floats
@@ -52,7 +52,9 @@ class Kernel:
                 on_cell(cell // columns, cell % columns, *arguments)
 
         on_every_cell.__qualname__ = self.name = function.__name__
-        row, column, *others = (_numba_type(each.annotation) for each in inspect.signature(function).parameters.values())
+        row, column, *others = (
+            _numba_type(each.annotation) for each in inspect.signature(function).parameters.values()
+        )
         self.function, self.signature = on_every_cell, (row, column, types.Tuple(others))
 
 
@@ -76,7 +78,7 @@ def store(m: Matrix, i: int, j: int, value: Real) -> None:
 
 @inlined
 def position(turn: Turn, row: int) -> int:
-    """Of one of the batch's rows, within the window."""
+    """Of one of the batch's rows, within the stretch."""
     return turn.clock[0] * turn.batch_size + row
 
 

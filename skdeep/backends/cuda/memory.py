@@ -1,6 +1,6 @@
 """Where the host's arrays lie on the device, and when they move."""
 
-from collections.abc import Sequence
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
@@ -78,20 +78,26 @@ def parts_of(table: Table) -> list[Array]:
     return [table.data, table.indices, table.indptr] if isinstance(table, csr_array) else [table]
 
 
+class Resident:
+    """A table that stays on the device."""
+
+    def __init__(self, device: Device, table: Table) -> None:
+        self.table, self.blocks = table, [copy_to(device, part) for part in parts_of(table)]
+
+
 class Tables:
-    """The tables that stay on the device. Each is copied once."""
+    """Recordings share one copy of a table, which lasts as long as they do."""
 
     def __init__(self, device: Device) -> None:
         self._device = device
-        self._known: dict[int, tuple[Table, list[Block] | None]] = {}
+        self._residents: WeakValueDictionary[int, Resident] = WeakValueDictionary()
 
-    def resident(self, table: Table) -> Sequence[Block] | None:
-        """Its parts, unless it is too large."""
-        if id(table) not in self._known:
-            parts = parts_of(table)
-            fits = sum(part.nbytes for part in parts) <= _TABLE_SHARE * self._device.free_bytes()
-            self._known[id(table)] = table, [copy_to(self._device, part) for part in parts] if fits else None
-        return self._known[id(table)][1]
+    def resident(self, table: Table) -> Resident | None:
+        """None if it is too large."""
+        found = self._residents.get(id(table))
+        if not found and sum(part.nbytes for part in parts_of(table)) <= _TABLE_SHARE * self._device.free_bytes():
+            found = self._residents[id(table)] = Resident(self._device, table)
+        return found
 
 
 class Feed:

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from skdeep.backends.cuda import embedding, endings, rows, units
+from skdeep.backends.cuda import embedding, endings, rows, units, windows
 from skdeep.backends.cuda.device import Device, Gemm, Launch
 from skdeep.backends.cuda.kernels import Kernel, Matrix, advance
 from skdeep.backends.cuda.memory import Mirrors, parts_of
-from skdeep.backends.cuda.window import Window
+from skdeep.backends.cuda.relay import Relay
 from skdeep.backends.operations import (
     EMBEDDING_SIZE,
     WAVES,
@@ -23,6 +23,7 @@ from skdeep.backends.operations import (
     Parameter,
     Step,
     Table,
+    Window,
 )
 
 Shape = tuple[int, ...]
@@ -37,11 +38,13 @@ def _require(condition: bool, what: str) -> None:
 
 
 class Recorder:
-    def __init__(self, device: Device, mirrors: Mirrors, window: Window, rounded: bool) -> None:
-        self._device, self._mirrors, self._window, self._rounded = device, mirrors, window, rounded
-        self._turn, self._batch_size = window.turn, window.batch_size
+    def __init__(self, device: Device, mirrors: Mirrors, relay: Relay, rounded: bool) -> None:
+        self._device, self._mirrors, self._relay, self._rounded = device, mirrors, relay, rounded
+        self._turn, self._batch_size = relay.turn, relay.batch_size
         self._launches: list[Launch] = []
         self._random_calls = 0
+        #: Room for a product's sums, by shape. The launch after it is their only reader.
+        self._sums: dict[Shape, Array] = {}
 
     def record(self, step: Step) -> list[Launch]:
         step(self, self._batch_size)
@@ -64,11 +67,11 @@ class Recorder:
         dtypes, shape = [part.dtype for part in parts_of(table)], (self._batch_size, table.shape[1])
         _require(dtypes == [np.float32, np.int32, np.int64][: len(dtypes)], "a table in another layout")
         kernel = rows.densify if isinstance(table, csr_array) else rows.gather
-        self._launch(kernel, shape, self._turn, *self._window.source(table), self._written(out, shape))
+        self._launch(kernel, shape, self._turn, *self._relay.source(table), self._written(out, shape))
 
     def scatter(self, x: Array, out: Array) -> None:
         source = self._read(x, (self._batch_size, out.shape[1]))
-        self._launch(rows.scatter, x.shape, self._turn, source, self._window.sink(out))
+        self._launch(rows.scatter, x.shape, self._turn, source, self._relay.sink(out))
 
     def forward(self, x: Batch, weights: Array, ending: Ending, out: Array) -> None:
         self.activate(self._product(x, weights), ending, out)
@@ -108,6 +111,33 @@ class Recorder:
         read = self._read(z), self._read(amounts, shape), self._read(directions, (shape[1], z.shape[1]))
         self._launch(units.nudge, shape, *read, self._written(out, shape), distribution)
 
+    def unfold(self, images: Array, window: Window, patches: Array) -> None:
+        source, shape = self._read(images, (len(images), window.image_size)), _pixels(images, window, window.patch_size)
+        self._launch(windows.unfold, shape, source, window, self._written(patches, shape))
+
+    def fold(self, patches: Array, window: Window, images: Array) -> None:
+        source, shape = (
+            self._read(patches, _pixels(images, window, window.patch_size)),
+            (len(images), window.image_size),
+        )
+        self._launch(windows.fold, shape, source, window, self._written(images, shape))
+
+    def pool(self, pixels: Array, window: Window, images: Array, switches: Array | None = None) -> None:
+        source = self._read(pixels, _pixels(images, window, window.channels))
+        written = (self._written(m, (len(images), window.pooled.image_size)) for m in (images, switches))
+        self._launch(windows.pool, images.shape, source, window, window.pooled, *written)
+
+    def unpool(self, images: Array, switches: Array, window: Window, pixels: Array) -> None:
+        shape = _pixels(images, window, window.channels)
+        read = (self._read(m, (len(images), window.pooled.image_size)) for m in (images, switches))
+        self._launch(windows.unpool, shape, *read, window, window.pooled, self._written(pixels, shape))
+
+    def shift(self, images: Array, window: Window, flip: bool, out: Array) -> None:
+        _require(min(window) > 0, "an empty window")
+        shape = len(images), window.image_size
+        source, target = self._read(images, shape), self._written(out, shape)
+        self._launch(windows.shift, shape, self._turn, source, window, int(flip), target, self._number_draw(True))
+
     def embed(self, x: Array, waves: Array, out: Array) -> None:
         shape = _embedded(x, waves)
         self._launch(embedding.embed, shape, self._read(x), self._read(waves), self._written(out, shape))
@@ -136,7 +166,8 @@ class Recorder:
         self, a: Array, b: Array, out: Array | None = None, transpose_a: bool = False, transpose_b: bool = False
     ) -> Array:
         (height, depth), width = a.shape[::-1] if transpose_a else a.shape, b.shape[0 if transpose_b else 1]
-        out = self.buffer(height, width) if out is None else out
+        if out is None and (out := self._sums.get((height, width))) is None:
+            out = self._sums[height, width] = self.buffer(height, width)
         left, right = self._read(a), self._read(b, (width, depth) if transpose_b else (depth, width))
         result, rounded = self._written(out, (height, width)), min(height, depth, width) >= _NARROWEST_ROUNDED
         # To cuBLAS, each row-major matrix is its own transpose. So it is asked for ``out.T = b.T @ a.T``.
@@ -175,6 +206,11 @@ class Recorder:
 
     def _launch(self, kernel: Kernel, shape: Shape, *arguments: Any) -> None:
         self._launches.append(self._device.kernel(kernel, shape[0], shape[1], arguments))
+
+
+def _pixels(images: Array, window: Window, width: int) -> Shape:
+    _require(min(window) > 0, "an empty window")
+    return len(images) * window.height * window.width, width
 
 
 def _embedded(x: Array, waves: Array) -> Shape:

@@ -1,4 +1,4 @@
-"""What passes between the host and a recorded step while it runs, a few dozen steps at a time."""
+"""What passes between the host and a recorded step while it runs, for a stretch of steps at a time."""
 
 import sys
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from skdeep.backends.cuda.device import Device
 from skdeep.backends.cuda.kernels import Matrix, Turn
-from skdeep.backends.cuda.memory import Feed, Tables, copy_to, send
+from skdeep.backends.cuda.memory import Feed, Resident, Tables, copy_to, send
 from skdeep.backends.maths import CORRECTIONS
 from skdeep.backends.operations import Array, Epoch, Table
 
@@ -14,27 +14,30 @@ from skdeep.backends.operations import Array, Epoch, Table
 STEPS = 64
 
 
-class Window:
+class Relay:
     def __init__(self, device: Device, tables: Tables, batch_size: int) -> None:
         self._device, self._tables, self.batch_size = device, tables, batch_size
         self._clock, self._rates, self._order = map(device.allocate, (8 * 4, 4 * 2 * STEPS, 8 * STEPS * batch_size))
         self._as_they_come = copy_to(device, np.tile(np.arange(batch_size, dtype=np.int64), STEPS))
         self.turn = Turn(self._clock.address, self._rates.address, batch_size)
+        self._residents: list[Resident] = []
         self._feeds: list[Feed] = []
         self._outputs: list[tuple[Array, int, object]] = []
         self._table_rows = sys.maxsize
 
     def source(self, table: Table) -> list[int]:
-        """The addresses of the window's row numbers, and of each part of the table that they refer to."""
+        """The addresses of the stretch's row numbers, and of each part of the table that they refer to."""
         self._table_rows = min(self._table_rows, table.shape[0])
-        order, parts = self._order, self._tables.resident(table)
-        if parts is None:
+        if resident := self._tables.resident(table):
+            self._residents.append(resident)
+            order, parts = self._order, resident.blocks
+        else:
             self._feeds.append(feed := Feed(self._device, table, self.batch_size))
             order, parts = self._as_they_come, feed.blocks
         return [block.address for block in (order, *parts)]
 
     def sink(self, out: Array) -> Matrix:
-        """Where the window's rows of `out` go."""
+        """Where the stretch's rows of `out` go."""
         rows, columns = min(len(out), STEPS * self.batch_size), out.shape[1]
         block = self._device.allocate(4 * rows * columns)
         self._outputs.append((out, *block))

@@ -32,7 +32,8 @@ def multiply(call, memory_at):
     assert not np.shares_memory(b, c)
     if call.rounded:  # to the 10 bits that TensorFloat-32 keeps
         a, b = (((m.view(np.uint32) + 0x1000) & 0xFFFFE000).view(np.float32) for m in (a, b))
-    c[...] = a @ b
+    with np.errstate(all="ignore"):  # a fit may be diverging
+        c[...] = a @ b
 
 
 class Owner:

@@ -241,6 +241,12 @@ def test_cupy_arrays_are_copied_to_the_host(network):
     assert_array_equal(output(network, LikeCuPy(X)), expected)
 
 
+@needs_gpu
+def test_divergence_on_the_gpu_is_an_error():
+    with pytest.raises(ValueError, match="diverged in epoch"):
+        DeepMLPClassifier((4,), solver="sgd", learning_rate=1e9, alpha=0, n_members=1, device="cuda").fit(*few_rows())
+
+
 def test_sparse_rows_train_the_same_model_as_dense_ones(device):
     X = (few_rows()[0] > 0.5).astype("f4")
     dense, other = (

@@ -19,6 +19,7 @@ from skdeep.backends.operations import Array
 from skdeep.estimators import parameters as p
 from skdeep.estimators.callbacks import CallbackSupportMixin, calling_back, with_callbacks
 from skdeep.estimators.columns import Columns, read_columns
+from skdeep.estimators.cupy_arrays import on_host
 from skdeep.estimators.data import Data, Given
 from skdeep.estimators.preprocessor import Preprocessor
 from skdeep.estimators.progress import watchers_for
@@ -101,6 +102,7 @@ class MinibatchEstimator(CallbackSupportMixin, ClassNamePrefixFeaturesOutMixin, 
     @with_callbacks
     def _fit(self, given: Given, validation: Given | None = None, groups: Any = None, partial: bool = False) -> Self:
         p.check_parameters(self)
+        given, validation = Given(*map(on_host, given)), validation and Given(*map(on_host, validation))
         stage = type(self).__name__
         deadline = None if partial or self.max_time is None else time.monotonic() + self.max_time
 
@@ -142,7 +144,7 @@ class MinibatchEstimator(CallbackSupportMixin, ClassNamePrefixFeaturesOutMixin, 
         data = self._encode(columns, given, first, "sample_weight", running=partial and not first)
         if groups is not None:
             check_consistent_length(columns.numbers, groups)
-            data = data._replace(groups=column_or_1d(groups))
+            data = data._replace(groups=column_or_1d(on_host(groups)))
         if validation is None or all(part is None for part in validation):
             return data
         if validation.X is None:
@@ -222,7 +224,7 @@ class MinibatchEstimator(CallbackSupportMixin, ClassNamePrefixFeaturesOutMixin, 
     def _columns(self, X: Any) -> tuple[Columns, type]:
         """X checked, and the dtype to answer in."""
         self._check_fitted()
-        columns = read_columns(self, X, fitted=self.preprocessor_.is_categorical_)
+        columns = read_columns(self, on_host(X), fitted=self.preprocessor_.is_categorical_)
         return columns, np.float32 if columns.numbers.dtype == np.float32 else np.float64
 
     def _inputs(self, X: Any) -> tuple[Inputs, type]:

@@ -45,7 +45,7 @@ class Pretrained(Network):
         stack, data = stack if self.pretrain_iter else [], data._replace(validation=None, unlabeled=data.rows[:0])
         activations = [cast(Dense, layer).activation for layer in self._arrange(self._parameters(self.members_[0]))]
         for model in stack:
-            model.set_params(precision=self.precision, n_threads=None, random_state=None)
+            model.set_params(precision=self.precision, device=self.device, n_threads=None, random_state=None)
             if self.pretrain_iter != "auto":
                 model.set_params(max_iter=self.pretrain_iter)
             p.check_parameters(model)

@@ -34,6 +34,10 @@ class Course:
         """Train for an epoch or, under a deadline, for a moment."""
         next(self._turns)
 
+    def close(self) -> None:
+        """Break the cycle with the generator, which would keep a GPU's memory until the next garbage collection."""
+        del self._turns
+
     def finish(self) -> None:
         for weights, best in zip(self.learner.weights, self._best_weights, strict=False):
             weights[...] = best

@@ -18,6 +18,8 @@ def train(learners: Sequence[Learner], plan: Plan, threads: int = 1) -> History:
     plans = [plan._replace(stage=name) for name in names] if learners[1:] else [plan]
     courses = [Course(*each, cancelled) for each in zip(learners, plans, strict=True)]
     with ExitStack() as endings:
+        for course in courses:
+            endings.callback(course.close)
         for watcher in plan.watchers:
             watcher.stage_begins(plan)
             endings.callback(watcher.stage_ends)

@@ -78,10 +78,6 @@ class WakeSleep(DBN, Classifier):
         if self._is_generative() != (self.finetune == "up_down"):
             raise ValueError("finetune changed to or from 'up_down' after the fit. Call fit with warm_start=False.")
 
-    def _choose(self, data: Data, partial: bool) -> dict[str, Any]:
-        choices = super()._choose(data, partial)
-        return choices
-
     def _layer_model(self, width: int, depth: int) -> MinibatchEstimator:
         model = super()._layer_model(width, depth)
         return self._check_machine(model) if self.finetune == "up_down" else model
@@ -153,7 +149,7 @@ class WakeSleep(DBN, Classifier):
             data.rows,
             labels=self._label_states(cast(Array, data.targets)[:, 0]),
             generative=beliefs,
-            contrast=Contrast(rbm, optimiser, generator["means"][0], generator["means"][1], centered=True),
+            contrast=Contrast(rbm, optimiser, generator["means"][0], generator["means"][1]),
             k=_GIBBS_STEPS,
         )
         return training, [

@@ -3,19 +3,26 @@
 import _thread
 import multiprocessing
 import os
+import shutil
+import signal
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
 from helpers import output
 from numpy.testing import assert_array_equal
+from scipy import sparse
 from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV
 
-from skdeep import DeepMLPClassifier
-from skdeep.backends.cpu import host
+from skdeep import DBNClassifier, DeepMLPClassifier, RBMTransformer
+from skdeep.backends.cpu import host, kernels
+from skdeep.backends.cpu.rows import scatter
 
 
 def test_threads_can_share_a_model_and_fit_side_by_side(model, blobs):
@@ -54,6 +61,83 @@ def test_ctrl_c_stops_a_fit_and_keeps_the_previous_model(blobs, members):
     assert_array_equal(mlp.predict_proba(blobs[0]), before)
 
 
+def test_ctrl_c_ends_a_search(blobs):
+    search = GridSearchCV(DBNClassifier((8,), pretrain_iter=10**9), {"alpha": [0.0, 0.1]})
+    timer = threading.Timer(0.3, _thread.interrupt_main)
+    timer.start()
+    with pytest.raises(KeyboardInterrupt):
+        search.fit(*blobs)
+    timer.join()
+    assert not hasattr(search, "cv_results_")
+
+
+def longest_deafness(call, seconds):
+    """The most processor time between two chances to see a signal, until the call ends or has had `seconds`."""
+    times = [time.process_time()]
+
+    def listen(*_):
+        times.append(time.process_time())
+        if times[-1] - times[0] > seconds:
+            signal.setitimer(signal.ITIMER_PROF, 0)
+            raise KeyboardInterrupt
+
+    previous = signal.signal(signal.SIGPROF, listen)
+    signal.setitimer(signal.ITIMER_PROF, 0.01, 0.01)
+    try:
+        call()
+    except KeyboardInterrupt:
+        pass
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        signal.signal(signal.SIGPROF, previous)
+    return max(np.diff([*times, time.process_time()]))
+
+
+needs_timers = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="no interval timers")
+PLAIN = {"numeric_embedding": None, "n_members": 1, "n_threads": 1, "max_iter": 1, "precision": "float32"}
+
+
+@needs_timers
+def test_ctrl_c_is_heard_within_a_long_step(blobs):
+    X, y = np.tile(blobs[0], (50, 1)), np.tile(blobs[1], 50)
+    mlp = DeepMLPClassifier((80, 80), batch_size=len(X), **PLAIN).fit(X, y).set_params(hidden_layer_sizes=(3000, 3000))
+    assert longest_deafness(lambda: mlp.fit(X, y), 1) < 0.5
+
+
+@needs_timers
+def test_ctrl_c_is_heard_while_the_weights_of_a_sparse_table_catch_up():
+    X, y = sparse.random_array((1000, 50_000), density=1e-5, rng=0, format="csr"), np.arange(1000) % 2
+    mlp = DeepMLPClassifier((256,), batch_size=1, **PLAIN).fit(X[:3], y[:3])
+    assert longest_deafness(lambda: mlp.fit(X, y), 1) < 0.5
+
+
+@needs_timers
+@pytest.mark.parametrize("method", ["sample", "gibbs", "impute", "log_likelihood"])
+def test_ctrl_c_is_heard_in_long_chains(method):
+    X = np.random.default_rng(0).random((1000, 40))
+    rbm, X[:, 0] = RBMTransformer(40, max_iter=1, n_threads=1).fit(X), np.nan
+    call, first = getattr(rbm, method), 1000 if method == "sample" else X
+    call(first, n_steps=1)  # compiles
+    assert longest_deafness(lambda: call(first, n_steps=10**6), 0.2) < 0.5
+
+
+def test_threads_can_share_a_generative_model(blobs):
+    rbm, X = RBMTransformer(12, max_iter=2, random_state=0).fit(blobs[0]), np.where(blobs[0] > 99, np.nan, blobs[0])
+
+    def ask(_):
+        return np.c_[rbm.sample(150, n_steps=20), rbm.impute(X, n_steps=20), rbm.score_samples(X)]
+
+    with ThreadPoolExecutor(4) as pool:
+        assert_array_equal(list(pool.map(ask, range(8))), [ask(0)] * 8)
+
+
+def test_a_fit_leaves_no_thread_and_no_floating_point_mode_behind(blobs):
+    threads = threading.enumerate()
+    DeepMLPClassifier(4, max_iter=1, n_threads=2, verbose=True).fit(*blobs).predict(blobs[0])
+    assert threading.enumerate() == threads
+    assert np.float32(1e-37) / np.float32(100) > 0
+
+
 def test_joblibs_thread_limit_is_honoured(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     assert host.default_threads() == 1
@@ -90,6 +174,15 @@ def test_the_cache_survives_a_race_and_damage(tmp_path):
         (file,) = tmp_path.rglob(f"*.{suffix}")
         file.write_bytes(file.read_bytes()[:50])
         assert printed(python(CACHE_HITS, NUMBA_CACHE_DIR=str(tmp_path))) == "0"
+
+
+def test_an_edit_to_another_file_renames_the_cached_kernels(tmp_path, monkeypatch):
+    shutil.copytree(Path(kernels.__file__).parents[1], tmp_path / "copy", ignore=shutil.ignore_patterns("__pycache__"))
+    name = scatter.compiled.__qualname__
+    monkeypatch.setattr(kernels, "__file__", str(tmp_path / "copy/cpu/kernels.py"))
+    assert kernels._fingerprint.__wrapped__() in name
+    (tmp_path / "copy/maths.py").write_text("# edited")
+    assert kernels._fingerprint.__wrapped__() not in name
 
 
 def test_kernels_compile_with_nowhere_to_cache_them():

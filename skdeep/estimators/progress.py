@@ -1,6 +1,7 @@
 """What ``verbose`` shows."""
 
 import sys
+from functools import cache
 from importlib.util import find_spec
 from typing import Any
 
@@ -39,6 +40,12 @@ class Lines:
         print(f"{self.plan.stage}, {text}")
 
 
+@cache
+def _bar_class() -> Any:
+    """tqdm's own class starts a thread that never ends."""
+    return type("Bar", (require("tqdm", "notebook").tqdm,), {"monitor_interval": 0})
+
+
 class Bar(Lines):
     """Its length is the schedule's, so that the time left is right under a deadline too."""
 
@@ -46,9 +53,7 @@ class Bar(Lines):
         super().stage_begins(plan)
         layout = "{desc}: {percentage:3.0f}%|{bar}| {remaining} left{postfix}"
         # The plain bar works in Jupyter too, with no widgets to install.
-        self.bar: Any = require("tqdm", "notebook").tqdm(
-            desc=plan.stage, total=1000, bar_format=layout, file=sys.stdout
-        )
+        self.bar = _bar_class()(desc=plan.stage, total=1000, miniters=0, bar_format=layout, file=sys.stdout)
 
     def stage_ends(self) -> None:
         self.bar.close()

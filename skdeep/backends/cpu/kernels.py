@@ -43,6 +43,10 @@ class Kernel:
     def address(self) -> int:
         return self.compiled.address
 
+    def lies_at(self, address: int) -> bool:
+        """It compiles nothing."""
+        return vars(self).get("address") == address
+
     @property
     def compiled(self) -> Any:
         if self._compiled is None:

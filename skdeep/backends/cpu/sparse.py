@@ -150,4 +150,6 @@ def sparse_learn(arguments: int, context: int) -> None:
 
 
 def learn_scratch(cells: int, shape: tuple[int, int]) -> int:
+    if 3 * (cells + 1) >= 2**31:  # the links are int32
+        raise ValueError(f"A batch of this sparse table may hold {cells:,} values, too many. Lower batch_size.")
     return 2 * pitch(shape[1]) + 4 * shape[0] + 12 * (cells + 1)

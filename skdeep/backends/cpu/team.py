@@ -51,7 +51,13 @@ class Turn(NamedTuple):
 class Entry(NamedTuple):
     kernel: int
     arguments: int
+    #: The entry does `shares` of the call's `total`, from the `first`. Only a very long call has several entries.
     shares: int
+    first: int
+    total: int
+
+
+ENTRY_BYTES = 8 * len(Entry._fields)
 
 
 class Replay(NamedTuple):
@@ -125,8 +131,8 @@ _DENORMALS_ARE_ZERO = 0x9FC0
 def _run(entry: Entry, share: int, scratch: int, start: Turn, step: int) -> None:
     rows = step * start.batch_size
     turn = Turn(
-        share,
-        entry.shares,
+        entry.first + share,
+        entry.total,
         scratch,
         start.step + step,
         start.seed,
@@ -148,7 +154,7 @@ def _take_part(arguments: int, thread: int) -> None:
     goal = 0
     for step in range(job.n_steps):
         for index in range(job.n_entries):
-            entry = read(job.entries + 24 * index, Entry)
+            entry = read(job.entries + ENTRY_BYTES * index, Entry)
             goal += entry.shares
             if threads == 1:
                 for share in range(entry.shares):
@@ -180,6 +186,8 @@ def replay(job: "array[int]", threads: int, owner: object) -> None:
 
     # threading.Thread would wait for each to wake and to end, which can take as long as the job.
     # A late one holds the owner, finds every share done, and leaves.
-    for number in range(1, threads):
-        _thread.start_new_thread(take_part, (number, owner))
-    take_part(0, owner)
+    try:
+        for number in range(1, threads):
+            _thread.start_new_thread(take_part, (number, owner))
+    finally:  # even after Ctrl-C, so that no thread goes on changing the weights
+        take_part(0, owner)

@@ -1,5 +1,7 @@
 """The same numbers give the same model, however they are stored."""
 
+import contextlib
+import copy
 import tracemalloc
 
 import numpy as np
@@ -11,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
 
-from skdeep import DeepMLPClassifier, RBMTransformer, StackedAutoencoder
+from skdeep import DBNRegressor, DeepMLPClassifier, DeepMLPRegressor, RBMTransformer, StackedAutoencoder
 
 
 def wide_indices(X):
@@ -88,6 +90,20 @@ def test_a_rows_output_does_not_depend_on_its_neighbours(model, blobs):
     assert_allclose(np.concatenate([output(model, row[None]) for row in X]), together, rtol=1e-12)
 
 
+@pytest.mark.parametrize("transformer", [RBMTransformer(12), StackedAutoencoder(2)], ids=["rbm", "autoencoder"])
+def test_no_answer_about_a_row_depends_on_its_neighbours_or_its_format(transformer, blobs):
+    X = np.where(blobs[0] > 0, blobs[0], 0)
+    model = clone(transformer).set_params(max_iter=3, random_state=0).fit(X)
+    X = np.where(np.eye(12, 6), np.nan, X[:12])
+    names = "score_samples", "free_energy", "log_likelihood", "reconstruction_error", "impute"
+    methods = [getattr(model, name) for name in names if hasattr(model, name)]
+    for method in *methods, lambda X: model.inverse_transform(model.transform(X)):
+        together, stored = method(X), method(sparse.csc_array(X))
+        assert_allclose(method(X[::-1])[::-1], together, rtol=1e-6)
+        assert_allclose(np.concatenate([method(row[None]) for row in X]), together, rtol=1e-6)
+        assert_allclose(stored.toarray() if sparse.issparse(stored) else stored, together, rtol=1e-6)
+
+
 def peak_memory(function):
     tracemalloc.start()
     try:
@@ -101,6 +117,15 @@ def test_sparse_input_is_never_made_dense(model):
     X = sparse.random_array((20_000, 5_000), density=0.001, rng=0, format="csr") * 50
     model.set_params(max_iter=1, **({"pretrain_iter": 1} if "pretrain_iter" in model.get_params() else {}))
     assert peak_memory(lambda: output(model.fit(X, np.arange(20_000) % 3), X)) < 0.15 * 4 * np.prod(X.shape)
+
+
+def test_a_category_among_sparse_columns_leaves_them_sparse():
+    codes = np.arange(5000)[:, None] % 3
+    X = sparse.hstack([sparse.random_array((5000, 3000), density=0.001, rng=0), codes], "csr")
+    mlp = DeepMLPClassifier(8, max_iter=1, n_members=1, categorical_features=[3000], random_state=0)
+    assert peak_memory(lambda: mlp.fit(X, codes[:, 0])) < 0.15 * 4 * np.prod(X.shape)
+    assert mlp.preprocessor_.categories_ == [[0, 1, 2]]
+    assert_allclose(mlp.predict_proba(X[:9]), mlp.predict_proba(X[:9].toarray()), atol=1e-6)
 
 
 @pytest.mark.parametrize(("factor", "copies"), [(np.float32(1), 0), (np.float64(9), 1)])
@@ -134,6 +159,70 @@ def test_edited_weights_take_effect_and_misshapen_ones_are_refused(blobs):
         for call in lambda: mlp.predict(row), lambda: mlp.partial_fit(*blobs):
             with pytest.raises(ValueError, match="shape"):
                 call()
+
+
+def test_other_damage_to_a_sparse_matrix_is_refused(classifier):
+    backwards, stray, labels = sparse.csr_array(np.eye(2)), sparse.lil_array(np.eye(2)), sparse.csr_array(np.eye(2))
+    backwards.indptr[1:], stray.rows[0][0], labels.indices[0] = [2**30, 0], 2**30, 2**30
+    for X, y in (backwards, [0, 1]), (stray, [0, 1]), (np.eye(2), labels):
+        with pytest.raises(ValueError, match="ind"):
+            classifier.fit(X, y)
+
+
+def weight_places(model):
+    """Where each array of weights is kept, as a container and a key."""
+    if not hasattr(model, "members_"):
+        return [(vars(model), name) for name in ("components_", "intercept_hidden_", "intercept_visible_")]
+    groups = [model.members_[0][name] for name in ("coefs", "intercepts", "embedding")]
+    return [(group, n) for group in groups for n in range(len(group))]
+
+
+def test_any_array_of_another_shape_is_refused(model, blobs):
+    X, y = blobs
+    before = output(model.fit(X, y), X)
+    for number in range(len(weight_places(model))):
+        for change in lambda a: a[:0], lambda a: np.concatenate([a, a]), lambda a: np.stack([a, a], axis=-1):
+            edited = copy.deepcopy(model)
+            container, key = weight_places(edited)[number]
+            container[key] = change(container[key])
+            with pytest.raises(ValueError):  # noqa: PT011 (NumPy may object before the engine does)
+                edited.partial_fit(X, y)
+            with contextlib.suppress(ValueError):  # it need not read that array
+                assert_array_equal(output(edited, X), before)
+
+
+def test_a_head_of_another_width_is_refused(network, blobs):
+    network.fit(*blobs)
+    network.coefs_[-1], network.intercepts_[-1] = np.tile(network.coefs_[-1], 2), np.tile(network.intercepts_[-1], 2)
+    with pytest.raises(ValueError, match="coefs_ has a shape"):
+        output(network, blobs[0])
+
+
+def test_weights_that_are_not_finite_give_no_answer(model, blobs):
+    output(model.fit(*blobs), blobs[0][:1])
+    for container, key in weight_places(model):
+        container[key][...] = np.nan
+    with pytest.raises(ValueError, match="not finite"):
+        output(model, blobs[0][:1])
+
+
+@pytest.mark.parametrize("loss", ["squared_error", "absolute_error", "poisson"])
+@pytest.mark.parametrize("factor", [2.0**-1000, 2.0**1020])
+def test_targets_at_the_ends_of_float64_are_learnt_like_any(blobs, loss, factor):
+    (X, y), mlp = blobs, DeepMLPRegressor(8, loss=loss, max_iter=3, n_members=1, random_state=0)
+    assert_allclose(clone(mlp).fit(X, y * factor).predict(X) / factor, mlp.fit(X, y).predict(X), rtol=1e-12)
+
+
+@pytest.mark.parametrize("low", [0, -1])
+def test_rows_far_beyond_a_tiny_scale_stay_finite(model, low):
+    X = np.random.default_rng(0).uniform(low, 1, (60, 3))
+    assert np.isfinite(output(model.fit(X * 1e-300, np.arange(60) % 3), X * 1e-100 if low == 0 else X * 1e300)).all()
+
+
+def test_a_dbn_learns_from_measurements_of_every_size():
+    z = np.random.default_rng(0).normal(size=(400, 10))
+    X, y = (z + 5) * np.logspace(-3, 6, 10), z[:, 0] + z[:, -1]
+    assert DBNRegressor((32,), random_state=0).fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.9
 
 
 def test_a_large_offset_does_not_flatten_a_column(model, blobs):

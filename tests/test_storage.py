@@ -38,6 +38,13 @@ def test_saving_between_calls_changes_nothing(model, reload, tmp_path):
     assert_array_equal(output(loaded, X), output(model.partial_fit(X, y).fit(X, y), X))
 
 
+@pytest.mark.parametrize("reload", [through_pickle, through_a_memory_map, through_skops])
+@pytest.mark.parametrize("name", ["RBMTransformer", "UpDown"])
+def test_a_saved_model_draws_the_same_samples(name, reload, tmp_path):
+    model = clone(EVERY[name]).fit(*table())
+    assert_array_equal(reload(model, tmp_path / "model").sample(9, n_steps=5), model.sample(9, n_steps=5))
+
+
 def test_a_model_holds_no_training_rows(model):
     X, y = np.random.default_rng(0).normal(size=(5000, 3)), np.arange(5000) % 3
     model.set_params(batch_size=20)

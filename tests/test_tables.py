@@ -76,6 +76,12 @@ def test_new_gaps_and_categories_are_accepted_and_teach_nothing(model, cells):
     assert pickle.dumps(model) == before
 
 
+def test_a_text_column_that_was_empty_in_training_takes_words(model):
+    cells = {"number": np.arange(30.0), "note": [None] * 29 + ["rare"]}
+    for frame in pd.DataFrame(cells).astype({"note": "string"}), pl.DataFrame(cells):
+        assert np.isfinite(output(model.fit(frame[:20], Y[:20]), frame)).all()
+
+
 @pytest.mark.parametrize("column", [["a", "b", None], [1.0, 1.0, np.nan]])
 def test_categories_and_gaps_carry_signal(column):
     X, y = pd.DataFrame({"x": column * 30}), [0, 0, 1] * 30

@@ -190,6 +190,36 @@ def test_only_the_proportions_of_weights_matter_and_zero_removes_a_row(model, bl
     assert_allclose(output(model, X), expected, atol=1e-5)
 
 
+def test_a_chunk_with_no_weight_changes_nothing(model, blobs):
+    X, y = blobs
+    with pytest.raises(ValueError, match=r"weight .* zero"):
+        stream(model, X, y, sample_weight=np.zeros(150))
+    before = pickle.dumps(vars(stream(model, X, y)))
+    assert pickle.dumps(vars(model.partial_fit(X, y, sample_weight=np.zeros(150)))) == before
+
+
+def test_a_chunk_may_hold_only_a_class_with_no_weight(classifier, blobs):
+    X, y = blobs
+    before = output(classifier.set_params(class_weight={2: 0}).fit(X, y), X)
+    assert_array_equal(output(classifier.partial_fit(X[y == 2], y[y == 2]), X), before)
+    with pytest.raises(ValueError, match=r"weight .* zero"):
+        classifier.set_params(class_weight={0: 0, 1: 0, 2: 0}).fit(X, y)
+
+
+def test_weights_may_span_more_than_float32(network, blobs):
+    network.set_params(early_stopping=True).fit(*blobs, np.r_[1.0, np.full(149, 1e-60)])
+    assert np.isfinite([network.loss_curve_, network.validation_scores_]).all()
+
+
+def test_numpys_scalars_are_as_good_as_pythons(model, blobs):
+    values = {"batch_size": 100, "n_components": 100, "corruption": 0.25, "contraction": 0.5, "max_time": 1024.0}
+    values = {name: value for name, value in values.items() if name in model.get_params()}
+    narrow = {name: (np.int8 if isinstance(value, int) else np.float16)(value) for name, value in values.items()}
+    expected = output(clone(model).set_params(**values).fit(*blobs), blobs[0])
+    assert_array_equal(output(model.set_params(**narrow).fit(*blobs), blobs[0]), expected)
+    assert all(getattr(model, name) is value for name, value in narrow.items())
+
+
 def test_weights_equal_repeated_rows_in_a_full_batch(blobs):
     (X, y), counts = blobs, np.resize([1, 3, 2], 150)
     mlp = DeepMLPClassifier(

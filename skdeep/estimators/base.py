@@ -16,6 +16,7 @@ from skdeep.algorithms.inference import forget_recordings, served_outputs
 from skdeep.algorithms.inputs import Inputs
 from skdeep.algorithms.layers import Layer
 from skdeep.backends.operations import Array
+from skdeep.estimators import limits
 from skdeep.estimators import parameters as p
 from skdeep.estimators.callbacks import CallbackSupportMixin, calling_back, with_callbacks
 from skdeep.estimators.columns import Columns, read_columns
@@ -24,8 +25,13 @@ from skdeep.estimators.data import Data, Given
 from skdeep.estimators.preprocessor import Preprocessor
 from skdeep.estimators.progress import watchers_for
 from skdeep.estimators.settings import Settings
-from skdeep.estimators.validation import check_same_scale, pipeline_remedy, read_weights
+from skdeep.estimators.validation import check_output, check_same_scale, pipeline_remedy, read_weights
 from skdeep.training.plan import History, Plan, Watcher
+
+#: About the bytes that it takes to record the training of a layer, however narrow.
+_RECORDING = 50_000
+#: A row's weight is at least this share of the mean, which float32 can hold.
+_LIGHTEST = 1e-20
 
 
 def _copy_column_attributes(source: Any, target: Any) -> None:
@@ -104,7 +110,7 @@ class MinibatchEstimator(CallbackSupportMixin, ClassNamePrefixFeaturesOutMixin, 
         p.check_parameters(self)
         given, validation = Given(*map(on_host, given)), validation and Given(*map(on_host, validation))
         stage = type(self).__name__
-        deadline = None if partial or self.max_time is None else time.monotonic() + self.max_time
+        deadline = None if partial or self.max_time is None else time.monotonic() + float(self.max_time)
 
         def snapshot(plan: Plan, history: History) -> dict[str, Any] | None:
             return vars(draft) | draft._copy_of_weights() | draft._curves(history) if plan.stage == stage else None
@@ -165,8 +171,11 @@ class MinibatchEstimator(CallbackSupportMixin, ClassNamePrefixFeaturesOutMixin, 
 
     def _encode(self, columns: Columns, given: Given, first: bool, weights_name: str, running: bool = False) -> Data:
         n, encoding = columns.numbers.shape[0], self.preprocessor_
-        targets, weights = self._read_targets(given, n, read_weights(given.weights, n, weights_name), first)
+        weights = read_weights(given.weights, n, weights_name, may_be_zero=running)
+        targets, weights = self._read_targets(given, n, weights, first)
         rows = np.arange(n) if weights is None else np.flatnonzero(weights)
+        if not (len(rows) or running):
+            raise ValueError(f"With class_weight, every weight in {weights_name} is zero.")
         columns = columns if given.unlabeled is None else columns.append(given.unlabeled)
         unlabeled = np.arange(n, columns.numbers.shape[0])
         if not hasattr(encoding, "scaling_"):
@@ -177,7 +186,8 @@ class MinibatchEstimator(CallbackSupportMixin, ClassNamePrefixFeaturesOutMixin, 
         total, count = total + float(n if weights is None else weights.sum()), count + len(rows)
         self._weight_totals: tuple[float, int] = total, count
         if weights is not None:
-            weights = np.r_[weights * (count / total), np.ones(len(unlabeled))].astype(np.float32)[:, None]
+            weights = np.maximum(weights / total * count, _LIGHTEST * (weights > 0))
+            weights = np.r_[weights, np.ones(len(unlabeled))].astype(np.float32)[:, None]
         if len(unlabeled) and targets is not None:
             targets = np.pad(targets, [(0, len(unlabeled)), (0, 0)])
         inputs = Inputs(encoding._encode(columns), weights)
@@ -186,6 +196,11 @@ class MinibatchEstimator(CallbackSupportMixin, ClassNamePrefixFeaturesOutMixin, 
     def _learn(
         self, data: Data, first: bool, partial: bool, stage: str, deadline: float | None, watchers: Sequence[Watcher]
     ) -> None:
+        if not len(data.rows):  # a chunk whose weights are all zero
+            return
+        # While they train, parameters are Python's numbers. NumPy's would overflow, or round what they are added to.
+        scalars = {name: value for name in self._declarations() if isinstance(value := getattr(self, name), np.generic)}
+        vars(self).update({name: value.item() for name, value in scalars.items()})
         if first:
             self.settings_ = self._settle(self._choose(data, partial))
             self.loss_curve_: list[float] = []
@@ -205,21 +220,19 @@ class MinibatchEstimator(CallbackSupportMixin, ClassNamePrefixFeaturesOutMixin, 
         if first:
             entropy = check_random_state(self.random_state).randint(2**31, size=4)
             self._start(data, np.random.default_rng(entropy), plan, partial)
-        vars(self).update(self._curves(self._train(data, plan, partial)))
+        vars(self).update(self._curves(self._train(data, plan, partial)), **scalars)
 
     def _count_weights(self, n_inputs: int) -> int:
         return sum(int(a) * int(b) for a, b in itertools.pairwise(self._widths(n_inputs)))
 
     def _check_memory(self, data: Data, plan: Plan) -> None:
-        """Ask for all of it at once: in pieces, the system would agree, and later kill the process."""
-        widths = self._widths(data.inputs.width)
+        widths, members = self._widths(data.inputs.width), int(self.settings_.get("n_members", 1))
+        limits.check_count(len(widths) - 1, limits.MOST_LAYERS, "The network", "layers")
         floats = 4 * self._count_weights(widths[0]) + 3 * plan.batch_size * sum(map(int, widths))
-        size = 4 * floats * int(self.settings_.get("n_members", 1))
-        try:
-            if size > 2**30:
-                np.empty(size, np.uint8)
-        except (MemoryError, ValueError, OverflowError):
-            raise MemoryError(f"A model with layers of {widths} needs about {size / 1e9:,.0f} GB to train.") from None
+        size = members * (4 * floats + _RECORDING * len(widths) + 24 * len(data.rows))
+        models = f"{members:,} members" if members > 1 else "a model"
+        limits.check_memory(size, f"Training {models} with layers of {widths}, in batches of {plan.batch_size:,},")
+        limits.check_count(max(widths), limits.MOST_COLUMNS, "A layer", "units")
 
     def _columns(self, X: Any) -> tuple[Columns, type]:
         """X checked, and the dtype to answer in."""
@@ -234,23 +247,21 @@ class MinibatchEstimator(CallbackSupportMixin, ClassNamePrefixFeaturesOutMixin, 
     def _through(self, X: Any, *stacks: Sequence[Layer]) -> list[Array]:
         """The output of each stack of layers."""
         (inputs, dtype), backend = self._inputs(X), self._backend()
-        return [
-            served_outputs(backend, inputs.through(*layers), self.preprocessor_).astype(dtype, copy=False)
-            for layers in stacks
-        ]
+        results = (served_outputs(backend, inputs.through(*layers), self.preprocessor_) for layers in stacks)
+        return [check_output(result).astype(dtype, copy=False) for result in results]
 
     def _decode(self, codes: Any, decode: Callable[[Array], Array]) -> Any:
         """Pass codes through a decoder, and back to the original units."""
         codes = check_array(codes, dtype=[np.float64, np.float32], input_name="X")
         if codes.shape[1] != self._n_features_out:
             raise ValueError(f"X has {codes.shape[1]} columns, but the model has {self._n_features_out} components.")
+        if abs(codes).max() > np.finfo(np.float32).max:
+            raise ValueError(f"X holds a code of {abs(codes).max():g}, which is too large for float32.")
         return self._restore(decode(np.array(codes, np.float32, order="C")), codes.dtype)
 
     def _restore(self, encoded: Array, dtype: Any) -> Any:
         """Rows in the original columns and units."""
-        if not np.isfinite(encoded).all():
-            raise ValueError("The model's output is not finite. If it has no bounded layer, try a larger alpha.")
-        rows = self.preprocessor_.inverse_transform(encoded)
+        rows = self.preprocessor_.inverse_transform(check_output(encoded))
         return rows if self.preprocessor_.categories_ else rows.astype(dtype, copy=False)
 
     def _check_fitted(self) -> None:

@@ -24,6 +24,7 @@ def blocks(encoding: Preprocessor, columns: Columns) -> Iterator[tuple[Columns, 
         yield (block := columns.take(rows)), dense(encoding._encode(block))
 
 
+@np.errstate(over="ignore")  # the quotients are clipped
 def squared_errors(encoding: Preprocessor, columns: Columns, encoded: Array, decoded: Array) -> Array:
     """For each of the user's cells. Numbers are compared in scaled units, but with no squashing."""
     scaling, n, errors = encoding.scaling_, encoding._n_numbers, np.square(encoded - decoded, dtype=float)
@@ -40,6 +41,7 @@ def squared_errors(encoding: Preprocessor, columns: Columns, encoded: Array, dec
     return result
 
 
+@np.errstate(over="ignore")
 def hidden_surprise(encoding: Preprocessor, columns: Columns) -> Array:
     """For each row, the nats that the encoding hides by squashing numbers, and the cost of leaving the known range."""
     scaling, numbers = encoding.scaling_, dense(columns.numbers)

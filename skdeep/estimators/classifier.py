@@ -126,10 +126,8 @@ class Classifier(ClassifierMixin, Supervised):
             raise ValueError(f"class_weight has {len(wanted)} entries, but y has {len(codes)} targets.")
         factors = [class_weights(*each, weights) for each in zip(wanted, self._classes, codes, strict=True)]
         weights = weights * np.prod(factors, axis=0)
-        if not (np.isfinite(weights).all() and np.min(factors) >= 0 and weights.any()):
-            raise ValueError(
-                f"class_weight={self.class_weight!r} gives weights that are negative, infinite or all zero."
-            )
+        if not (np.isfinite(weights).all() and np.min(factors) >= 0):
+            raise ValueError(f"class_weight={self.class_weight!r} gives weights that are negative or not finite.")
         return weights
 
     def _outputs(self) -> list[slice]:

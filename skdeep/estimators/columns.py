@@ -11,9 +11,12 @@ from scipy import sparse
 from sklearn.utils.validation import check_array, validate_data
 
 from skdeep.backends.operations import Array, Table
+from skdeep.estimators import limits
 
 _DECIMAL, _INTEGER, _DATE = r"[-+]?\d*\.\d+([eE][-+]?\d+)?", r"[-+]?\d+", r"\d{4}-\d\d-\d\d([ T].*)?"
 _BLOCK_CELLS = 2**17
+#: What the statistics of a column take while they are found.
+_COLUMN_BYTES = 200
 
 
 class ColumnError(ValueError, TypeError):
@@ -49,19 +52,25 @@ def read_columns(model: Any, X: Any, declared: Any = "from_dtype", fitted: Array
     if not (is_frame or X.dtype.kind not in "biuf" or is_categorical.any()):
         return Columns(X, [], is_categorical, _bounds(X))
 
+    if sparse.issparse(X):
+        rest = X[:, np.flatnonzero(~is_categorical)]
+        labels = [_cells(column.astype(object), "") for column in X[:, np.flatnonzero(is_categorical)].toarray().T]
+        return Columns(rest, labels, is_categorical, _bounds(rest))
+
     is_categorical, numbers, labels = is_categorical.copy(), [], []
-    X = X.tocsc() if sparse.issparse(X) else X
     for j, name in enumerate(column_names(model)):
-        column = X[:, [j]].toarray()[:, 0] if sparse.issparse(X) else X.iloc[:, j] if hasattr(X, "iloc") else X[:, j]
+        column = X.iloc[:, j] if hasattr(X, "iloc") else X[:, j]
         values = _cells(column, name)
         if fitted is None and declared is not None and not is_categorical[j]:
-            is_categorical[j] = str(column.dtype).lower().startswith(("categor", "enum")) or _is_text(values, name)
+            kind = str(column.dtype).lower()
+            # A fold may hold none of the few words of a text column, and must still take them later.
+            is_blank_text = kind.startswith("str") and all(cell is None for cell in values)
+            is_categorical[j] = kind.startswith(("categor", "enum")) or is_blank_text or _is_text(values, name)
         if is_categorical[j]:
             labels.append(values if values.dtype == object else _cells(values.astype(object), name))
         else:
             numbers.append(_as_numbers(values, name))
     table = np.array(numbers).T if numbers else np.empty((X.shape[0], 0))
-    table = sparse.csr_array(table) if sparse.issparse(X) else table
     return Columns(table, labels, is_categorical, _bounds(table))
 
 
@@ -76,7 +85,10 @@ def _read_table(model: Any, X: Any, reset: bool) -> Any:
     is_frame = hasattr(X, "columns") and not _is_sparse_frame(X) and min(X.shape) > 0
     if is_frame and not all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in X.dtypes):
         return validate_data(model, X, reset=reset, skip_check_array=True)
-    _check_indices(X)
+    if reset and len(shape := getattr(X, "shape", ())) == 2:
+        limits.check_count(shape[1], limits.MOST_COLUMNS, "X", "columns")
+        limits.check_memory(_COLUMN_BYTES * int(shape[1]), f"A table of {shape[1]:,} columns")
+    check_indices(X)
     dtype = object if isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "US" else None
     table = check_array(X, accept_sparse="csr", dtype=dtype, ensure_all_finite=False, estimator=model, input_name="X")
     validate_data(model, X if hasattr(X, "columns") else table, reset=reset, skip_check_array=True)
@@ -104,12 +116,18 @@ def _plain(X: Any, width: int) -> Array | None:
     return row
 
 
-def _check_indices(X: Any) -> None:
+def check_indices(X: Any) -> None:
     """SciPy itself crashes on a stray index. The checks run on a twin, since they may rewrite it."""
     if sparse.issparse(X) and X.format == "coo":
         type(X)((X.data, X.coords), X.shape)
     elif sparse.issparse(X) and X.format in ("csr", "csc", "bsr"):
         type(X)((X.data, X.indices, X.indptr), X.shape).check_format()
+        if (X.indptr[1:] < X.indptr[:-1]).any():  # SciPy skips this if the last one is 0
+            raise ValueError("The index pointer of a sparse matrix must not decrease.")
+    elif sparse.issparse(X) and X.format == "lil":
+        if list(map(len, X.rows)) != list(map(len, X.data)):
+            raise ValueError("Each row of a sparse matrix must have as many indices as values.")
+        check_indices(X.tocsr())
 
 
 def _is_sparse_frame(X: Any) -> bool:

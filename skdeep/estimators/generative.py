@@ -10,10 +10,11 @@ from sklearn.utils import check_random_state
 from skdeep.algorithms import chains, likelihood
 from skdeep.algorithms.boltzmann import Bridge
 from skdeep.backends.operations import Array, Distribution
-from skdeep.estimators import cells
+from skdeep.estimators import cells, limits
 from skdeep.estimators import parameters as p
 from skdeep.estimators.base import MinibatchEstimator
 from skdeep.estimators.scaling import dense, gaps
+from skdeep.estimators.validation import check_output
 
 #: The most states to enumerate, times the other layer's width: by default a few seconds' work, and on request minutes'.
 _EXACT_WORK, _MOST_EXACT_WORK = 2**27, 2**34
@@ -27,7 +28,9 @@ def draw_seed(random_state: Any) -> int:
 
 def sample_rows(model: MinibatchEstimator, bridge: Bridge, given: Array, n_steps: int, seed: int) -> list[chains.Walk]:
     firsts = range(0, len(given), _CHAINS_AT_ONCE)
-    return [chains.sample(model._backend(), bridge, given[i : i + _CHAINS_AT_ONCE], n_steps, seed + i) for i in firsts]
+    return [
+        chains.sample(model._backend(), bridge, given[i : i + _CHAINS_AT_ONCE], int(n_steps), seed + i) for i in firsts
+    ]
 
 
 class Generative(MinibatchEstimator):
@@ -38,8 +41,9 @@ class Generative(MinibatchEstimator):
         With `smooth`, the last step gives expected values, such as grey pixels, instead of a draw.
         `random_state` defaults to the model's.
         """
-        p.check_arguments(n_samples=(n_samples, p.COUNT), n_steps=(n_steps, p.COUNT))
+        p.check_arguments(n_samples=(n_samples, p.COUNT), n_steps=(n_steps, limits.STEPS_IN_A_CHAIN))
         bridge, seed = self._bridge(), draw_seed(self.random_state if random_state is None else random_state)
+        limits.check_room_for_rows(n_samples, sum(bridge.rbm.shape), "n_samples")
         walks = sample_rows(self, bridge, np.broadcast_to(np.nan, (n_samples, bridge.rbm.shape[0])), n_steps, seed)
         return self._restore(np.vstack([walk.means if smooth else walk.states for walk in walks]), np.float64)
 
@@ -48,10 +52,10 @@ class Generative(MinibatchEstimator):
 
         Each call draws new random numbers, unless it is given a `random_state`.
         """
-        p.check_arguments(n_steps=(n_steps, p.COUNT))
+        p.check_arguments(n_steps=(n_steps, limits.STEPS_IN_A_CHAIN))
         (columns, dtype), rbm, rng = self._columns(X), self._bridge().rbm, check_random_state(random_state)
         rows = [
-            chains.gibbs(self._backend(), rbm, v, n_steps, draw_seed(rng))
+            chains.gibbs(self._backend(), rbm, v, int(n_steps), draw_seed(rng))
             for _, v in cells.blocks(self.preprocessor_, columns)
         ]
         return self._restore(np.vstack(rows), dtype)
@@ -60,8 +64,9 @@ class Generative(MinibatchEstimator):
         """Return each encoded row's free energy: its negated log probability, less the log partition function."""
         (columns, _), rbm = self._columns(X), self._bridge().rbm
         blocks = cells.blocks(self.preprocessor_, columns)
-        return np.concatenate([likelihood.free_energy(self._backend(), rbm, v) for _, v in blocks])
+        return check_output(np.concatenate([likelihood.free_energy(self._backend(), rbm, v) for _, v in blocks]))
 
+    @np.errstate(invalid="ignore", over="ignore")
     def score_samples(self, X: Any) -> Array:
         """Return each row's pseudo-likelihood: the sum of each cell's log probability, given the other cells.
 
@@ -74,7 +79,7 @@ class Generative(MinibatchEstimator):
             terms = likelihood.log_conditionals(self._backend(), rbm, v)
             terms[:, : block.numbers.shape[1]][dense(gaps(block.numbers))] = 0
             scores.append(terms.sum(axis=1) - cells.hidden_surprise(self.preprocessor_, block))
-        return np.concatenate(scores).astype(dtype)
+        return check_output(np.concatenate(scores).astype(dtype))
 
     def score(self, X: Any, y: None = None) -> float:
         """Return the mean of `score_samples`, which can compare machines with the same visible units."""
@@ -101,7 +106,9 @@ class Generative(MinibatchEstimator):
         ndarray of shape (n_samples,)
         """
         methods = p.one_of("auto", "exact", "forward", "reverse")
-        p.check_arguments(method=(method, methods), n_steps=(n_steps, p.COUNT), n_chains=(n_chains, p.COUNT))
+        p.check_arguments(
+            method=(method, methods), n_steps=(n_steps, limits.STEPS_IN_A_CHAIN), n_chains=(n_chains, p.COUNT)
+        )
         (columns, _), bridge, backend = self._columns(X), self._bridge(), self._backend()
         rbm, blocks = bridge.rbm, cells.blocks(self.preprocessor_, columns)
         weights = np.concatenate([likelihood.log_weights(backend, rbm, v) for _, v in blocks])
@@ -110,6 +117,8 @@ class Generative(MinibatchEstimator):
             raise ValueError("Neither layer has few enough states for method='exact'. Use 'forward' and 'reverse'.")
         if method == "exact" or (method == "auto" and work <= _EXACT_WORK):
             return weights - likelihood.exact_log_partition(rbm)
+        limits.check_room_for_rows(n_chains, sum(rbm.shape), "n_chains")
+        n_chains, n_steps = int(n_chains), int(n_steps)
         if method == "reverse":  # evenly through the ranks, so that the rows' order has no effect
             rows = np.argsort(weights)[((np.arange(n_chains) + 0.5) * len(weights) / n_chains).astype(int)]
             start = dense(self.preprocessor_._encode(columns.take(rows)))
@@ -122,11 +131,11 @@ class Generative(MinibatchEstimator):
         A number gets its expected value, and a category the likeliest one. That is exact for up to 10 Bernoulli
         hidden units, and otherwise the mean of `n_steps` Gibbs steps. A row's result depends on no other row.
         """
-        p.check_arguments(n_steps=(n_steps, p.COUNT))
+        p.check_arguments(n_steps=(n_steps, limits.STEPS_IN_A_CHAIN))
         (columns, _), bridge = self._columns(X), self._bridge()
         if bridge.rbm.hidden.count_states(bridge.rbm.shape[1]) <= 2**_MOST_HIDDEN_TO_ENUMERATE:
             return cells.impute(self.preprocessor_, X, columns, bind(likelihood.exact_means, bridge.rbm))
-        average = bind(chains.average, self._backend(), bridge, n_steps=n_steps, seed=self._seed())
+        average = bind(chains.average, self._backend(), bridge, n_steps=int(n_steps), seed=self._seed())
         return cells.impute(self.preprocessor_, X, columns, average)
 
     @abstractmethod

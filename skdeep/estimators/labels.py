@@ -7,6 +7,7 @@ from sklearn.utils import check_array
 from sklearn.utils.multiclass import type_of_target
 
 from skdeep.backends.operations import Array
+from skdeep.estimators import limits
 from skdeep.estimators.columns import is_missing
 
 
@@ -35,6 +36,7 @@ def find_classes(labels: Array, declared: Any = None) -> Array:
     classes = np.unique(labels if declared is None else list(declared))
     if len(classes) < 2:
         raise ValueError(f"A classifier needs at least two classes, but y has one class: {classes.tolist()}.")
+    limits.check_count(len(classes), limits.MOST_CLASSES, "y", "classes")
     return classes
 
 

@@ -19,6 +19,7 @@ from skdeep.backends.operations import Activation, Array, Epoch, Optimiser, Para
 from skdeep.estimators import parameters as p
 from skdeep.estimators.base import MinibatchEstimator
 from skdeep.estimators.data import Data
+from skdeep.estimators.validation import check_output
 from skdeep.training.loop import train
 from skdeep.training.plan import History, Learner, Plan
 from skdeep.training.schedules import epochs
@@ -102,7 +103,7 @@ class Network(MinibatchEstimator):
         for layer in self._encoder():
             inputs = inputs.through(layer)
             if isinstance(layer, Dense | Convolution):
-                inputs = Inputs(outputs(self._backend(), inputs))
+                inputs = Inputs(check_output(outputs(self._backend(), inputs)))
                 results.append(inputs.table.astype(dtype, copy=False))
         return results
 
@@ -152,7 +153,16 @@ class Network(MinibatchEstimator):
 
     def _layers(self, number: int = 0) -> list[Layer]:
         self._check_fitted()
-        return self._arrange(self._parameters(self.members_[number]))
+        return self._checked(self._arrange(self._parameters(self.members_[number])))
+
+    def _checked(self, layers: list[Layer]) -> list[Layer]:
+        """The engine sees to it that replaced weights fit each other, but not that they still give every output."""
+        if layers[-1].width != (width := self._output_width()):
+            raise ValueError(f"The last of coefs_ has a shape that gives {layers[-1].width} outputs, not {width}.")
+        return layers
+
+    def _output_width(self) -> int:
+        return len(self.members_[0]["coefs"][0])
 
     def _parameters(self, member: Member) -> Parameters:
         return Parameters(*([fixed(array) for array in member[group]] for group in _GROUPS))
@@ -197,7 +207,7 @@ class Network(MinibatchEstimator):
                 for group in _GROUPS
             )
         )
-        layers, depth = self._arrange(parameters), self._fixed_depth()
+        layers, depth = self._checked(self._arrange(parameters)), self._fixed_depth()
         training = self._rule(data)(
             data.inputs.through(*layers[:depth]), layers[depth:], self._objective(data), data.rows
         )

@@ -11,6 +11,7 @@ from skdeep.backends.operations import Array, Loss
 from skdeep.estimators import parameters as p
 from skdeep.estimators.data import Data, Given
 from skdeep.estimators.supervised import Supervised
+from skdeep.estimators.validation import check_output
 
 _LOSSES = {
     "squared_error": Loss.SQUARED,
@@ -43,9 +44,10 @@ class Regressor(RegressorMixin, Supervised):
     def predict(self, X: Any) -> Array:
         """Return the prediction for each row, with a column for each target if y had columns."""
         members = self._head_outputs(X)
-        scaled = sum(map(np.exp, members) if self.settings_["loss"] == "poisson" else members) / len(members)
-        y = scaled * self.target_scale_ + self.target_center_
-        y = y.astype(members[0].dtype) if self._fits_float32() else y
+        with np.errstate(over="ignore"):
+            scaled = sum(map(np.exp, members) if self.settings_["loss"] == "poisson" else members) / len(members)
+            y = scaled * self.target_scale_ + self.target_center_
+            y = check_output(y.astype(members[0].dtype) if self._fits_float32() else y)
         return y[:, 0] if self._flat_targets else y
 
     def _fits_float32(self) -> bool:
@@ -63,7 +65,8 @@ class Regressor(RegressorMixin, Supervised):
             self._learn_scaling(y, weights)
         if y.shape[1] != len(self.target_scale_):
             raise ValueError(f"y has {y.shape[1]} targets, but the model has {len(self.target_scale_)}.")
-        scaled = (y - self.target_center_) / self.target_scale_
+        with np.errstate(over="ignore"):
+            scaled = (y - self.target_center_) / self.target_scale_
         if not first and abs(scaled).max() > 1e5:
             raise ValueError(
                 f"y reaches {y.flat[abs(scaled).argmax()]:g}, far beyond the targets that fixed the model's scaling."
@@ -72,6 +75,8 @@ class Regressor(RegressorMixin, Supervised):
 
     def _learn_scaling(self, y: Array, weights: Array | None) -> None:
         y, weights = (y, None) if weights is None else (y[weights > 0], weights[weights > 0])
+        unit = np.ldexp(1.0, np.frexp(abs(y).max(axis=0))[1] - 1)  # an exact divisor, which keeps the squares in range
+        y = y / unit
         center = np.average(y, axis=0, weights=weights)
         if self.loss == "poisson":
             center, scale = np.zeros_like(center), center
@@ -80,7 +85,10 @@ class Regressor(RegressorMixin, Supervised):
         else:  # these losses are chosen to ignore outliers, so the scaling must too
             center = np.median(y, axis=0)
             scale = np.ma.median(np.ma.masked_equal(abs(y - center), 0), axis=0).filled(0) / 0.6745
-        self.target_center_, self.target_scale_ = center, np.where(scale > 1e-14 * abs(center), scale, 1.0)
+        self.target_center_, self.target_scale_ = (
+            center * unit,
+            np.where(scale > 1e-14 * abs(center), scale * unit, 1.0),
+        )
 
     def _may_diverge(self) -> bool:
         return super()._may_diverge() or self.loss == "poisson"

@@ -10,6 +10,7 @@ from sklearn.utils import Tags
 from skdeep.algorithms.layers import Dense, Layer
 from skdeep.backends.operations import Activation, Array
 from skdeep.estimators import parameters as p
+from skdeep.estimators.columns import check_indices
 from skdeep.estimators.data import Given
 from skdeep.estimators.network import Network, Parameters
 
@@ -64,6 +65,7 @@ class Supervised(Network):
     def _read_y(self, y: Any, n: int) -> Any:
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        check_indices(y)
         y = y.toarray() if sparse.issparse(y) else y if hasattr(y, "shape") else np.asarray(y)
         if len(y.shape) not in (1, 2):
             raise ValueError(f"y must have one dimension or two. Its shape is {y.shape}.")
@@ -75,6 +77,9 @@ class Supervised(Network):
         """The last layer of each member."""
         self._check_fitted()
         return self._through(X, *map(self._layers, range(len(self.members_))))
+
+    def _output_width(self) -> int:
+        return self._head_width()
 
     def _hidden_widths(self) -> tuple[int, ...]:
         return p.widths(self._given("hidden_layer_sizes", None))

@@ -8,19 +8,25 @@ from sklearn.utils.validation import check_array
 
 from skdeep.backends.operations import Array, Table
 
+#: Sums of weights must stay finite.
+_HEAVIEST = 1e200
 
-def read_weights(weights: Any, n_rows: int, name: str) -> Array | None:
+
+def read_weights(weights: Any, n_rows: int, name: str, may_be_zero: bool = False) -> Array | None:
     if weights is None:
         return None
     weights = np.full(n_rows, weights) if np.isscalar(weights) else weights
     weights = check_array(weights, ensure_2d=False, dtype=np.float64, ensure_non_negative=True, input_name=name)
     if weights.shape != (n_rows,):
         raise ValueError(f"{name}.shape == {weights.shape}, expected ({n_rows},): one weight for each row.")
-    if not weights.any():
+    if not (may_be_zero or weights.any()):
         raise ValueError(f"Every weight in {name} is zero.")
+    if weights.max() > _HEAVIEST:
+        raise ValueError(f"{name} reaches {weights.max():g}. Only the proportions matter, so scale it down.")
     return weights
 
 
+@np.errstate(all="ignore")  # an extreme column is masked, or counts as far
 def check_same_scale(X: Table, other: Table, name: str) -> None:
     """Refuse rows that have plainly not been through the same transformers as `X`."""
     X, other = (table[:: table.shape[0] // 500 + 1].astype(float) for table in (X, other))
@@ -36,6 +42,15 @@ def check_same_scale(X: Table, other: Table, name: str) -> None:
         differs = far.any() and far.mean() > 0.5
     if differs:
         raise ValueError(f"{name} is not on the scale of X. {pipeline_remedy(name)}")
+
+
+def check_output(output: Array) -> Array:
+    if not np.isfinite(output).all():
+        raise ValueError(
+            "The model's output is not finite. Either X is far beyond the rows that it learnt from, "
+            "or its weights are too large: lower learning_rate, or raise alpha."
+        )
+    return output
 
 
 def pipeline_remedy(name: str) -> str:

@@ -89,7 +89,9 @@ def _flatten(layer: Table, reducer: Any) -> Array:
         return np.column_stack([dense(layer), np.arange(n)])[:, :2]
     if n < 3:
         raise ValueError(f"Reducing a layer to two dimensions needs at least 3 rows. X has {n}.")
-    with np.errstate(invalid="ignore"):  # PCA divides by the variance, and a dead layer has none
+    if np.array_equal(dense(layer.min(axis=0)), dense(layer.max(axis=0))):  # reducers fail on identical rows
+        return np.zeros((n, 2))
+    with np.errstate(invalid="ignore"):  # PCA divides by the variance, which float32 may round to nothing
         points = np.asarray(clone(reducer).fit_transform(layer))
     if points.shape[1] != 2:
         raise ValueError(f"reducer must give 2 columns, but gave {points.shape[1]}.")

@@ -1,7 +1,7 @@
 """Random fits of every estimator, with random parameters, on every kind of input.
 
     python benchmarks/fuzz.py              # seeds 0 to 4999
-    python benchmarks/fuzz.py 1200 1300    # a range; one of 1 or 2 seeds shows tracebacks
+    python benchmarks/fuzz.py 1200 1300    # a range; a single seed shows its case and its traceback
 
 A seed fails by a crash, a hang, a leak of threads or memory, a warning, an output that is not finite, a refusal that
 changes the model, or any error but a ValueError that skdeep or scikit-learn raises on purpose. The refusals are
@@ -70,6 +70,7 @@ SMALL = {
     "pretrain_iter": [0, 1, 1, 2],
     "hidden_layer_sizes": [(), 1, 5, (7,), (17, 3), [33, 40], (4, 1, 4), np.array([65, 9])],
     "n_components": [1, 2, 3, 8, 17, np.int8(70)],
+    "n_filters": [1, (3,), (4, 17)],
 }
 SPECIAL = {
     "batch_size": [1, 2, 7, np.int8(32), 10**12],
@@ -77,20 +78,22 @@ SPECIAL = {
     "n_members": [1, 2, np.int8(3)],
     "k": [1, np.int8(3)],
     "learning_rate": [1e-9, 1e-3, 0.05, 1, 1e4],
-    "n_filters": [1, (3,), (4, 17)],
     "kernel_size": [1, 2, 3, 5],
     "image_shape": ["auto"],
+    "pool_size": [1, 2, 3, 100],
+    "device": ["cpu"],
     "max_time": [1e-9, 0.01, 1e9],
     "categorical_features": [None, [], [0], [0]],
     "class_weight": ["balanced", {}, {0: 5.0}],
 }
 #: Only with one of these may a fit diverge.
 RISKY = "learning_rate|preprocessing|solver|dropout|Frozen"
-#: What an estimator must be told about X, given its width, by the estimator's name.
-ABOUT_X = {}
+#: The kinds of column for an estimator that refuses most others.
+DIETS = {"HopfieldNetwork": ["binary", "rare"]}
 #: Every public method that takes rows, or nothing.
 METHODS = ["predict", "predict_proba", "predict_log_proba", "decision_function", "transform", "layer_outputs"]
-METHODS += ["score_samples", "reconstruction_error", "free_energy", "log_likelihood", "gibbs", "impute", "sample"]
+METHODS += ["score_samples", "reconstruction_error", "free_energy", "log_likelihood", "energy"]
+METHODS += ["gibbs", "impute", "sample"]
 ARGUMENTS = {
     "n_steps": [1, 2, np.int8(9)],
     "n_chains": [1, np.int8(3)],
@@ -134,6 +137,10 @@ def words(column):
     return [None if np.isnan(cell) else "abcde"[hash(cell) % 5] for cell in column]
 
 
+def accepts(kind, name, value):
+    return name in declarations(kind) and declarations(kind)[name].rule.accepts(value)
+
+
 class Case:
     """One model's life: a fit, more training, and every output after each."""
 
@@ -142,7 +149,8 @@ class Case:
         pick = self.pick
         self.kind, self.folder, self.refusals, self.log = ESTIMATORS[seed % len(ESTIMATORS)], folder, [], []
         kinds = pick([list(COLUMNS), ["unit", "binary", "rare"], [pick(list(COLUMNS))]])
-        self.columns = [pick(kinds) for _ in range(pick([1, 2, 3, 5, 9, 16, 17, 36, 70]))]
+        kinds = pick([kinds, *[DIETS.get(self.kind.__name__, kinds)] * 4])
+        self.columns = [pick(kinds) for _ in range(pick([1, 2, 3, 5, 9, 16, 17, 64, 81]))]
         self.form, self.gaps = pick(FORMS), pick([0, 0, 0, 0.1, 0.9])
         self.labels = np.array(pick([[0, 1], [0, 1, 2], [-1, 7], ["a", "b", "c"], [False, True], [0.0, 1.0, 4.0]]))
         self.target, self.y_shape = pick([*COLUMNS, "unit", "unit"]), pick([(), (), (), (), (1,), (3,)])
@@ -159,15 +167,15 @@ class Case:
                 values[name] = self.pick(
                     [each for each in options if declared.rule.accepts(each)] or [getattr(kind, name)]
                 )
-        if "pretrainer" in values and declarations(kind)["pretrainer"].rule.accepts(skdeep.RBMTransformer()):
+        if "pretrainer" in values and accepts(kind, "pretrainer", skdeep.RBMTransformer()):
             inner = self.draw_model(self.pick([skdeep.RBMTransformer, skdeep.StackedAutoencoder]))
             with self.attempt(f"frozen {inner!r}"):
                 values["pretrainer"] = self.pick([values["pretrainer"], inner])
                 if self.pick([False, False, True]):
                     values["pretrainer"] = FrozenEstimator(inner.fit(self.rows(30)))
-        if hasattr(kind(finetune="up_down") if "finetune" in declarations(kind) else None, "sample"):
+        if accepts(kind, "finetune", "up_down"):
             values |= self.pick([{}, {}, {"finetune": "up_down"}])
-        return kind(**values | ABOUT_X.get(kind.__name__, lambda width: {})(np.shape(self.rows(1))[1]))
+        return kind(**values)
 
     def rows(self, n):
         X = np.column_stack([COLUMNS[name](self.rng, n) for name in self.columns])
@@ -209,6 +217,8 @@ class Case:
         arguments |= {} if self.y_shape == (3,) else {"classes": self.labels}
         arguments = {key: value for key, value in arguments.items() if key in inspect.signature(method).parameters}
         X, y = self.rows(n), self.targets(n)
+        if self.pick([0, 0, 1]) and "warm_start" in self.model.get_params():
+            self.model.set_params(warm_start=True)
         before, refusals = self.answer(X), len(self.refusals)
         with self.attempt(f"{name} on {n} rows with {list(arguments)}"):
             method(X, y, **arguments)
@@ -326,7 +336,7 @@ def main():
         fits, failures = fits + count, failures + bool(failure)
         refusals.update(refused)
         if failure:
-            print(f"Seed {seed} failed: {failure[len(seeds) < 3]}", flush=True)
+            print(f"Seed {seed} failed: {failure[len(seeds) == 1]}", flush=True)
         if (seed + 1) % 500 == 0:
             print(f"Seeds up to {seed} are done.", flush=True)
     for message, count in refusals.most_common():

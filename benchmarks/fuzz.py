@@ -86,10 +86,10 @@ SPECIAL = {
     "categorical_features": [None, [], [0], [0]],
     "class_weight": ["balanced", {}, {0: 5.0}],
 }
-#: Only with one of these may a fit diverge.
+#: Only with one of these may a first fit diverge.
 RISKY = "learning_rate|preprocessing|solver|dropout|Frozen"
 #: The kinds of column for an estimator that refuses most others.
-DIETS = {"HopfieldNetwork": ["binary", "rare"]}
+DIETS = {"HopfieldNetwork": ["binary", "rare"], "BoltzmannMachine": ["binary", "rare", "unit"]}
 #: Every public method that takes rows, or nothing.
 METHODS = ["predict", "predict_proba", "predict_log_proba", "decision_function", "transform", "layer_outputs"]
 METHODS += ["score_samples", "reconstruction_error", "free_energy", "log_likelihood", "energy"]
@@ -200,7 +200,8 @@ class Case:
         except ValueError as error:
             origin = traceback.extract_tb(error.__traceback__)[-1]
             deliberate = origin.line.startswith("raise") and re.search(r"\b(skdeep|sklearn)\b", origin.filename)
-            by_default = self.model is not None and not re.search(RISKY, repr(self.model))
+            is_first = self.model is not None and not hasattr(self.model, "n_iter_")
+            by_default = is_first and not re.search(RISKY, repr(self.model))
             if not deliberate or "The engine" in str(error) or ("diverged" in str(error) and by_default):
                 raise
             self.refusals.append(re.sub(r"'(x|c|column_)\d+'|-?\d[\d.e+-]*", "#", str(error))[:70])

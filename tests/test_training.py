@@ -10,7 +10,7 @@ from sklearn.base import clone, is_regressor
 from sklearn.datasets import make_classification
 from sklearn.metrics import recall_score
 
-from skdeep import DBNClassifier, DeepMLPClassifier, DeepMLPRegressor, RBMTransformer
+from skdeep import DBNClassifier, DeepMLPClassifier, DeepMLPRegressor, RBMTransformer, StackedAutoencoder
 from skdeep.training.schedules import SCHEDULES
 from skdeep.training.splits import hold_out
 
@@ -161,6 +161,24 @@ def test_a_failed_fit_leaves_the_previous_model(model, blobs, resume, change, me
         getattr(model, "partial_fit" if resume == "partial_fit" else "fit")(bad, y)
     assert_array_equal(output(model, X), before)
     assert model.n_iter_ == 4
+
+
+@pytest.mark.parametrize(("rate", "factor"), [(0.006, 1e14), (1e3, 1)])
+def test_a_stream_that_diverges_under_adam_keeps_the_previous_model(rate, factor):
+    X = np.random.default_rng(0).random((200, 5))
+    mlp = DeepMLPRegressor((30, 30), activation="relu", numeric_embedding=None, learning_rate=rate, alpha=0.0)
+    before = mlp.set_params(random_state=0).partial_fit(X[:9], X[:9, 0]).predict(X)
+    with pytest.raises(ValueError, match="diverged"):
+        mlp.partial_fit(X * factor, X[:, 0])
+    assert_array_equal(mlp.predict(X), before)
+
+
+def test_groups_go_with_unlabelled_rows_and_may_not_have_gaps(blobs):
+    pretrainer = StackedAutoencoder(early_stopping=True, validation_fraction=0.3)
+    dbn, groups = DBNClassifier(4, pretrainer=pretrainer, pretrain_iter=2, max_iter=1), np.resize(["a", "b", "c"], 150)
+    assert len(dbn.fit(*blobs, groups=groups, X_unlabeled=blobs[0]).pretraining_curves_[0]) == 2
+    with pytest.raises(ValueError, match="groups must be"):
+        dbn.fit(*blobs, groups=[None, *groups[1:]])
 
 
 def test_divergence_names_the_layer(blobs):

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import Tags, check_array, check_consistent_length, check_random_state, column_or_1d
+from sklearn.utils import Tags, check_array, check_consistent_length, check_random_state
 
 from skdeep.algorithms.inference import forget_recordings, served_outputs
 from skdeep.algorithms.inputs import Inputs
@@ -25,7 +25,7 @@ from skdeep.estimators.data import Data, Given
 from skdeep.estimators.preprocessor import Preprocessor
 from skdeep.estimators.progress import watchers_for
 from skdeep.estimators.settings import Settings
-from skdeep.estimators.validation import check_output, check_same_scale, pipeline_remedy, read_weights
+from skdeep.estimators.validation import check_output, check_same_scale, pipeline_remedy, read_groups, read_weights
 from skdeep.training.plan import History, Plan, Watcher
 
 #: About the bytes that it takes to record the training of a layer, however narrow.
@@ -38,6 +38,12 @@ def _copy_column_attributes(source: Any, target: Any) -> None:
     for name in "n_features_in_", "feature_names_in_":
         vars(target).pop(name, None)
         vars(target).update({name: vars(source)[name]} if name in vars(source) else {})
+
+
+def _is_wild(columns: Columns, encoding: Preprocessor) -> bool:
+    """Whether the encoded numbers may be large enough to make any solver diverge."""
+    (low, high), scaling = columns.bounds, encoding.scaling_
+    return scaling["kind"] != "robust" and not max(-low, high) / 1000 < scaling["scale"].min(initial=np.inf)
 
 
 @p.estimator
@@ -145,12 +151,14 @@ class MinibatchEstimator(CallbackSupportMixin, ClassNamePrefixFeaturesOutMixin, 
         known = getattr(self.preprocessor_, "is_categorical_", None)
         columns = read_columns(self, given.X, self.categorical_features, known)
         self._check_range(columns, first)
+        if partial and not first and _is_wild(columns, self.preprocessor_):
+            vars(self).update(self._copy_of_weights())
         if given.unlabeled is not None:
             given = given._replace(unlabeled=self._read_beside(columns, given.unlabeled, "X_unlabeled"))
         data = self._encode(columns, given, first, "sample_weight", running=partial and not first)
         if groups is not None:
             check_consistent_length(columns.numbers, groups)
-            data = data._replace(groups=column_or_1d(on_host(groups)))
+            data = data._replace(groups=read_groups(on_host(groups), len(data.unlabeled)))
         if validation is None or all(part is None for part in validation):
             return data
         if validation.X is None:

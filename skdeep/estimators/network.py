@@ -29,6 +29,8 @@ from skdeep.training.state import Member, fixed, learnt, new_progress, random_we
 ACTIVATIONS = p.one_of(*(activation.name.lower() for activation in Activation))
 #: Averaging cancels much of what a little overfitting adds, so an ensemble's members train further.
 _ENSEMBLE_TOLERANCE = 0.04
+#: Adam's steps are about as long as its rate, whatever the error, and short ones cannot overflow.
+_SAFE_ADAM_RATE = 0.05
 Group = Literal["coefs", "intercepts", "embedding"]
 
 
@@ -139,7 +141,7 @@ class Network(MinibatchEstimator):
         }
 
     def _may_diverge(self) -> bool:
-        return self.solver == "sgd"
+        return self.solver == "sgd" or self.settings_["learning_rate"] > _SAFE_ADAM_RATE
 
     def _start(self, data: Data, rng: np.random.Generator, plan: Plan, partial: bool) -> None:
         self.members_ = [self._new_member(data.inputs.width, rng) for _ in range(self.settings_.get("n_members", 1))]

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils.validation import check_array
+from sklearn.utils.validation import check_array, column_or_1d
 
 from skdeep.backends.operations import Array, Table
 
@@ -24,6 +24,15 @@ def read_weights(weights: Any, n_rows: int, name: str, may_be_zero: bool = False
     if weights.max() > _HEAVIEST:
         raise ValueError(f"{name} reaches {weights.max():g}. Only the proportions matter, so scale it down.")
     return weights
+
+
+def read_groups(groups: Any, n_unlabeled: int) -> Array:
+    """A number for each row. Each unlabelled row is a group of its own."""
+    try:
+        numbers = np.unique(column_or_1d(groups), return_inverse=True)[1]
+    except TypeError as error:
+        raise ValueError("groups must be all numbers or all strings, with none missing.") from error
+    return np.r_[numbers, len(numbers) + np.arange(n_unlabeled)]
 
 
 @np.errstate(all="ignore")  # an extreme column is masked, or counts as far

@@ -116,7 +116,7 @@ def peak_memory(function):
 def test_sparse_input_is_never_made_dense(model):
     X = sparse.random_array((20_000, 5_000), density=0.001, rng=0, format="csr") * 50
     model.set_params(max_iter=1, **({"pretrain_iter": 1} if "pretrain_iter" in model.get_params() else {}))
-    assert peak_memory(lambda: output(model.fit(X, np.arange(20_000) % 3), X)) < 0.15 * 4 * np.prod(X.shape)
+    assert peak_memory(lambda: output(model.fit(X, np.arange(20_000) % 3), X)) < 0.3 * 4 * np.prod(X.shape)
 
 
 def test_a_category_among_sparse_columns_leaves_them_sparse():

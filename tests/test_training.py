@@ -189,7 +189,7 @@ def test_divergence_names_the_layer(blobs):
 def test_every_parameter_is_checked(model, blobs):
     for name in model.get_params():
         with pytest.raises(ValueError, match=f"The '{name}' parameter"):
-            clone(model).set_params(**{name: "nonsense"}).fit(*blobs)
+            clone(model).set_params(**{name: -1 if name == "memory" else "nonsense"}).fit(*blobs)
 
 
 def test_a_model_too_large_for_memory_is_refused(model, blobs):

@@ -91,7 +91,7 @@ def test_a_pipeline_routes_and_scales_the_validation_set(blobs):
         Pipeline(steps, transform_input=["X_val"]).fit(X, y, X_val=X[:40], y_val=y[:40])
         assert mlp.validation_scores_ == expected
         with pytest.raises(ValueError, match="transform_input"):
-            Pipeline(steps).fit(X, y, X_val=X[:40], y_val=y[:40])
+            Pipeline(steps, transform_input=None).fit(X, y, X_val=X[:40], y_val=y[:40])
 
 
 def test_a_search_routes_groups_and_weights(blobs):
@@ -101,6 +101,19 @@ def test_a_search_routes_groups_and_weights(blobs):
         mlp.set_fit_request(sample_weight=True).set_score_request(sample_weight=False)
         search = GridSearchCV(mlp, {}, cv=GroupKFold(2)).fit(X, y, groups=groups, sample_weight=weights)
     assert_array_equal(search.predict_proba(X), mlp.fit(X, y, weights, groups=groups).predict_proba(X))
+
+
+@pytest.mark.parametrize("routing", [False, True])
+def test_a_callback_need_not_ask_for_the_weights(blobs, routing):
+    callback, names = pytest.importorskip("sklearn.callback"), []
+
+    class Names(callback.FitCallback):
+        def on_fit_task_end(self, estimator, context):
+            names.append(context.task_name)
+
+    with sklearn.config_context(enable_metadata_routing=routing):
+        RBMTransformer(3, max_iter=2).set_callbacks(Names()).fit(blobs[0], sample_weight=np.ones(150))
+    assert names == ["epoch", "epoch", "RBMTransformer", "fit"]
 
 
 def test_a_global_output_setting_leaves_the_encoding_alone(model, blobs):

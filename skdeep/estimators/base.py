@@ -108,7 +108,7 @@ class MinibatchEstimator(CallbackSupportMixin, ClassNamePrefixFeaturesOutMixin, 
         draft.settings_ = self._resettle()
         # Copying the weights would slow a stream of small chunks, so it waits for a risk of divergence.
         if not partial or draft._may_diverge() or draft.settings_["learning_rate"] > self.settings_["learning_rate"]:
-            vars(draft).update(self._copy_of_weights())
+            draft.__dict__.update(self._copy_of_weights())
         return draft, False
 
     @with_callbacks
@@ -152,7 +152,7 @@ class MinibatchEstimator(CallbackSupportMixin, ClassNamePrefixFeaturesOutMixin, 
         columns = read_columns(self, given.X, self.categorical_features, known)
         self._check_range(columns, first)
         if partial and not first and _is_wild(columns, self.preprocessor_):
-            vars(self).update(self._copy_of_weights())
+            self.__dict__.update(self._copy_of_weights())
         if given.unlabeled is not None:
             given = given._replace(unlabeled=self._read_beside(columns, given.unlabeled, "X_unlabeled"))
         data = self._encode(columns, given, first, "sample_weight", running=partial and not first)
@@ -208,7 +208,7 @@ class MinibatchEstimator(CallbackSupportMixin, ClassNamePrefixFeaturesOutMixin, 
             return
         # While they train, parameters are Python's numbers. NumPy's would overflow, or round what they are added to.
         scalars = {name: value for name in self._declarations() if isinstance(value := getattr(self, name), np.generic)}
-        vars(self).update({name: value.item() for name, value in scalars.items()})
+        self.__dict__.update({name: value.item() for name, value in scalars.items()})
         if first:
             self.settings_ = self._settle(self._choose(data, partial))
             self.loss_curve_: list[float] = []
@@ -228,7 +228,7 @@ class MinibatchEstimator(CallbackSupportMixin, ClassNamePrefixFeaturesOutMixin, 
         if first:
             entropy = check_random_state(self.random_state).randint(2**31, size=4)
             self._start(data, np.random.default_rng(entropy), plan, partial)
-        vars(self).update(self._curves(self._train(data, plan, partial)), **scalars)
+        self.__dict__.update(self._curves(self._train(data, plan, partial)), **scalars)
 
     def _count_weights(self, n_inputs: int) -> int:
         return sum(int(a) * int(b) for a, b in itertools.pairwise(self._widths(n_inputs)))

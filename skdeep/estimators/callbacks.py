@@ -8,6 +8,9 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import Any
 
+import sklearn
+from sklearn.utils.metadata_routing import get_routing_for_object
+
 from skdeep.estimators.data import Given
 from skdeep.training.plan import History, Plan, Watcher
 
@@ -28,28 +31,36 @@ def calling_back(model: Any, given: Given, snapshot: Snapshot) -> Iterator[list[
     if not getattr(model, "_skl_callbacks", None):
         yield []
         return
+    at_begin, at_end = (_arguments(model, given, f"on_fit_task_{moment}") for moment in ("begin", "end"))
+    root = model._init_callback_context(max_subtasks=None).call_on_fit_task_begin(**at_begin)
+    yield [_Tasks(root, at_begin, at_end, snapshot)]
+    root.call_on_fit_task_end(**at_end, reconstruction_attributes={})
+
+
+def _arguments(model: Any, given: Given, hook: str) -> dict[str, Any]:
     metadata = {} if given.weights is None else {"sample_weight": given.weights}
-    arguments = {"estimator": model, "X": given.X, "y": given.y, "metadata": metadata}
-    root = model._init_callback_context(max_subtasks=None).call_on_fit_task_begin(**arguments)
-    yield [_Tasks(root, arguments, snapshot)]
-    root.call_on_fit_task_end(**arguments, reconstruction_attributes={})
+    # From release 1.10 callbacks take part in routing, and what none of them requested is an error.
+    if sklearn.get_config()["enable_metadata_routing"] and not sklearn.__version__.startswith("1.9."):
+        requested = get_routing_for_object(model._skl_callbacks).consumes(hook, list(metadata))
+        metadata = {name: metadata[name] for name in requested}
+    return {"estimator": model, "X": given.X, "y": given.y, "metadata": metadata}
 
 
 class _Tasks:
-    def __init__(self, root: Any, arguments: dict[str, Any], snapshot: Snapshot) -> None:
-        self.root, self.arguments, self.snapshot = root, arguments, snapshot
+    def __init__(self, root: Any, at_begin: dict[str, Any], at_end: dict[str, Any], snapshot: Snapshot) -> None:
+        self.root, self.at_begin, self.at_end, self.snapshot = root, at_begin, at_end, snapshot
 
     def stage_begins(self, plan: Plan) -> None:
         self.plan, self.stage = plan, self.root.subcontext(plan.stage, max_subtasks=plan.epochs)
-        self.stage.call_on_fit_task_begin(**self.arguments)
+        self.stage.call_on_fit_task_begin(**self.at_begin)
 
     def epoch_begins(self) -> None:
-        self.epoch = self.stage.subcontext("epoch").call_on_fit_task_begin(**self.arguments)
+        self.epoch = self.stage.subcontext("epoch").call_on_fit_task_begin(**self.at_begin)
 
     def epoch_ends(self, history: History, done: float) -> bool:
         return self.epoch.call_on_fit_task_end(
-            **self.arguments, reconstruction_attributes=lambda: self.snapshot(self.plan, history)
+            **self.at_end, reconstruction_attributes=lambda: self.snapshot(self.plan, history)
         )
 
     def stage_ends(self) -> None:
-        self.stage.call_on_fit_task_end(**self.arguments)
+        self.stage.call_on_fit_task_end(**self.at_end)

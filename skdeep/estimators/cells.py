@@ -62,7 +62,7 @@ def impute(encoding: Preprocessor, X: Any, columns: Columns, complete: Callable[
     incomplete = np.flatnonzero(gaps(columns.numbers).sum(axis=1) + sum(absent))
     # With the gaps closed, their markers are off. Left on, they would ask the model for the median.
     closed = columns._replace(numbers=fill_gaps(columns.numbers, encoding.scaling_["fill"]))
-    cells = [(np.zeros(0, int), np.zeros(0, int), np.zeros(0, object))]
+    cells: list[tuple[Array, Array, Array]] = [(np.zeros(0, int), np.zeros(0, int), np.zeros(0, object))]
     for rows in _split(encoding, incomplete):
         given = np.array(dense(encoding._encode(closed.take(rows))))
         missing = np.zeros((len(rows), encoding.n_features_in_), bool)
@@ -71,9 +71,10 @@ def impute(encoding: Preprocessor, X: Any, columns: Columns, complete: Callable[
         places = zip(np.flatnonzero(encoding.is_categorical_), encoding._category_spans(), absent, strict=True)
         for j, span, column in places:
             missing[:, j], given[column[rows], span] = column[rows], np.nan
-        i, j = np.nonzero(missing)
-        cells.append((rows[i], j, encoding._decode(complete(given), none_allowed=False)[i, j]))
-    return with_cells(X, *map(np.concatenate, zip(*cells, strict=True)), encoding.is_categorical_)
+        down, across = np.nonzero(missing)
+        cells.append((rows[down], across, encoding._decode(complete(given), none_allowed=False)[down, across]))
+    down, across, values = map(np.concatenate, zip(*cells, strict=True))
+    return with_cells(X, down, across, values, encoding.is_categorical_)
 
 
 def _split(encoding: Preprocessor, rows: Array) -> list[Array]:

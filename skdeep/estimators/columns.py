@@ -85,9 +85,9 @@ def _read_table(model: Any, X: Any, reset: bool) -> Any:
     is_frame = hasattr(X, "columns") and not _is_sparse_frame(X) and min(X.shape) > 0
     if is_frame and not all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in X.dtypes):
         return validate_data(model, X, reset=reset, skip_check_array=True)
-    if reset and len(shape := getattr(X, "shape", ())) == 2:
-        limits.check_count(shape[1], limits.MOST_COLUMNS, "X", "columns")
-        limits.check_memory(_COLUMN_BYTES * int(shape[1]), f"A table of {shape[1]:,} columns")
+    if reset and len(getattr(X, "shape", ())) == 2:
+        limits.check_count(X.shape[1], limits.MOST_COLUMNS, "X", "columns")
+        limits.check_memory(_COLUMN_BYTES * int(X.shape[1]), f"A table of {X.shape[1]:,} columns")
     check_indices(X)
     dtype = object if isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "US" else None
     table = check_array(X, accept_sparse="csr", dtype=dtype, ensure_all_finite=False, estimator=model, input_name="X")

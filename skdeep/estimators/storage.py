@@ -29,7 +29,7 @@ class Stored(BaseEstimator):
             )
         super().__setstate__(state)
         if version < FORMAT:  # a parameter that did not exist yet takes its default, unless `_upgrade` undoes that
-            vars(self).update(self.get_params(deep=False))
+            self.__dict__.update(self.get_params(deep=False))
             self._upgrade(version)
 
     def _upgrade(self, version: int) -> None:

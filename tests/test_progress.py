@@ -5,6 +5,7 @@ import types
 
 import numpy as np
 import pytest
+import sklearn
 from helpers import output
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
@@ -89,7 +90,7 @@ def test_a_generous_max_time_changes_nothing(model, blobs):
     )
 
 
-class Spy:
+class Spy(getattr(getattr(sklearn, "callback", None), "FitCallback", object)):
     def __init__(self, last_epoch=None):
         self.last_epoch, self.events, self.snapshots = last_epoch, [], []
 
@@ -142,9 +143,10 @@ def test_a_failed_fit_tears_its_callbacks_down(blobs):
 def test_scikit_learns_monitor_scores_each_epoch_within_a_search(blobs):
     from sklearn.callback import ScoringMonitor
 
-    monitor = ScoringMonitor(scoring="accuracy")
+    monitor = ScoringMonitor(**{"scoring" if sklearn.__version__.startswith("1.9.") else "scoring_train": "accuracy"})
     dbn = DBNClassifier(8, pretrain_iter=2, max_iter=3, random_state=0).set_callbacks(monitor)
     search = GridSearchCV(dbn, {}, cv=2).fit(*blobs)
-    scores = [row["accuracy"] for row in monitor.get_logs().data if row["task_name"] == "epoch"]
+    log = monitor.get_logs()
+    scores = [row["accuracy"] for row in getattr(log, "train_scores", None) or log.data if row["task_name"] == "epoch"]
     assert len(scores) == 3 * 3  # two folds, and the refit
     assert search.score(*blobs) in scores

@@ -1,11 +1,13 @@
 """Long Markov chains in a fixed RBM. In a matrix of `given` visible states, NaN marks a free unit."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from skdeep.algorithms.arithmetic import add, multiply
 from skdeep.algorithms.boltzmann import RBM, Bridge
+from skdeep.algorithms.inference import BLOCK_CELLS
 from skdeep.backends.operations import Array, Backend, Epoch, Operations
 
 
@@ -26,7 +28,9 @@ def gibbs(backend: Backend, rbm: RBM, start: Array, n_steps: int, seed: int) -> 
         rbm.up(ops, v, h := ops.buffer(n, rbm.shape[1]), h)
         rbm.down(ops, h, v, v)
 
-    backend.compile(step)(_steps(len(v), n_steps, seed))
+    run = backend.compile(step)
+    for epoch in _spans(len(v), n_steps, seed):
+        run(epoch)
     return v
 
 
@@ -34,7 +38,7 @@ def anneal(backend: Backend, bridge: Bridge, start: Array, betas: Array, seed: i
     """Take a Gibbs step at each of `betas` (Neal, 2001)."""
     v, means = np.array(start, np.float32, order="C"), np.empty(start.shape, np.float32)
     ladder, n_steps = np.column_stack([betas[:-1], betas[1:]]).astype(np.float32), len(betas) - 1
-    affinities = np.empty((n_steps * len(v), 1), np.float32)
+    affinities, work = np.empty((min(n_steps * len(v), BLOCK_CELLS + len(v)), 1), np.float32), np.zeros(len(v))
 
     def step(ops: Operations, n: int) -> None:
         ops.gather(ladder, rungs := ops.buffer(n, 2))
@@ -44,8 +48,11 @@ def anneal(backend: Backend, bridge: Bridge, start: Array, betas: Array, seed: i
         if given is not None:
             _clamp(ops, v, given)
 
-    backend.compile(step)(_steps(len(v), n_steps, seed))
-    return Walk(v, means, np.einsum("s,sc->c", np.diff(betas), affinities.reshape(n_steps, -1)))
+    run, rises = backend.compile(step), np.diff(betas)
+    for epoch in _spans(len(v), n_steps, seed):
+        run(epoch)
+        work += np.einsum("s,sc->c", rises[epoch.order[:: len(v)]], affinities[: len(epoch.order)].reshape(-1, len(v)))
+    return Walk(v, means, work)
 
 
 def sample(backend: Backend, bridge: Bridge, given: Array, n_steps: int, seed: int) -> Walk:
@@ -66,9 +73,11 @@ def average(backend: Backend, bridge: Bridge, given: Array, n_steps: int, seed: 
         _clamp(ops, v, given)
 
     run = backend.compile(step)
-    run(_steps(len(v), n_steps // 10 + 1, seed)._replace(first_step=n_steps, common_noise=True))
+    for epoch in _spans(len(v), n_steps // 10 + 1, seed):
+        run(epoch._replace(first_step=n_steps + epoch.first_step, common_noise=True))
     total[...] = 0  # those steps were to forget the start
-    run(_steps(len(v), n_steps, seed)._replace(common_noise=True))
+    for epoch in _spans(len(v), n_steps, seed):
+        run(epoch._replace(common_noise=True))
     return total / n_steps
 
 
@@ -76,6 +85,8 @@ def _clamp(ops: Operations, v: Array, given: Array) -> None:
     add(ops, multiply(ops, v, ops.constant(np.isnan(given)), v), ops.constant(np.nan_to_num(given)), v)
 
 
-def _steps(n_chains: int, n_steps: int, seed: int) -> Epoch:
-    """Each step is a batch, whose rows all bear its number."""
-    return Epoch(np.repeat(np.arange(n_steps), n_chains), n_chains, np.zeros(n_steps), seed=seed)
+def _spans(n_chains: int, n_steps: int, seed: int) -> Iterator[Epoch]:
+    """Each step is a batch, whose rows all bear its number. A long chain takes several epochs, to bound the memory."""
+    for first in range(0, n_steps, length := BLOCK_CELLS // n_chains + 1):
+        steps = np.arange(first, min(first + length, n_steps))
+        yield Epoch(np.repeat(steps, n_chains), n_chains, np.zeros(len(steps)), first, seed)

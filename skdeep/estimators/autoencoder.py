@@ -13,7 +13,7 @@ from skdeep.algorithms.inputs import Inputs
 from skdeep.algorithms.layers import Dense, Layer
 from skdeep.algorithms.penalties import Penalised
 from skdeep.backends.operations import Activation, Array, Distribution, Loss
-from skdeep.estimators import cells
+from skdeep.estimators import cells, limits
 from skdeep.estimators import parameters as p
 from skdeep.estimators.base import MinibatchEstimator
 from skdeep.estimators.columns import Columns
@@ -147,10 +147,10 @@ class StackedAutoencoder(Pretrained):
         They are decoded from the code that best explains the known cells while staying among the training rows'
         codes. Finding it takes `n_steps` of gradient descent. A row's result depends on no other row.
         """
-        p.check_arguments(n_steps=(n_steps, p.COUNT))
+        p.check_arguments(n_steps=(n_steps, limits.STEPS_IN_A_CHAIN))
         (columns, _), decoder = self._columns(X), cast(list[Dense], self._decoder())
         return cells.impute(
-            self.preprocessor_, X, columns, bind(complete, self._backend(), decoder, self._spread, n_steps)
+            self.preprocessor_, X, columns, bind(complete, self._backend(), decoder, self._spread, int(n_steps))
         )
 
     def _run(self, layers: list[Layer], x: Array) -> Array:
@@ -234,7 +234,7 @@ class StackedAutoencoder(Pretrained):
 
     def _halves(self) -> tuple[list[Layer], list[Layer]]:
         """The encoder, and the decoder with the output's activation."""
-        *layers, last = self._arrange(self._parameters(self.members_[0]))
+        *layers, last = self._checked(self._arrange(self._parameters(self.members_[0])))
         layers.append(cast(Dense, last)._replace(activation=Activation.LOGISTIC) if self._unit_range else last)
         return layers[: len(layers) // 2], layers[len(layers) // 2 :]
 

@@ -144,7 +144,7 @@ class DBN(Pretrained, Supervised):
     def _layer_model(self, width: int, depth: int) -> MinibatchEstimator:
         if self.pretrainer == "supervised":
             model = type(self)(width, activation=self.activation, pretrain_iter=0)
-            vars(model).update({name: getattr(self, name) for name in self._about_targets})
+            model.__dict__.update({name: getattr(self, name) for name in self._about_targets})
             return model
         usual = {
             "rbm": RBMTransformer(algorithm="cd"),

@@ -73,9 +73,10 @@ class ImagePreprocessor(Preprocessor):
         center, scale = np.zeros(self.channels), np.where((high > 1) | ((high > 0) & (high < 0.01)), high, 1)
         if (signed := (low < 0) | (low > high / 2)).any():
             sample = dense(columns.numbers[:: n * width // _SAMPLE_CELLS + 1]).astype(float)
-            sample = np.ma.masked_invalid(sample.reshape(-1, self.channels))
-            center = np.where(signed, sample.mean(axis=0).filled(0), 0)
-            scale = np.where(signed, np.ma.masked_equal(sample.std(axis=0), 0).filled(1), scale)
+            unit = np.where(signed, np.maximum(-low, high), 1)  # keeps the squares in range
+            sample = np.ma.masked_invalid(sample.reshape(-1, self.channels) / unit)
+            center = np.where(signed, sample.mean(axis=0).filled(0) * unit, 0)
+            scale = np.where(signed, np.ma.masked_equal(sample.std(axis=0) * unit, 0).filled(1), scale)
         self.scaling_["kind"] = "shared" if signed.any() or (scale != 1).any() else "none"
         self.scaling_["center"], self.scaling_["scale"] = np.resize(center, width), np.resize(scale, width)
         self.unit_range_ = not signed.any()

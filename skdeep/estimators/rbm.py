@@ -14,6 +14,7 @@ from skdeep.algorithms.likelihood import free_energy
 from skdeep.algorithms.units import Units
 from skdeep.backends.arrays import aligned_zeros, trainable
 from skdeep.backends.operations import Array, Distribution, Epoch, Optimiser, Parameter, Solver
+from skdeep.estimators import limits
 from skdeep.estimators import parameters as p
 from skdeep.estimators.columns import Columns
 from skdeep.estimators.data import Data, Given
@@ -74,7 +75,7 @@ class RBMTransformer(Generative):
         "Contrastive divergence with persistent chains, with chains that start at the data, or with persistent "
         "chains at ten temperatures, which mix better at several times the cost.",
     )
-    k: int = p.parameter(1, p.COUNT, "Gibbs steps in each update.")
+    k: int = p.parameter(1, limits.STEPS_IN_AN_UPDATE, "Gibbs steps in each update.")
     momentum: float = p.parameter(0.0, p.SHARE, "The share of each update that carries over into the next.")
     centered: bool = p.parameter(
         False,

@@ -69,6 +69,7 @@ def _fit_robust(sample: Table, extremes: Array) -> Scaling:
     return Scaling(kind="robust", center=center, scale=scale, range=extremes, fill=center)
 
 
+@np.errstate(over="ignore")  # `_squash` clips the result
 def apply_scaling(scaling: Scaling, X: Table) -> Table:
     """In float32. The arithmetic is in float64, which keeps a column such as 1e9 + noise."""
     if sparse.issparse(X):
@@ -84,6 +85,7 @@ def apply_scaling(scaling: Scaling, X: Table) -> Table:
     return out
 
 
+@np.errstate(over="ignore")  # a robust scaling clips the result
 def undo_scaling(scaling: Scaling, X: Array) -> Array:
     if scaling["kind"] != "robust":
         return X if scaling["kind"] == "none" else X * scaling["scale"] + scaling["center"]
@@ -106,10 +108,8 @@ def dense(X: Table) -> Array:
 
 
 def _squash(scaling: Scaling, z: Array) -> Array:
-    if scaling["kind"] != "robust":
-        return z
     z = np.clip(z, -1e15, 1e15, out=z)
-    return z / np.sqrt(1 + z * z / BOUND**2)
+    return z / np.sqrt(1 + z * z / BOUND**2) if scaling["kind"] == "robust" else z
 
 
 def _quartiles(X: Table) -> Array:

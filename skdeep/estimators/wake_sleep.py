@@ -16,6 +16,7 @@ from skdeep.algorithms.units import Units
 from skdeep.algorithms.up_down import Belief, UpDown, generate
 from skdeep.backends.arrays import trainable
 from skdeep.backends.operations import Activation, Array, Distribution, Optimiser, Parameter
+from skdeep.estimators import limits
 from skdeep.estimators import parameters as p
 from skdeep.estimators.base import MinibatchEstimator
 from skdeep.estimators.belief import DBN
@@ -53,11 +54,12 @@ class WakeSleep(DBN, Classifier):
         Gibbs steps. With `smooth`, the last step down gives expected values, such as grey pixels, instead of a draw.
         `random_state` defaults to the model's.
         """
-        p.check_arguments(n_samples=(n_samples, p.COUNT), n_steps=(n_steps, p.COUNT))
+        p.check_arguments(n_samples=(n_samples, p.COUNT), n_steps=(n_steps, limits.STEPS_IN_A_CHAIN))
         self._check_fitted()
         self._check_finetuning()
         member, seed = self.members_[0], draw_seed(self.random_state if random_state is None else random_state)
         beliefs, rbm = self._machinery(member, lambda value, name: fixed(value))
+        limits.check_room_for_rows(n_samples, len(member["coefs"][0]) + sum(rbm.shape), "n_samples")
         given, split = np.full((n_samples, rbm.shape[0]), np.nan), rbm.shape[0] - self._head_width()
         if y is not None:
             if np.size(y) not in (1, n_samples):
@@ -68,7 +70,7 @@ class WakeSleep(DBN, Classifier):
         rows = np.vstack([walk.means if smooth and not beliefs else walk.states for walk in walks])[:, :split]
         if beliefs:
             downwards, width = bind(generate, beliefs, not smooth), len(member["coefs"][0])
-            rows = evaluate(self._backend(), lambda ops, top: downwards(ops, top)[0], [rows], width, seed + n_samples)
+            rows = evaluate(self._backend(), lambda ops, top: downwards(ops, top)[0], [rows], width, seed + len(rows))
         return self._restore(rows, np.float64)
 
     def _is_generative(self) -> bool:

@@ -10,7 +10,7 @@ from sklearn.base import clone, is_regressor
 from sklearn.datasets import make_classification
 from sklearn.metrics import recall_score
 
-from skdeep import DBNClassifier, DeepMLPClassifier, DeepMLPRegressor, RBMTransformer
+from skdeep import DBNClassifier, DeepMLPClassifier, DeepMLPRegressor, RBMTransformer, StackedAutoencoder
 from skdeep.training.schedules import SCHEDULES
 from skdeep.training.splits import hold_out
 
@@ -163,6 +163,24 @@ def test_a_failed_fit_leaves_the_previous_model(model, blobs, resume, change, me
     assert model.n_iter_ == 4
 
 
+@pytest.mark.parametrize(("rate", "factor"), [(0.006, 1e14), (1e3, 1)])
+def test_a_stream_that_diverges_under_adam_keeps_the_previous_model(rate, factor):
+    X = np.random.default_rng(0).random((200, 5))
+    mlp = DeepMLPRegressor((30, 30), activation="relu", numeric_embedding=None, learning_rate=rate, alpha=0.0)
+    before = mlp.set_params(random_state=0).partial_fit(X[:9], X[:9, 0]).predict(X)
+    with pytest.raises(ValueError, match="diverged"):
+        mlp.partial_fit(X * factor, X[:, 0])
+    assert_array_equal(mlp.predict(X), before)
+
+
+def test_groups_go_with_unlabelled_rows_and_may_not_have_gaps(blobs):
+    pretrainer = StackedAutoencoder(early_stopping=True, validation_fraction=0.3)
+    dbn, groups = DBNClassifier(4, pretrainer=pretrainer, pretrain_iter=2, max_iter=1), np.resize(["a", "b", "c"], 150)
+    assert len(dbn.fit(*blobs, groups=groups, X_unlabeled=blobs[0]).pretraining_curves_[0]) == 2
+    with pytest.raises(ValueError, match="groups must be"):
+        dbn.fit(*blobs, groups=[None, *groups[1:]])
+
+
 def test_divergence_names_the_layer(blobs):
     with pytest.raises(ValueError, match="layer 1 diverged"):
         DBNClassifier(pretrainer=RBMTransformer(learning_rate=50)).fit(*blobs)
@@ -171,7 +189,7 @@ def test_divergence_names_the_layer(blobs):
 def test_every_parameter_is_checked(model, blobs):
     for name in model.get_params():
         with pytest.raises(ValueError, match=f"The '{name}' parameter"):
-            clone(model).set_params(**{name: "nonsense"}).fit(*blobs)
+            clone(model).set_params(**{name: -1 if name == "memory" else "nonsense"}).fit(*blobs)
 
 
 def test_a_model_too_large_for_memory_is_refused(model, blobs):
@@ -188,6 +206,36 @@ def test_only_the_proportions_of_weights_matter_and_zero_removes_a_row(model, bl
         np.vstack([X, 1e6 * X[:9]]), np.r_[y, y[:9] + 1000 * is_regressor(model)], np.r_[weights * 1024, np.zeros(9)]
     )
     assert_allclose(output(model, X), expected, atol=1e-5)
+
+
+def test_a_chunk_with_no_weight_changes_nothing(model, blobs):
+    X, y = blobs
+    with pytest.raises(ValueError, match=r"weight .* zero"):
+        stream(model, X, y, sample_weight=np.zeros(150))
+    before = pickle.dumps(vars(stream(model, X, y)))
+    assert pickle.dumps(vars(model.partial_fit(X, y, sample_weight=np.zeros(150)))) == before
+
+
+def test_a_chunk_may_hold_only_a_class_with_no_weight(classifier, blobs):
+    X, y = blobs
+    before = output(classifier.set_params(class_weight={2: 0}).fit(X, y), X)
+    assert_array_equal(output(classifier.partial_fit(X[y == 2], y[y == 2]), X), before)
+    with pytest.raises(ValueError, match=r"weight .* zero"):
+        classifier.set_params(class_weight={0: 0, 1: 0, 2: 0}).fit(X, y)
+
+
+def test_weights_may_span_more_than_float32(network, blobs):
+    network.set_params(early_stopping=True).fit(*blobs, np.r_[1.0, np.full(149, 1e-60)])
+    assert np.isfinite([network.loss_curve_, network.validation_scores_]).all()
+
+
+def test_numpys_scalars_are_as_good_as_pythons(model, blobs):
+    values = {"batch_size": 100, "n_components": 100, "corruption": 0.25, "contraction": 0.5, "max_time": 1024.0}
+    values = {name: value for name, value in values.items() if name in model.get_params()}
+    narrow = {name: (np.int8 if isinstance(value, int) else np.float16)(value) for name, value in values.items()}
+    expected = output(clone(model).set_params(**values).fit(*blobs), blobs[0])
+    assert_array_equal(output(model.set_params(**narrow).fit(*blobs), blobs[0]), expected)
+    assert all(getattr(model, name) is value for name, value in narrow.items())
 
 
 def test_weights_equal_repeated_rows_in_a_full_batch(blobs):

@@ -19,6 +19,7 @@ from skdeep.backends.operations import Activation, Array, Epoch, Optimiser, Para
 from skdeep.estimators import parameters as p
 from skdeep.estimators.base import MinibatchEstimator
 from skdeep.estimators.data import Data
+from skdeep.estimators.validation import check_output
 from skdeep.training.loop import train
 from skdeep.training.plan import History, Learner, Plan
 from skdeep.training.schedules import epochs
@@ -28,6 +29,8 @@ from skdeep.training.state import Member, fixed, learnt, new_progress, random_we
 ACTIVATIONS = p.one_of(*(activation.name.lower() for activation in Activation))
 #: Averaging cancels much of what a little overfitting adds, so an ensemble's members train further.
 _ENSEMBLE_TOLERANCE = 0.04
+#: Adam's steps are about as long as its rate, whatever the error, and short ones cannot overflow.
+_SAFE_ADAM_RATE = 0.05
 Group = Literal["coefs", "intercepts", "embedding"]
 
 
@@ -102,7 +105,7 @@ class Network(MinibatchEstimator):
         for layer in self._encoder():
             inputs = inputs.through(layer)
             if isinstance(layer, Dense | Convolution):
-                inputs = Inputs(outputs(self._backend(), inputs))
+                inputs = Inputs(check_output(outputs(self._backend(), inputs)))
                 results.append(inputs.table.astype(dtype, copy=False))
         return results
 
@@ -138,7 +141,7 @@ class Network(MinibatchEstimator):
         }
 
     def _may_diverge(self) -> bool:
-        return self.solver == "sgd"
+        return self.solver == "sgd" or self.settings_["learning_rate"] > _SAFE_ADAM_RATE
 
     def _start(self, data: Data, rng: np.random.Generator, plan: Plan, partial: bool) -> None:
         self.members_ = [self._new_member(data.inputs.width, rng) for _ in range(self.settings_.get("n_members", 1))]
@@ -152,7 +155,16 @@ class Network(MinibatchEstimator):
 
     def _layers(self, number: int = 0) -> list[Layer]:
         self._check_fitted()
-        return self._arrange(self._parameters(self.members_[number]))
+        return self._checked(self._arrange(self._parameters(self.members_[number])))
+
+    def _checked(self, layers: list[Layer]) -> list[Layer]:
+        """The engine sees to it that replaced weights fit each other, but not that they still give every output."""
+        if layers[-1].width != (width := self._output_width()):
+            raise ValueError(f"The last of coefs_ has a shape that gives {layers[-1].width} outputs, not {width}.")
+        return layers
+
+    def _output_width(self) -> int:
+        return len(self.members_[0]["coefs"][0])
 
     def _parameters(self, member: Member) -> Parameters:
         return Parameters(*([fixed(array) for array in member[group]] for group in _GROUPS))
@@ -197,7 +209,7 @@ class Network(MinibatchEstimator):
                 for group in _GROUPS
             )
         )
-        layers, depth = self._arrange(parameters), self._fixed_depth()
+        layers, depth = self._checked(self._arrange(parameters)), self._fixed_depth()
         training = self._rule(data)(
             data.inputs.through(*layers[:depth]), layers[depth:], self._objective(data), data.rows
         )

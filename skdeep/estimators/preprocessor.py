@@ -3,6 +3,7 @@
 import importlib
 import itertools
 import math
+from functools import partial as bind
 from typing import Any, Self
 
 import numpy as np
@@ -11,14 +12,34 @@ from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from skdeep.algorithms.blocks import LazyTable
 from skdeep.backends.operations import Array, Table
 from skdeep.estimators.categories import common_categories, one_hot
 from skdeep.estimators.columns import Columns, column_names, read_columns
-from skdeep.estimators.scaling import apply_scaling, dense, fill_gaps, fit_scaling, gaps, undo_scaling
+from skdeep.estimators.mapped import stays_on_disk
+from skdeep.estimators.scaling import (
+    Extent,
+    apply_scaling,
+    dense,
+    fill_gaps,
+    fit_scaling,
+    gaps,
+    measure,
+    sample_rows,
+    undo_scaling,
+)
 from skdeep.estimators.storage import Stored, public
 
 #: Squares of larger values overflow float32 during training.
 _LARGEST = 1e15
+
+
+def in_kernel_layout(table: Table) -> Table:
+    """Kernels read sparse indices of these types only."""
+    if sparse.issparse(table):
+        table.indices = np.ascontiguousarray(table.indices, np.int32)
+        table.indptr = np.ascontiguousarray(table.indptr, np.int64)
+    return table
 
 
 @public
@@ -129,22 +150,56 @@ class Preprocessor(TransformerMixin, Stored, auto_wrap_output_keys=None):  # typ
                 table[:, j] = np.array(categories, object)[np.where(allowed, X[:, span], -np.inf).argmax(axis=1)]
         return table
 
-    def _fit(self, columns: Columns, source: Any) -> Self:
-        self.is_categorical_, self._library = columns.is_categorical, type(source).__module__.partition(".")[0]
-        if columns.labels and not self.enabled:
-            name = column_names(self)[self.is_categorical_.argmax()]
+    def _fit(self, columns: Columns, source: Any, rows: Array | None = None) -> Self:
+        """From some rows, or all."""
+        self._begin(columns.is_categorical, source)
+        if rows is not None and stays_on_disk(columns.numbers):
+            extent = self._checked(measure(columns.numbers, rows), math.inf)
+            return self._conclude(columns.numbers[rows[sample_rows(len(rows))]], extent, [])
+        columns = columns if rows is None else columns.take(rows)
+        return self._conclude(columns.numbers, self._extent(columns), list(map(common_categories, columns.labels)))
+
+    def _begin(self, is_categorical: Array, source: Any) -> None:
+        self.is_categorical_, self._library = is_categorical, type(source).__module__.partition(".")[0]
+        if is_categorical.any() and not self.enabled:
+            name = column_names(self)[is_categorical.argmax()]
             raise ValueError(f"Column {name!r} of X holds categories, which need preprocessing='auto'.")
-        low, high = self._bounds(columns, math.inf)
-        self.scaling_ = fit_scaling(columns.numbers, (low, high), self.enabled)
+
+    def _extent(self, columns: Columns) -> Extent:
+        if self.enabled:
+            return self._checked(measure(columns.numbers), math.inf)
+        low, high = self._bounds(columns, math.inf)  # nothing else is used, so the table need not be read again
+        return Extent(np.array([low]), np.array([high]), np.array([False]))
+
+    def _conclude(self, numbers: Table, extent: Extent, categories: list[list[Any]]) -> Self:
+        """The `numbers` may be a sample."""
+        low, high = extent.bounds
+        self.scaling_ = fit_scaling(numbers, extent, self.enabled)
         self.unit_range_ = self.scaling_["kind"] == "shared" or (low >= 0 and high <= 1)
-        self.marked_ = np.flatnonzero(gaps(columns.numbers).sum(axis=0) if math.isnan(columns.bounds[0]) else [])
-        self.categories_ = [common_categories(column) for column in columns.labels]
+        self.marked_, self.categories_ = np.flatnonzero(extent.has_gaps), categories
         if not self._n_numbers and not any(self.categories_):
             raise ValueError("X has nothing to learn from: each of its columns is text that hardly ever repeats.")
         return self
 
-    def _encode(self, columns: Columns) -> Table:
+    def _table(self, columns: Columns) -> Table:
+        """Like `_encode`, but the rows of a large memory map are encoded whenever they are read."""
+        X = columns.numbers
+        if not stays_on_disk(X):
+            return self._encode(columns)
+        is_ready = isinstance(X, np.ndarray) and X.dtype == np.float32 and X.flags.c_contiguous and X.flags.aligned
+        if is_ready and self.scaling_["kind"] == "none" and not (self._groups() or math.isnan(columns.bounds[0])):
+            return self._encode(columns)  # which is X itself
+        self._check_encodable(columns)
+        return LazyTable((X.shape[0], self._n_numbers + sum(self._groups())), bind(self._encode_rows, columns))
+
+    def _encode_rows(self, columns: Columns, rows: Array) -> Table:
+        return self._encode(columns.take(rows))
+
+    def _check_encodable(self, columns: Columns) -> None:
         self._bounds(columns, math.inf if self.scaling_["kind"] == "robust" else _LARGEST)
+
+    def _encode(self, columns: Columns) -> Table:
+        self._check_encodable(columns)
         X, has_gaps = columns.numbers, math.isnan(columns.bounds[0])
         encoded = apply_scaling(self.scaling_, fill_gaps(X, self.scaling_["fill"]) if has_gaps else X)
         if len(self.marked_) or self.categories_:
@@ -153,10 +208,7 @@ class Preprocessor(TransformerMixin, Stored, auto_wrap_output_keys=None):  # typ
                 encoded = sparse.hstack([sparse.csr_array(part, dtype=np.float32) for part in parts], format="csr")
             else:
                 encoded = np.ascontiguousarray(np.hstack([dense(part) for part in parts], dtype=np.float32))
-        if sparse.issparse(encoded):  # the one layout that kernels read
-            encoded.indices = np.ascontiguousarray(encoded.indices, np.int32)
-            encoded.indptr = np.ascontiguousarray(encoded.indptr, np.int64)
-        return encoded
+        return in_kernel_layout(encoded)
 
     def _check_near_unit_range(self, columns: Columns) -> None:
         """For models that go on learning probabilities from data that was in [0, 1] at first."""
@@ -169,18 +221,17 @@ class Preprocessor(TransformerMixin, Stored, auto_wrap_output_keys=None):  # typ
 
     def _bounds(self, columns: Columns, limit: float) -> tuple[float, float]:
         """The range of the numbers that are there, once it is checked."""
-        X, (low, high) = columns.numbers, columns.bounds
-        if -limit < low and high < limit:
-            return low, high
-        cells = X.data if sparse.issparse(X) else X
-        bad = (abs(cells) >= np.float64(limit)) | (np.isnan(cells) & (not self.enabled))
+        low, high = columns.bounds
+        return (low, high) if -limit < low and high < limit else self._checked(measure(columns.numbers), limit).bounds
+
+    def _checked(self, extent: Extent, limit: float) -> Extent:
+        farthest = np.where(-extent.lowest > extent.highest, extent.lowest, extent.highest)
+        bad = (abs(farthest) >= limit) | (extent.has_gaps & (not self.enabled))
         if not bad.any():
-            present = np.append(cells[~np.isnan(cells)], [0] * sparse.issparse(X))
-            return (float(present.min()), float(present.max())) if present.size else (0.0, 0.0)
-        value, column = cells[bad][0], X.indices[bad][0] if sparse.issparse(X) else np.argwhere(bad)[0, 1]
-        if np.isnan(value):
-            problem = "NaN. Missing cells need preprocessing='auto'"
-        else:
+            return extent
+        value, name = farthest[bad][0], column_names(self)[np.flatnonzero(~self.is_categorical_)[bad][0]]
+        if abs(value) >= limit:
             problem = "infinity" if np.isinf(value) else f"{value:g}, which is too large to use unscaled in float32"
-        name = column_names(self)[np.flatnonzero(~self.is_categorical_)[column]]
+        else:
+            problem = "NaN. Missing cells need preprocessing='auto'"
         raise ValueError(f"Column {name!r} of X contains {problem}.")

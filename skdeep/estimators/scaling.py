@@ -1,6 +1,7 @@
 """Bring columns of numbers to a size that networks learn from. Dense and sparse tables give the same values."""
 
-from typing import Literal, TypedDict
+from functools import reduce
+from typing import Literal, NamedTuple, TypedDict
 
 import numpy as np
 from scipy import sparse
@@ -9,8 +10,10 @@ from skdeep.backends.operations import Array, Table
 
 #: Robustly scaled values approach this bound smoothly.
 BOUND = 3.0
-_SAMPLE_ROWS = 10_000
+#: Medians and spreads come from this many rows.
+SAMPLE_ROWS = 10_000
 _BLOCK_CELLS = 2**15
+_BLOCK_COLUMNS = 32
 
 
 class Scaling(TypedDict):
@@ -23,15 +26,45 @@ class Scaling(TypedDict):
     fill: Array
 
 
-def fit_scaling(X: Table, bounds: tuple[float, float], wanted: bool) -> Scaling:
-    """`bounds` leave out the missing cells."""
-    (low, high), (n, width) = bounds, X.shape
+class Extent(NamedTuple):
+    """What a sample could miss about each column."""
+
+    #: NaN where every cell is missing.
+    lowest: Array
+    highest: Array
+    has_gaps: Array
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        present = ~np.isnan(self.lowest)
+        return (float(self.lowest[present].min()), float(self.highest[present].max())) if present.any() else (0.0, 0.0)
+
+    def union(self, other: "Extent") -> "Extent":
+        lowest, highest = np.fmin(self.lowest, other.lowest), np.fmax(self.highest, other.highest)
+        return Extent(lowest, highest, self.has_gaps | other.has_gaps)
+
+
+def measure(X: Table, rows: Array | None = None) -> Extent:
+    """Of some rows or all. A dense table is read a block at a time."""
+    if sparse.issparse(X):
+        return _measure_sparse(X if rows is None else X[rows])
+    n, size = X.shape[0] if rows is None else len(rows), 16 * _BLOCK_CELLS // max(X.shape[1], 1) + 1
+    spans = (slice(first, first + size) for first in range(0, n, size))
+    return reduce(Extent.union, (_measure_dense(X[span if rows is None else rows[span]]) for span in spans))
+
+
+def sample_rows(n: int) -> Array | slice:
+    return np.sort(np.random.default_rng(0).choice(n, SAMPLE_ROWS, False)) if n > SAMPLE_ROWS else slice(None)
+
+
+def fit_scaling(X: Table, extent: Extent, wanted: bool) -> Scaling:
+    """X may be a sample of the table whose `extent` is given."""
+    (low, high), (n, width) = extent.bounds, X.shape
     if not (wanted and width):
         return Scaling(
             kind="none", center=np.zeros(width), scale=np.ones(width), range=np.zeros((2, 0)), fill=np.zeros(width)
         )
-    sample = X[np.sort(np.random.default_rng(0).choice(n, _SAMPLE_ROWS, False))] if n > _SAMPLE_ROWS else X
-    extremes = np.nan_to_num(_extremes(X))
+    sample, extremes = X[sample_rows(n)], np.nan_to_num([extent.lowest, extent.highest])
     if low >= 0 and high <= 1:
         return _fit_unit(sample, extremes, top=high if 0 < high < 0.01 else 1.0)
     varied = extremes[1][extremes[1] > extremes[0]]
@@ -56,6 +89,13 @@ def _fit_unit(sample: Table, extremes: Array, top: float) -> Scaling:
 
 
 def _fit_robust(sample: Table, extremes: Array) -> Scaling:
+    size = sample.shape[1] if sparse.issparse(sample) else _BLOCK_COLUMNS  # the work takes several float64 copies
+    blocks = [slice(first, first + size) for first in range(0, sample.shape[1], size)]
+    center, scale = np.hstack([_center_and_scale(sample[:, block], extremes[:, block]) for block in blocks])
+    return Scaling(kind="robust", center=center, scale=scale, range=extremes, fill=center)
+
+
+def _center_and_scale(sample: Table, extremes: Array) -> Array:
     lower, center, upper = _quartiles(sample)
     deviations = abs(_subtract(fill_gaps(sample, center), center))
     total = deviations.sum(axis=0)
@@ -65,8 +105,7 @@ def _fit_robust(sample: Table, extremes: Array) -> Scaling:
     )
     # A column that mostly holds one value is scaled by how far its other values lie.
     spreads = [spread, total / np.maximum((deviations != 0).sum(axis=0), 1), extremes[1] - extremes[0]]
-    scale = np.select([spread > 0 for spread in spreads], spreads, default=1.0)
-    return Scaling(kind="robust", center=center, scale=scale, range=extremes, fill=center)
+    return np.array([center, np.select([spread > 0 for spread in spreads], spreads, default=1.0)])
 
 
 def apply_scaling(scaling: Scaling, X: Table) -> Table:
@@ -125,14 +164,19 @@ def _quartiles(X: Table) -> Array:
     return quartiles
 
 
-def _extremes(X: Table) -> Array:
-    if sparse.issparse(X):
-        filled = np.bincount(X.indices, minlength=X.shape[1]) == X.shape[0]
-        extremes = np.tile(np.where(filled, np.nan, 0), (2, 1))
-        np.fmin.at(extremes[0], X.indices, data := X.data.astype(float))
-        np.fmax.at(extremes[1], X.indices, data)
-        return extremes
-    return np.array([np.fmin.reduce(X), np.fmax.reduce(X)], float)
+def _measure_dense(X: Array) -> Extent:
+    lowest, highest = X.min(axis=0), X.max(axis=0)
+    if (has_gaps := np.isnan(lowest)).any():
+        lowest, highest = np.fmin.reduce(X), np.fmax.reduce(X)
+    return Extent(lowest.astype(float), highest.astype(float), has_gaps)
+
+
+def _measure_sparse(X: Table) -> Extent:
+    filled = np.bincount(X.indices, minlength=X.shape[1]) == X.shape[0]
+    lowest, highest = np.tile(np.where(filled, np.nan, 0), (2, 1))
+    np.fmin.at(lowest, X.indices, data := X.data.astype(float))
+    np.fmax.at(highest, X.indices, data)
+    return Extent(lowest, highest, np.bincount(X.indices[np.isnan(data)], minlength=X.shape[1]) > 0)
 
 
 def _subtract(X: Table, center: Array) -> Table:

@@ -1,0 +1,141 @@
+"""The estimator that fits another on a Dask collection."""
+
+from typing import Any, ClassVar, Self
+
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
+from sklearn.utils import Tags, check_random_state, get_tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from skdeep.dask.outputs import lazily, score
+from skdeep.dask.pace import usual_rounds
+from skdeep.dask.partitions import is_lazy, partitions
+from skdeep.dask.reading import read
+from skdeep.dask.rounds import LocalSGD
+from skdeep.dask.tasks import Lanes
+from skdeep.estimators import parameters as p
+from skdeep.estimators.base import MinibatchEstimator, _copy_column_attributes
+from skdeep.estimators.data import Data, Given
+
+#: Parameters that cannot be true here, and why.
+_UNSUPPORTED = {
+    "early_stopping": "no rows are held out. Choose max_iter or max_time instead",
+    "warm_start": "each fit starts afresh. The fitted estimator_ can go on with partial_fit",
+    "memory": "its cache is keyed on all the rows. Pre-train once, and pass that as a frozen pretrainer",
+}
+
+
+def _lazy(name: str) -> Any:
+    def method(self: "DistributedEstimator", X: Any) -> Any:
+        check_is_fitted(self)
+        return lazily(self.estimator_, name, X) if is_lazy(X) else getattr(self.estimator_, name)(X)
+
+    method.__name__, method.__qualname__ = name, f"DistributedEstimator.{name}"
+    method.__doc__ = f"Return the estimator's ``{name}``: as a lazy Dask array, if X is a Dask collection."
+    return available_if(lambda self: hasattr(self.estimator, name))(method)
+
+
+@p.estimator
+class DistributedEstimator(MetaEstimatorMixin, BaseEstimator):
+    """Fit a model on a Dask array or DataFrame, with a copy on each worker, averaged at intervals.
+
+    It runs on the current Dask client, or in this process if there is none.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    {attributes}
+    """
+
+    estimator: Any = p.parameter(
+        None,
+        p.instance("a skdeep model that trains by minibatch", MinibatchEstimator),
+        "It is cloned. There is no early stopping, even for an ensemble.",
+        kw_only=False,
+    )
+    n_workers: int | None = p.parameter(
+        None, p.COUNT | p.NONE, "The copies that train side by side. None means one for each worker of the cluster."
+    )
+    rounds_per_epoch: int | str = p.parameter(
+        "auto",
+        p.COUNT | p.AUTO,
+        "How often the copies are averaged. More rounds follow a single process more closely, and send more bytes.",
+    )
+
+    _attributes: ClassVar = {
+        "estimator_ : estimator": "The fitted model. It is an ordinary one, which needs no Dask.",
+        "n_workers_, rounds_per_epoch_ : int": "The values that were in force.",
+        "classes_ : ndarray": "A classifier's labels.",
+        "n_features_in_ : int": "The number of columns of X.",
+        "feature_names_in_ : ndarray of str": "Their names, if X had any.",
+    }
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit a clone of the estimator.
+
+        Parameters
+        ----------
+        X : Dask array or DataFrame of shape (n_samples, n_features)
+            The rows to learn from. Each partition must fit in a worker's memory a few times over.
+
+        y, sample_weight : array, Series or DataFrame, in Dask or in memory, default=None
+            As in the estimator's own ``fit``.
+
+        Returns
+        -------
+        self
+        """
+        p.check_parameters(self)
+        model = clone(self.estimator)
+        for name, reason in _UNSUPPORTED.items():
+            if (value := getattr(model, name, None)) and value != "auto":
+                raise ValueError(f"DistributedEstimator cannot use {name}={value!r}, because {reason}.")
+        parts = partitions(X, y if get_tags(model).target_tags.required else None, sample_weight)
+        lanes, rounds = Lanes(self.n_workers), 0
+
+        def read_remotely(draft: MinibatchEstimator) -> Data:
+            nonlocal rounds
+            reading, seed = read(draft, parts), check_random_state(draft.random_state).randint(2**31)
+            lanes.keep_at_most(n := sum(reading.lengths))
+            wanted = self.rounds_per_epoch
+            wanted = usual_rounds(draft, reading.sample, n, len(lanes)) if isinstance(wanted, str) else int(wanted)
+            rounds = min(wanted, n // len(lanes))
+            return reading.sample._replace(remote=LocalSGD(reading, lanes, rounds, seed))
+
+        self.estimator_ = model._fit(Given(X, y, sample_weight, read_remotely=read_remotely))
+        self.n_workers_, self.rounds_per_epoch_ = len(lanes), rounds
+        _copy_column_attributes(model, self)
+        return self
+
+    predict = _lazy("predict")
+    predict_proba = _lazy("predict_proba")
+    predict_log_proba = _lazy("predict_log_proba")
+    decision_function = _lazy("decision_function")
+    transform = _lazy("transform")
+    score_samples = _lazy("score_samples")
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+        """Fit, and return the lazy `transform` of X."""
+        return self.fit(X, y, sample_weight).transform(X)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Return the estimator's ``score`` on all the rows, which the workers compute at once."""
+        check_is_fitted(self)
+        if is_lazy(X):
+            return score(self.estimator_, X, y, sample_weight)
+        return self.estimator_.score(X, y, *([] if sample_weight is None else [sample_weight]))
+
+    def get_feature_names_out(self, input_features: Any = None) -> Any:
+        """Return the names of the columns of `transform`."""
+        check_is_fitted(self)
+        return self.estimator_.get_feature_names_out(input_features)
+
+    @property
+    def classes_(self) -> Any:
+        return self.estimator_.classes_
+
+    def __sklearn_tags__(self) -> Tags:
+        return super().__sklearn_tags__() if self.estimator is None else get_tags(self.estimator)

@@ -1,0 +1,86 @@
+"""A fitted model's answers for each partition."""
+
+from functools import partial as bind
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier, is_regressor
+from sklearn.utils import check_array
+
+from skdeep.backends.operations import Array
+from skdeep.dask.partitions import blocks_of, check_rows, known_lengths, partitions, weights_of
+from skdeep.dask.tasks import compute, constant, task
+from skdeep.estimators.base import MinibatchEstimator
+from skdeep.estimators.callbacks import without_callbacks
+from skdeep.estimators.data import Given
+from skdeep.optional import require
+
+
+def lazily(model: MinibatchEstimator, method: str, X: Any) -> Any:
+    """A Dask array, or a list of them where the model gives a list."""
+    check_rows(X)
+    blocks, da = blocks_of(X), require("dask.array", "dask")
+    example, shared = getattr(model, method)(_blank_row(X)), constant(without_callbacks(model))
+    examples, lengths = _listed(example), known_lengths(X) or [np.nan] * len(blocks)
+    answers = [task(bind(_answer, method, examples), shared, block) for block in blocks]
+    arrays = [
+        da.concatenate(
+            [
+                da.from_delayed(answer[number], (n, *like.shape[1:]), meta=like[:0])
+                for answer, n in zip(answers, lengths, strict=True)
+            ]
+        )
+        for number, like in enumerate(examples)
+    ]
+    return arrays if isinstance(example, list) else arrays[0]
+
+
+def score(model: MinibatchEstimator, X: Any, y: Any, weights: Any) -> float:
+    is_supervised, shared = is_classifier(model) or is_regressor(model), constant(without_callbacks(model))
+    parts = partitions(X, y if is_supervised else None, weights)
+    found = list(filter(None, compute([task(_score, shared, part) for part in parts])))
+    if not found:
+        raise ValueError("X has no rows, or every weight in sample_weight is zero.")
+    totals, values = zip(*found, strict=True)
+    mean = np.average(values, axis=0, weights=totals)
+    if not is_regressor(model):
+        return float(mean)
+    error, variance = mean[0], mean[1] + np.average((np.array(values)[:, 2] - mean[2]) ** 2, axis=0, weights=totals)
+    return float(np.mean(1 - np.divide(error, variance, out=np.sign(error), where=variance > 0)))
+
+
+def _blank_row(X: Any) -> Any:
+    """The answer for it shows the shape and type of all the others, and whether X has the right columns."""
+    if hasattr(X, "chunks"):
+        return np.zeros((1, *X.shape[1:]), X.dtype if X.dtype.kind in "biuf" else object)
+    cells = (
+        np.zeros(1, dtype if isinstance(dtype, np.dtype) and dtype.kind in "biuf" else float) for dtype in X.dtypes
+    )
+    return require("pandas", "dask").DataFrame(dict(enumerate(cells))).set_axis(X.columns, axis=1)
+
+
+def _listed(answer: Any) -> list[Array]:
+    return answer if isinstance(answer, list) else [answer]
+
+
+def _answer(method: str, examples: list[Array], model: MinibatchEstimator, X: Any) -> list[Array]:
+    if not X.shape[0]:
+        return [like[:0] for like in examples]
+    answers = _listed(getattr(model, method)(X))
+    return [answer.astype(like.dtype, copy=False) for answer, like in zip(answers, examples, strict=True)]
+
+
+def _score(model: Any, part: Given) -> tuple[float, Any] | None:
+    """The partition's weight and mean score. R² is no mean, so a regressor gives what that is made of."""
+    if not part.X.shape[0] or not (weights := weights_of(part)).any():
+        return None
+    if is_classifier(model):
+        return weights.sum(), model.score(part.X, part.y, weights)
+    mean = bind(np.average, axis=0, weights=weights)
+    if not is_regressor(model):
+        return weights.sum(), mean(model.score_samples(part.X))
+    y = check_array(model._read_y(part.y, len(weights)), ensure_2d=False, dtype=np.float64, input_name="y")
+    y, predicted = (each.reshape(len(y), -1) for each in (y, model.predict(part.X)))
+    if y.shape != predicted.shape:
+        raise ValueError(f"y has {y.shape[1]} targets, but the model has {predicted.shape[1]}.")
+    return weights.sum(), [mean((y - predicted) ** 2), mean((y - mean(y)) ** 2), mean(y)]

@@ -1,0 +1,126 @@
+"""Cut X, y and the weights into partitions of the same rows."""
+
+import itertools
+import math
+from functools import partial as bind
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from skdeep.backends.operations import Array
+from skdeep.dask.tasks import Task, compute, constant, task
+from skdeep.estimators.data import Given
+from skdeep.estimators.validation import read_weights
+from skdeep.optional import require
+
+
+def is_lazy(table: Any) -> bool:
+    return require("dask", "dask").is_dask_collection(table)
+
+
+def check_rows(X: Any) -> None:
+    if getattr(X, "ndim", 0) < 2:
+        raise ValueError("X must have at least two dimensions: a Dask DataFrame, or a Dask array of rows by columns.")
+
+
+def partitions(X: Any, y: Any, weights: Any) -> list[Task]:
+    """Each gives a `Given`."""
+    if not is_lazy(X):
+        raise TypeError(
+            f"X must be a Dask array or DataFrame, not {type(X).__name__}. "
+            "Use dask.array.from_array or dask.dataframe.from_pandas, or fit the estimator itself."
+        )
+    check_rows(X)
+    others = _beside(X, y, "y"), _beside(X, weights, "sample_weight")
+    return [task(_together, *each) for each in zip(blocks_of(X), *others, strict=True)]
+
+
+def weights_of(part: Given) -> Array:
+    n, weights = part.X.shape[0], part.weights
+    if weights is None:
+        return np.ones(n)
+    is_zero = np.ndim(weights) == 1 and not np.asarray(weights, float).any()  # one partition's may all be
+    return np.zeros(n) if is_zero else read_weights(weights, n, "sample_weight")
+
+
+def take(table: Any, rows: Any) -> Any:
+    return None if table is None else table.iloc[rows] if hasattr(table, "iloc") else table[rows]
+
+
+def stack(tables: Any) -> Any:
+    """Tables of one kind, one above the other."""
+    if tables[0] is None:
+        return None
+    if hasattr(tables[0], "iloc"):
+        return require("dask.dataframe.dispatch", "dask").concat(list(tables), ignore_order=True)
+    return sparse.vstack(tables, "csr") if sparse.issparse(tables[0]) else np.concatenate(tables)
+
+
+def blocks_of(table: Any) -> list[Task]:
+    """Each holds whole rows."""
+    if hasattr(table, "chunks"):
+        table = table.rechunk(dict.fromkeys(range(1, table.ndim), -1))
+    # Optimised apart, X and y would each read their common source, and might not even cut it alike.
+    blocks = table.to_delayed(optimize_graph=False)
+    return blocks if isinstance(blocks, list) else blocks.ravel().tolist()
+
+
+def known_lengths(table: Any) -> list[int] | None:
+    return list(table.chunks[0]) if hasattr(table, "chunks") and not math.isnan(table.shape[0]) else None
+
+
+def _count(table: Any) -> int:
+    return table.numblocks[0] if hasattr(table, "chunks") else table.npartitions
+
+
+def _lengths(table: Any) -> list[int]:
+    return known_lengths(table) or compute([task(_length, block) for block in blocks_of(table)])
+
+
+def _length(block: Any) -> int:
+    return block.shape[0]
+
+
+def _beside(X: Any, other: Any, name: str) -> list[Task]:
+    """`other`, cut where X is."""
+    if other is None or np.isscalar(other):
+        return [other] * _count(X)
+    if is_lazy(other):
+        blocks, known = blocks_of(other), [known_lengths(X), known_lengths(other)]
+        if len(blocks) == _count(X) and (None in known or known[0] == known[1]):
+            return blocks
+        return _recut(blocks, _lengths(other), _lengths(X), name)
+    other = other.tocsr() if sparse.issparse(other) else other if hasattr(other, "iloc") else np.asarray(other)
+    return _recut([constant(other)], [other.shape[0]], _lengths(X), name)
+
+
+def _recut(blocks: list[Task], lengths: list[int], wanted: list[int], name: str) -> list[Task]:
+    if sum(lengths) != sum(wanted):
+        raise ValueError(f"Found inconsistent numbers of samples: X has {sum(wanted)}, {name} has {sum(lengths)}.")
+    starts, cut = np.cumsum([0, *lengths[:-1]]), []
+    for start, stop in itertools.pairwise(itertools.accumulate(wanted, initial=0)):
+        first = int(np.searchsorted(starts, start, "right")) - 1
+        last, offset = max(int(np.searchsorted(starts, stop)), first + 1), int(starts[first])
+        cut.append(task(bind(_span, slice(start - offset, stop - offset)), *blocks[first:last]))
+    return cut
+
+
+def _span(rows: slice, *blocks: Any) -> Any:
+    return take(stack(blocks) if blocks[1:] else blocks[0], rows)
+
+
+def _together(X: Any, y: Any, weights: Any) -> Given:
+    weights = np.full(X.shape[0], weights) if np.isscalar(weights) else weights
+    for name, other in ("y", y), ("sample_weight", weights):
+        if other is None:
+            continue
+        if np.shape(other)[:1] != X.shape[:1]:
+            raise ValueError(
+                f"A partition has {X.shape[0]} rows of X, but {name} has the shape {np.shape(other)} there. "
+                "Take both from one DataFrame, or call compute_chunk_sizes on both arrays."
+            )
+        # Dask sorts and shuffles frames by itself, so position alone cannot be trusted.
+        if hasattr(X, "iloc") and hasattr(other, "iloc") and not X.index.equals(other.index):
+            raise ValueError(f"X and {name} have different indexes. To pair them by position, pass {name}.values.")
+    return Given(*(each.tocsr() if sparse.issparse(each) else each for each in (X, y, weights)))

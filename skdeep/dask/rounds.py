@@ -1,0 +1,173 @@
+"""Local SGD (Stich, 2019): copies of a model train on their own shards, and are averaged after each round.
+
+Every task is a pure function of a state and a shard, so Dask can repeat whatever a lost worker held.
+"""
+
+import copy
+import math
+from collections import deque
+from collections.abc import Callable
+from functools import partial as bind
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skdeep.algorithms.inputs import Inputs
+from skdeep.backends.operations import Array, Epoch
+from skdeep.dask.pace import lane_pace
+from skdeep.dask.partitions import take
+from skdeep.dask.reading import Reading
+from skdeep.dask.shards import Shard, deal
+from skdeep.dask.tasks import Lanes, Task, combine, compute, constant, groups, persist, relay, task
+from skdeep.estimators.base import MinibatchEstimator
+from skdeep.estimators.callbacks import without_callbacks
+from skdeep.estimators.data import Data
+from skdeep.training.course import Divergence
+from skdeep.training.loop import train
+from skdeep.training.plan import History, Learner, Plan
+from skdeep.training.schedules import SCHEDULES
+from skdeep.training.state import Progress
+
+#: Small enough for a worker to spill and fetch at ease.
+_SHARD_BYTES = 2**25
+
+
+class State(NamedTuple):
+    #: A model's `_trained` attributes: weights, moments and counters.
+    trained: dict[str, Any]
+    #: The mean loss of the round so far.
+    loss: float = 0.0
+    #: The lanes that it is the mean of.
+    count: int = 1
+
+
+class _Stage(NamedTuple):
+    """All that stays the same while a layer or a network trains."""
+
+    model: MinibatchEstimator
+    #: Without rows.
+    data: Data
+    plan: Plan
+
+
+class LocalSGD:
+    """The `Remote` rows of a fit."""
+
+    def __init__(self, reading: Reading, lanes: Lanes, rounds: int, seed: int) -> None:
+        self.n_rows, self._lanes, self._seed = sum(reading.lengths), lanes, seed
+        share, sample = self.n_rows // len(lanes), reading.sample
+        row_bytes = Shard(sample.inputs.table, sample.targets, sample.inputs.weights).nbytes / len(sample.rows)
+        self.rounds = rounds
+        legs = min(math.ceil(share * row_bytes / self.rounds / _SHARD_BYTES), share // self.rounds)
+        places = [address for address, _ in lanes.places() for _ in range(self.rounds * legs)]
+        shards = persist(deal(reading.shards, reading.lengths, places, seed))
+        #: By lane, round and leg.
+        self._shards = groups(groups(shards, legs), self.rounds)
+
+    def train(self, model: MinibatchEstimator, sample: Data, plan: Plan) -> History:
+        """The usual loop runs here, with a round for each of its steps, and says how far the schedule has come."""
+        stage, first = persist([constant(self._stage(model, sample, plan)), constant(State(model._copy_of_weights()))])
+        # Successive merges run on different workers, so the loss of one sets the fit back by two rounds at most.
+        recent, done, half = deque([first], maxlen=2), 0.0, 0.5 / (plan.epochs * self.rounds)
+
+        def fetch() -> None:
+            vars(model).update(_map(_own, compute([recent[-1]])[0].trained))
+
+        def run(epoch: Epoch) -> float:
+            nonlocal done
+            losses = []
+            for count, (number, middle) in enumerate(zip(epoch.order, epoch.rates / plan.learning_rate, strict=True)):
+                span = done, (done := min(middle + half, 1.0))
+                merged, loss = self._round(stage, recent[-1], number, span, epoch.first_step + count)
+                losses.append(loss)
+                recent.append(merged)
+                if not math.isfinite(loss):
+                    break
+            if plan.watchers:  # a callback may look at the weights
+                fetch()
+            return float(np.mean(losses))
+
+        learner = Learner(run, np.arange(self.rounds), [], Progress(seed=self._seed, steps=0, moments={}))
+        history = train([learner], plan._replace(batch_size=1, schedule=np.asarray))
+        fetch()
+        return history
+
+    def _stage(self, model: MinibatchEstimator, sample: Data, plan: Plan) -> _Stage:
+        shell = without_callbacks(model)
+        vars(shell).update(dict.fromkeys(model._trained))
+        none, (batch_size, rate) = sample.rows[:0], lane_pace(model, len(self._lanes))
+        inputs, targets = Inputs(None, below=sample.inputs.below), take(sample.targets, none)
+        data = Data(inputs, none, sample.unit_range, sample.one_hot, none, targets)
+        return _Stage(shell, data, Plan(plan.stage, 1, batch_size, rate, plan.schedule))
+
+    def _round(self, stage: Task, start: Task, number: int, span: tuple[float, float], turn: int) -> tuple[Task, float]:
+        """The merged state, which may not be ready yet, and the loss."""
+        addresses, threads = zip(*self._lanes.places(), strict=True)
+        states, losses = relay(start, addresses), []
+        for lane, address in enumerate(addresses):
+            marks = np.linspace(*span, len(shards := self._shards[lane][number]) + 1)
+            for leg, shard in enumerate(shards):
+                work = bind(_train, lane, leg, marks[leg : leg + 2], threads[lane])
+                states[lane] = task(work, stage, states[lane], shard, on=address)
+            losses.append(task(attrgetter("loss"), states[lane], on=address))
+        merged, *losses = persist([combine(_merge, states, addresses, turn), *losses])
+        return merged, float(np.mean(compute(losses)))
+
+
+def _train(lane: int, leg: int, span: Array, threads: int | None, stage: _Stage, state: State, shard: Shard) -> State:
+    """One pass over a shard, through a `span` of the schedule."""
+    (model, data, plan), n = stage, shard.table.shape[0]
+    model = copy.copy(model)
+    model.n_threads = model.n_threads or threads
+    vars(model).update(_map(_own, _map(bind(_reseed, lane), state.trained)))
+    inputs = data.inputs._replace(table=shard.table, weights=shard.weights)
+    data = data._replace(inputs=inputs, rows=np.arange(n), targets=None if data.targets is None else shard.targets)
+    schedule = SCHEDULES[str(plan.schedule)]
+    plan = plan._replace(
+        batch_size=math.ceil(n / math.ceil(n / plan.batch_size)),  # or each shard would end in a batch of a few rows
+        schedule=lambda done: schedule(span[0] + (span[1] - span[0]) * done),
+    )
+    try:
+        (loss,) = model._train(data, plan, True).losses
+    except Divergence:  # the loop on the client knows the epoch, and reports it
+        return State(state.trained, math.inf)
+    trained = _map(bind(_reseed, lane), {name: getattr(model, name) for name in model._trained})
+    return State(trained, (leg * state.loss + loss) / (leg + 1))
+
+
+def _merge(*states: State) -> State:
+    count = sum(state.count for state in states)
+
+    def mean(name: str, *values: Any) -> Any:
+        if name == "steps":
+            return max(values)
+        if name == "_chains" or not isinstance(values[0], np.ndarray):  # the mean of Gibbs chains is no sample
+            return values[0]
+        total = values[0] * np.float32(states[0].count / count)
+        for value, state in zip(values[1:], states[1:], strict=True):
+            total += value * np.float32(state.count / count)
+        return total
+
+    if not all(math.isfinite(state.loss) for state in states):
+        return states[0]
+    return State(_map(mean, *(state.trained for state in states)), count=count)
+
+
+def _reseed(lane: int, name: str, value: Any) -> Any:
+    """Each lane has random numbers of its own. Doing this twice undoes it."""
+    return value ^ (lane << 32) if name == "seed" else value
+
+
+def _own(name: str, value: Any) -> Any:
+    """A task must not change its inputs."""
+    return np.array(value) if isinstance(value, np.ndarray) else value
+
+
+def _map(function: Callable[..., Any], *trees: Any, name: str = "") -> Any:
+    """Apply `function` to the name and the leaves at each place in like nests of dicts and lists."""
+    if isinstance(trees[0], dict):
+        return {key: _map(function, *(tree[key] for tree in trees), name=key) for key in trees[0]}
+    if isinstance(trees[0], list):
+        return [_map(function, *items, name=name) for items in zip(*trees, strict=True)]
+    return function(name, *trees)

@@ -1,0 +1,97 @@
+"""The little that is asked of Dask: pure tasks, and a preference for where they run."""
+
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial as bind
+from typing import Any, TypeAlias, TypeVar
+
+from skdeep.optional import require
+
+#: A ``dask.delayed`` value.
+Task: TypeAlias = Any
+Item = TypeVar("Item")
+
+#: The most results that one task combines.
+FAN_IN = 8
+#: A graph that holds a model is large on purpose.
+_QUIET = {"distributed.admin.large-graph-warning-threshold": sys.maxsize}
+
+
+def task(function: Callable[..., Any], *inputs: Task, on: str | None = None) -> Task:
+    """Constants are bound into `function`, where Dask does not take them apart. It leaves worker `on` if that dies."""
+    dask = require("dask", "dask")
+    with dask.annotate(**({"workers": [on], "allow_other_workers": True} if on else {})):
+        return dask.delayed(function, pure=False)(*inputs)
+
+
+def constant(value: Any) -> Task:
+    """Unlike scattered data, it can be had again when a worker is lost."""
+    return task(bind(_itself, value))
+
+
+def persist(tasks: Sequence[Task]) -> list[Task]:
+    dask = require("dask", "dask")
+    with dask.config.set(_QUIET):
+        return list(dask.persist(*tasks))
+
+
+def compute(tasks: Sequence[Task]) -> list[Any]:
+    dask = require("dask", "dask")
+    with dask.config.set(_QUIET):
+        return list(dask.compute(*tasks))
+
+
+def combine(function: Callable[..., Any], tasks: Sequence[Task], on: Sequence[str | None] = (), turn: int = 0) -> Task:
+    """Reduce the results in a tree. `on` has the worker that holds each, and these take turns to do the work."""
+    hosts = [group[turn % len(group)] for group in groups(on or [None] * len(tasks))]
+    level = [task(function, *group, on=host) for group, host in zip(groups(tasks), hosts, strict=True)]
+    return combine(function, level, hosts, turn) if level[1:] else level[0]
+
+
+def relay(value: Task, to: Sequence[str | None]) -> list[Task]:
+    """`value` for each worker. Many workers get it through a few, or its holder would have to send it to them all."""
+    if len(to) <= FAN_IN:
+        return [value] * len(to)
+    teams = groups(to)
+    copies = relay(value, heads := [team[0] for team in teams])
+    relays = [task(_itself, each, on=head) for each, head in zip(copies, heads, strict=True)]
+    return [each for each, team in zip(relays, teams, strict=True) for _ in team]
+
+
+def groups(items: Sequence[Item], size: int = FAN_IN) -> list[Sequence[Item]]:
+    return [items[first : first + size] for first in range(0, len(items), size)]
+
+
+class Lanes:
+    """The copies of a model that train side by side, and the worker that each prefers."""
+
+    def __init__(self, count: int | None) -> None:
+        self._addresses: list[str | None] = [None] * (count or len(self._workers()))
+        if not self._addresses:
+            raise ValueError("The cluster has no workers yet. Call client.wait_for_workers, or set n_workers.")
+
+    def __len__(self) -> int:
+        return len(self._addresses)
+
+    def keep_at_most(self, count: int) -> None:
+        del self._addresses[count:]
+
+    def places(self) -> list[tuple[str | None, int | None]]:
+        """Each lane's worker and threads. A lane whose worker is gone moves to the one with the fewest lanes."""
+        workers, addresses = self._workers() or {None: None}, self._addresses
+        for lane, address in enumerate(addresses):
+            if address not in workers:
+                addresses[lane] = min(workers, key=addresses.count)
+        return [(each, (n := workers[each]) and max(1, n // addresses.count(each))) for each in addresses]
+
+    @staticmethod
+    def _workers() -> dict[Any, Any]:
+        """The threads at each address. With no client, tasks run in this process."""
+        with suppress(ValueError):
+            return require("distributed", "dask").get_client().nthreads()
+        return {None: None}
+
+
+def _itself(value: Item) -> Item:
+    return value

@@ -115,7 +115,7 @@ def test_one_lane_on_whole_batches_follows_one_process(solver, blobs):
 
 def test_the_mean_of_single_steps_is_one_step_on_all_the_rows(blobs, monkeypatch):
     """Ten lanes take two levels of merging, with unequal groups. Momentum carries over through the merged moments."""
-    monkeypatch.setattr(rounds, "lane_pace", lambda model, lanes: (15, model.learning_rate))
+    monkeypatch.setattr(rounds, "round_momentum", lambda lanes: 0.0)
     X, y = blobs
     model = DeepMLPRegressor(**SMALL, solver="sgd", learning_rate=0.02, batch_size=150, dropout=0).set_params(
         max_iter=8
@@ -123,6 +123,21 @@ def test_the_mean_of_single_steps_is_one_step_on_all_the_rows(blobs, monkeypatch
     ours = DistributedEstimator(model, n_workers=10, rounds_per_epoch=1).fit(da.from_array(X, 40), y).estimator_
     assert_allclose(ours.predict(X), model.fit(X, y).predict(X), atol=1e-4)
     assert_allclose(ours.loss_curve_, model.loss_curve_, rtol=1e-4)
+
+
+def test_rounds_follow_nesterovs_method(blobs):
+    X, y = blobs
+    model = DeepMLPRegressor(**SMALL, solver="sgd", momentum=0, batch_size=150, dropout=0, numeric_embedding=None)
+    model.set_params(schedule="constant", learning_rate=0.1, max_iter=5)
+    ours = DistributedEstimator(model, n_workers=2, rounds_per_epoch=1).fit(da.from_array(X, 40), y).estimator_
+    model.set_params(learning_rate=1e-30).partial_fit(X, y).set_params(learning_rate=0.1)  # the first weights
+    before = [array.copy() for array in model.coefs_ + model.intercepts_]
+    for _ in range(5):
+        now = [array.copy() for array in model.coefs_ + model.intercepts_]
+        for array, old in zip(model.coefs_ + model.intercepts_, before, strict=True):
+            array += 0.5 * (array - old)
+        model, before = model.partial_fit(X, y), now
+    assert_allclose(ours.predict(X), model.predict(X), atol=1e-4)
 
 
 @pytest.mark.parametrize("n_shards", [1, 3, 20])
@@ -164,6 +179,13 @@ def test_a_frame_is_encoded_from_all_its_partitions(frame):
     assert ours.feature_names_in_.tolist() == list(frame)[:-1]
     predicted = ours.predict(lazy.drop(columns="label"))
     assert_array_equal(predicted.compute(), ours.estimator_.predict(frame.drop(columns="label")))
+
+
+def test_parquet_files_that_are_filtered_and_shuffled(frame, tmp_path):
+    dd.from_pandas(frame.assign(chunks=1.0), npartitions=4).to_parquet(tmp_path)
+    lazy = dd.read_parquet(tmp_path).query("count >= 0").shuffle("kind", npartitions=5, shuffle_method="tasks")
+    X, model = lazy[["count", "colour", "chunks"]], DeepMLPClassifier(**SMALL).set_params(max_iter=10)
+    assert DistributedEstimator(model, n_workers=2).fit(X, lazy.label, lazy.chunks).score(X, lazy.label) > 0.95
 
 
 def test_what_the_sample_misses_still_counts(frame, monkeypatch):

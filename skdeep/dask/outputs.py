@@ -8,7 +8,7 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.utils import check_array
 
 from skdeep.backends.operations import Array
-from skdeep.dask.partitions import blocks_of, check_rows, known_lengths, partitions, weights_of
+from skdeep.dask.partitions import blocks_of, check_rows, is_array, known_lengths, partitions, weights_of
 from skdeep.dask.tasks import compute, constant, task
 from skdeep.estimators.base import MinibatchEstimator
 from skdeep.estimators.callbacks import without_callbacks
@@ -21,13 +21,13 @@ def lazily(model: MinibatchEstimator, method: str, X: Any) -> Any:
     check_rows(X)
     blocks, da = blocks_of(X), require("dask.array", "dask")
     example, shared = getattr(model, method)(_blank_row(X)), constant(without_callbacks(model))
-    examples, lengths = _listed(example), known_lengths(X) or [np.nan] * len(blocks)
+    examples, unknown = _listed(example), [np.nan] * len(blocks)
     answers = [task(bind(_answer, method, examples), shared, block) for block in blocks]
     arrays = [
         da.concatenate(
             [
                 da.from_delayed(answer[number], (n, *like.shape[1:]), meta=like[:0])
-                for answer, n in zip(answers, lengths, strict=True)
+                for answer, n in zip(answers, known_lengths(X) or unknown, strict=True)
             ]
         )
         for number, like in enumerate(examples)
@@ -51,7 +51,7 @@ def score(model: MinibatchEstimator, X: Any, y: Any, weights: Any) -> float:
 
 def _blank_row(X: Any) -> Any:
     """The answer for it shows the shape and type of all the others, and whether X has the right columns."""
-    if hasattr(X, "chunks"):
+    if is_array(X):
         return np.zeros((1, *X.shape[1:]), X.dtype if X.dtype.kind in "biuf" else object)
     cells = (
         np.zeros(1, dtype if isinstance(dtype, np.dtype) and dtype.kind in "biuf" else float) for dtype in X.dtypes

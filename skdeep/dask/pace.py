@@ -1,4 +1,8 @@
-"""How each copy of a model trains, and how often they merge, so that an epoch teaches what it does in one process."""
+"""How the copies of a model train and merge, so that an epoch teaches what it does in one process.
+
+Averaging divides each lane's progress by the number of lanes. Momentum across rounds gives a factor of two back
+(Chen and Huo, 2016), and smaller batches the rest. On MNIST, that beat higher rates, and more momentum was unstable.
+"""
 
 import math
 
@@ -13,15 +17,12 @@ _ROUND_ROWS = 2**15
 _ROUNDS_FOR_A_LANE, _ENOUGH_ROUNDS = 10, 100
 
 
-def lane_pace(model: MinibatchEstimator, lanes: int) -> tuple[int, float]:
-    """The batch size and the learning rate.
+def round_momentum(lanes: int) -> float:
+    return 0.5 if lanes > 1 else 0.0
 
-    Averaging divides each lane's progress by the number of lanes, so together they must give that factor back.
-    Adam's steps are bounded, and bear twice the rate. The rest comes from smaller batches, which are safe but slower.
-    """
-    batch_size, rate = int(model.settings_["batch_size"]), model.settings_["learning_rate"]
-    factor = min(lanes, 2) if model.settings_.get("solver") == "adam" else 1
-    return max(math.ceil(batch_size * factor / lanes), min(batch_size, _FEWEST_ROWS)), rate * factor
+
+def lane_batch_size(batch_size: int, lanes: int) -> int:
+    return max(math.ceil(batch_size * min(lanes, 2) / lanes), min(batch_size, _FEWEST_ROWS))
 
 
 def usual_rounds(model: MinibatchEstimator, sample: Data, n_rows: int, lanes: int) -> int:

@@ -19,6 +19,10 @@ def is_lazy(table: Any) -> bool:
     return require("dask", "dask").is_dask_collection(table)
 
 
+def is_array(table: Any) -> bool:
+    return isinstance(table, require("dask.array", "dask").Array)
+
+
 def check_rows(X: Any) -> None:
     if getattr(X, "ndim", 0) < 2:
         raise ValueError("X must have at least two dimensions: a Dask DataFrame, or a Dask array of rows by columns.")
@@ -41,7 +45,7 @@ def weights_of(part: Given) -> Array:
     if weights is None:
         return np.ones(n)
     is_zero = np.ndim(weights) == 1 and not np.asarray(weights, float).any()  # one partition's may all be
-    return np.zeros(n) if is_zero else read_weights(weights, n, "sample_weight")
+    return np.zeros(n) if is_zero else np.asarray(read_weights(weights, n, "sample_weight"))
 
 
 def take(table: Any, rows: Any) -> Any:
@@ -59,7 +63,7 @@ def stack(tables: Any) -> Any:
 
 def blocks_of(table: Any) -> list[Task]:
     """Each holds whole rows."""
-    if hasattr(table, "chunks"):
+    if is_array(table):
         table = table.rechunk(dict.fromkeys(range(1, table.ndim), -1))
     # Optimised apart, X and y would each read their common source, and might not even cut it alike.
     blocks = table.to_delayed(optimize_graph=False)
@@ -67,11 +71,11 @@ def blocks_of(table: Any) -> list[Task]:
 
 
 def known_lengths(table: Any) -> list[int] | None:
-    return list(table.chunks[0]) if hasattr(table, "chunks") and not math.isnan(table.shape[0]) else None
+    return list(table.chunks[0]) if is_array(table) and not math.isnan(table.shape[0]) else None
 
 
 def _count(table: Any) -> int:
-    return table.numblocks[0] if hasattr(table, "chunks") else table.npartitions
+    return table.numblocks[0] if is_array(table) else table.npartitions
 
 
 def _lengths(table: Any) -> list[int]:

@@ -49,13 +49,14 @@ def read(draft: MinibatchEstimator, parts: list[Task]) -> Reading:
     encoding = model.preprocessor_
 
     share, reader = SAMPLE_ROWS / sum(each.n_rows for each in glimpses), constant(targets)
-    (whole,) = compute([combine(_pool, [task(bind(_survey, share), reader, part) for part in parts])])
+    pooled, _ = combine(_pool, [task(bind(_survey, share), reader, part) for part in parts])
+    (whole,) = compute([pooled])
     if not whole.weight:
         raise ValueError("class_weight and sample_weight leave no row with a weight above zero.")
     if is_new:
-        categories = [commonest(*each, sum(whole.lengths)) for each in whole.counts]
+        categories = [commonest(counts, originals, sum(whole.lengths)) for counts, originals in whole.counts]
         encoding._conclude(whole.sample.columns.numbers, whole.extent, categories)
-    vars(draft).update(vars(model), _weight_totals=(whole.weight, sum(whole.lengths)))
+    draft.__dict__.update(vars(model), _weight_totals=(whole.weight, sum(whole.lengths)))
 
     factor, reader = None if whole.is_even else sum(whole.lengths) / whole.weight, constant(targets)
     table, codes, weights = _encode(model, whole.sample, factor)

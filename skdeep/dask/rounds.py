@@ -6,19 +6,19 @@ Every task is a pure function of a state and a shard, so Dask can repeat whateve
 import copy
 import math
 from collections import deque
-from collections.abc import Callable
 from functools import partial as bind
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from skdeep.algorithms.inputs import Inputs
 from skdeep.backends.operations import Array, Epoch
-from skdeep.dask.pace import lane_pace
+from skdeep.dask.pace import lane_batch_size, round_momentum
 from skdeep.dask.partitions import take
 from skdeep.dask.reading import Reading
 from skdeep.dask.shards import Shard, deal
+from skdeep.dask.states import State, merge, reseeded, with_momentum
 from skdeep.dask.tasks import Lanes, Task, combine, compute, constant, groups, persist, relay, task
 from skdeep.estimators.base import MinibatchEstimator
 from skdeep.estimators.callbacks import without_callbacks
@@ -31,15 +31,6 @@ from skdeep.training.state import Progress
 
 #: Small enough for a worker to spill and fetch at ease.
 _SHARD_BYTES = 2**25
-
-
-class State(NamedTuple):
-    #: A model's `_trained` attributes: weights, moments and counters.
-    trained: dict[str, Any]
-    #: The mean loss of the round so far.
-    loss: float = 0.0
-    #: The lanes that it is the mean of.
-    count: int = 1
 
 
 class _Stage(NamedTuple):
@@ -61,7 +52,7 @@ class LocalSGD:
         self.rounds = rounds
         legs = min(math.ceil(share * row_bytes / self.rounds / _SHARD_BYTES), share // self.rounds)
         places = [address for address, _ in lanes.places() for _ in range(self.rounds * legs)]
-        shards = persist(deal(reading.shards, reading.lengths, places, seed))
+        shards = deal(reading.shards, reading.lengths, places, seed)
         #: By lane, round and leg.
         self._shards = groups(groups(shards, legs), self.rounds)
 
@@ -72,7 +63,7 @@ class LocalSGD:
         recent, done, half = deque([first], maxlen=2), 0.0, 0.5 / (plan.epochs * self.rounds)
 
         def fetch() -> None:
-            vars(model).update(_map(_own, compute([recent[-1]])[0].trained))
+            model.__dict__.update(compute([recent[-1]])[0].final())
 
         def run(epoch: Epoch) -> float:
             nonlocal done
@@ -95,11 +86,11 @@ class LocalSGD:
 
     def _stage(self, model: MinibatchEstimator, sample: Data, plan: Plan) -> _Stage:
         shell = without_callbacks(model)
-        vars(shell).update(dict.fromkeys(model._trained))
-        none, (batch_size, rate) = sample.rows[:0], lane_pace(model, len(self._lanes))
+        shell.__dict__.update(dict.fromkeys(model._trained))
+        none, batch_size = sample.rows[:0], lane_batch_size(int(model.settings_["batch_size"]), len(self._lanes))
         inputs, targets = Inputs(None, below=sample.inputs.below), take(sample.targets, none)
         data = Data(inputs, none, sample.unit_range, sample.one_hot, none, targets)
-        return _Stage(shell, data, Plan(plan.stage, 1, batch_size, rate, plan.schedule))
+        return _Stage(shell, data, Plan(plan.stage, 1, batch_size, plan.learning_rate, plan.schedule))
 
     def _round(self, stage: Task, start: Task, number: int, span: tuple[float, float], turn: int) -> tuple[Task, float]:
         """The merged state, which may not be ready yet, and the loss."""
@@ -111,7 +102,9 @@ class LocalSGD:
                 work = bind(_train, lane, leg, marks[leg : leg + 2], threads[lane])
                 states[lane] = task(work, stage, states[lane], shard, on=address)
             losses.append(task(attrgetter("loss"), states[lane], on=address))
-        merged, *losses = persist([combine(_merge, states, addresses, turn), *losses])
+        mean, host = combine(merge, states, addresses, turn)
+        merged = task(bind(with_momentum, round_momentum(len(addresses))), start, mean, on=host)
+        merged, *losses = persist([merged, *losses])
         return merged, float(np.mean(compute(losses)))
 
 
@@ -120,7 +113,7 @@ def _train(lane: int, leg: int, span: Array, threads: int | None, stage: _Stage,
     (model, data, plan), n = stage, shard.table.shape[0]
     model = copy.copy(model)
     model.n_threads = model.n_threads or threads
-    vars(model).update(_map(_own, _map(bind(_reseed, lane), state.trained)))
+    model.__dict__.update(state.resume(lane))
     inputs = data.inputs._replace(table=shard.table, weights=shard.weights)
     data = data._replace(inputs=inputs, rows=np.arange(n), targets=None if data.targets is None else shard.targets)
     schedule = SCHEDULES[str(plan.schedule)]
@@ -132,42 +125,5 @@ def _train(lane: int, leg: int, span: Array, threads: int | None, stage: _Stage,
         (loss,) = model._train(data, plan, True).losses
     except Divergence:  # the loop on the client knows the epoch, and reports it
         return State(state.trained, math.inf)
-    trained = _map(bind(_reseed, lane), {name: getattr(model, name) for name in model._trained})
+    trained = reseeded({name: getattr(model, name) for name in model._trained}, lane)
     return State(trained, (leg * state.loss + loss) / (leg + 1))
-
-
-def _merge(*states: State) -> State:
-    count = sum(state.count for state in states)
-
-    def mean(name: str, *values: Any) -> Any:
-        if name == "steps":
-            return max(values)
-        if name == "_chains" or not isinstance(values[0], np.ndarray):  # the mean of Gibbs chains is no sample
-            return values[0]
-        total = values[0] * np.float32(states[0].count / count)
-        for value, state in zip(values[1:], states[1:], strict=True):
-            total += value * np.float32(state.count / count)
-        return total
-
-    if not all(math.isfinite(state.loss) for state in states):
-        return states[0]
-    return State(_map(mean, *(state.trained for state in states)), count=count)
-
-
-def _reseed(lane: int, name: str, value: Any) -> Any:
-    """Each lane has random numbers of its own. Doing this twice undoes it."""
-    return value ^ (lane << 32) if name == "seed" else value
-
-
-def _own(name: str, value: Any) -> Any:
-    """A task must not change its inputs."""
-    return np.array(value) if isinstance(value, np.ndarray) else value
-
-
-def _map(function: Callable[..., Any], *trees: Any, name: str = "") -> Any:
-    """Apply `function` to the name and the leaves at each place in like nests of dicts and lists."""
-    if isinstance(trees[0], dict):
-        return {key: _map(function, *(tree[key] for tree in trees), name=key) for key in trees[0]}
-    if isinstance(trees[0], list):
-        return [_map(function, *items, name=name) for items in zip(*trees, strict=True)]
-    return function(name, *trees)

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from skdeep.backends.operations import Array, Table
 from skdeep.dask.partitions import stack, take
-from skdeep.dask.tasks import Task, groups, task
+from skdeep.dask.tasks import Task, groups, persist, task
 from skdeep.estimators.preprocessor import in_kernel_layout
 
 #: The ways that a task splits its rows. More shards take several stages, so that the tasks are not a square.
@@ -40,7 +40,7 @@ _Parcel = tuple[Shard, Array]
 
 
 def deal(parts: Sequence[Task], lengths: Sequence[int], places: Sequence[str | None], seed: int) -> list[Task]:
-    """A shard for each of the `places`, with an equal share of every part."""
+    """A shard for each of the `places`, with an equal share of every part. They stay on the workers."""
     starts = itertools.accumulate(lengths, initial=0)
     parcels = [task(bind(_address, len(places), seed, start), part) for part, start in zip(parts, starts, strict=False)]
     return _route(parcels, np.arange(len(places)), places)
@@ -51,15 +51,15 @@ def _address(n_shards: int, seed: int, start: int, part: Shard) -> _Parcel:
 
 
 def _route(parcels: Sequence[Task], shards: Array, places: Sequence[str | None]) -> list[Task]:
-    if len(shards) == 1:
-        return [task(_unpack, *parcels, on=places[shards[0]])]
-    ranges, routed = np.array_split(shards, min(len(shards), _FAN_OUT)), []
+    ranges = np.array_split(shards, min(len(shards), _FAN_OUT))
     splits = [task(bind(_split, [(each[0], each[-1]) for each in ranges]), parcel) for parcel in parcels]
-    for number, each in enumerate(ranges):
-        pieces = [task(itemgetter(number), split) for split in splits]
-        onward = [task(_join, *group) for group in groups(pieces, len(ranges))] if len(each) > 1 else pieces
-        routed += _route(onward, each, places)
-    return routed
+    pieces = [[task(itemgetter(number), split) for split in splits] for number in range(len(ranges))]
+    if len(shards) <= _FAN_OUT:
+        return persist([task(_unpack, *each, on=places[shard]) for each, shard in zip(pieces, shards, strict=True)])
+    # Each stage is submitted before the next is built, or every task would carry the graph of all before it.
+    joined = persist([task(_join, *group) for each in pieces for group in groups(each, _FAN_OUT)])
+    onward = zip(groups(joined, len(joined) // _FAN_OUT), ranges, strict=True)
+    return [shard for each in onward for shard in _route(*each, places)]
 
 
 def _split(ranges: Sequence[tuple[int, int]], parcel: _Parcel) -> list[_Parcel]:

@@ -42,11 +42,13 @@ def compute(tasks: Sequence[Task]) -> list[Any]:
         return list(dask.compute(*tasks))
 
 
-def combine(function: Callable[..., Any], tasks: Sequence[Task], on: Sequence[str | None] = (), turn: int = 0) -> Task:
-    """Reduce the results in a tree. `on` has the worker that holds each, and these take turns to do the work."""
+def combine(
+    function: Callable[..., Any], tasks: Sequence[Task], on: Sequence[str | None] = (), turn: int = 0
+) -> tuple[Task, str | None]:
+    """Reduce the results in a tree, and say where it ends. The workers that they are `on` take turns to do that."""
     hosts = [group[turn % len(group)] for group in groups(on or [None] * len(tasks))]
     level = [task(function, *group, on=host) for group, host in zip(groups(tasks), hosts, strict=True)]
-    return combine(function, level, hosts, turn) if level[1:] else level[0]
+    return combine(function, level, hosts, turn) if level[1:] else (level[0], hosts[0])
 
 
 def relay(value: Task, to: Sequence[str | None]) -> list[Task]:

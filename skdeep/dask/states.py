@@ -1,0 +1,87 @@
+"""What travels between the workers in a round, and how several become one."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial as bind
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skdeep.backends.operations import Array
+
+#: The arrays under these names are not weights.
+_NOT_LEARNT = "moments", "_chains", "_means", "means"
+
+
+class State(NamedTuple):
+    #: A model's `_trained` attributes: weights, moments and counters.
+    trained: dict[str, Any]
+    #: The mean loss of the round so far.
+    loss: float = 0.0
+    #: The lanes that it is the mean of.
+    lanes: int = 1
+    #: What the next round adds to each weight before it trains.
+    push: Sequence[Array] = ()
+
+    def resume(self, lane: int) -> dict[str, Any]:
+        """A copy to train, since a task must not change its inputs."""
+        trained = _map(_own, reseeded(self.trained, lane))
+        for weights, push in zip(_weights(trained), self.push, strict=False):
+            weights += push
+        return trained
+
+    def final(self) -> dict[str, Any]:
+        return _map(_own, self.trained)
+
+
+def reseeded(trained: dict[str, Any], lane: int) -> dict[str, Any]:
+    """Each lane has random numbers of its own. Doing this twice undoes it."""
+    return _map(lambda name, value: value ^ (lane << 32) if name == "seed" else value, trained)
+
+
+def merge(*states: State) -> State:
+    if diverged := [state for state in states if not math.isfinite(state.loss)]:
+        return diverged[0]
+    lanes = sum(state.lanes for state in states)
+    shares = [np.float32(state.lanes / lanes) for state in states]
+    return State(_map(bind(_mean, shares), *(state.trained for state in states)), lanes=lanes)
+
+
+def with_momentum(momentum: float, before: State, after: State) -> State:
+    """Nesterov's: the next round starts further along the way that this one went."""
+    if not (momentum and math.isfinite(after.loss)):
+        return after
+    pairs = zip(_weights(before.trained), _weights(after.trained), strict=True)
+    return after._replace(push=[np.subtract(new, old, dtype=np.float32) * momentum for old, new in pairs])
+
+
+def _mean(shares: Sequence[Any], name: str, *values: Any) -> Any:
+    if name == "steps":
+        return max(values)
+    if name == "_chains" or not isinstance(values[0], np.ndarray):  # the mean of Gibbs chains is no sample
+        return values[0]
+    total = values[0] * shares[0]
+    for value, share in zip(values[1:], shares[1:], strict=True):
+        total += value * share
+    return total
+
+
+def _own(name: str, value: Any) -> Any:
+    return np.array(value) if isinstance(value, np.ndarray) else value
+
+
+def _weights(tree: Any) -> Iterator[Array]:
+    if isinstance(tree, np.ndarray):
+        yield tree
+    elif isinstance(tree, dict | list):
+        for branch in tree if isinstance(tree, list) else (tree[key] for key in tree if key not in _NOT_LEARNT):
+            yield from _weights(branch)
+
+
+def _map(function: Callable[..., Any], *trees: Any, name: str = "") -> Any:
+    """Apply `function` to the name and the leaves at each place in like nests of dicts and lists."""
+    if isinstance(trees[0], dict):
+        return {key: _map(function, *(tree[key] for tree in trees), name=key) for key in trees[0]}
+    if isinstance(trees[0], list):
+        return [_map(function, *items, name=name) for items in zip(*trees, strict=True)]
+    return function(name, *trees)

@@ -1,4 +1,4 @@
-"""DistributedEstimator on MNIST, on worker processes of this machine: python benchmarks/distributed.py --help."""
+"""DistributedEstimator on MNIST, on worker processes of this machine: python benchmarks/cluster.py --help."""
 
 import argparse
 import statistics
@@ -18,6 +18,7 @@ from skdeep.dask import DistributedEstimator
 @contextmanager
 def workers(count):
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}  # any free port for its HTTP server
     with LocalCluster(n_workers=count, **options) as cluster, Client(cluster) as client:
         yield client
 

@@ -59,7 +59,7 @@ class LocalSGD:
     def train(self, model: MinibatchEstimator, sample: Data, plan: Plan) -> History:
         """The usual loop runs here, with a round for each of its steps, and says how far the schedule has come."""
         stage, first = persist([constant(self._stage(model, sample, plan)), constant(State(model._copy_of_weights()))])
-        # Successive merges run on different workers, so the loss of one sets the fit back by two rounds at most.
+        # Successive merges run on different workers, so the loss of one seldom costs more than two rounds.
         recent, done, half = deque([first], maxlen=2), 0.0, 0.5 / (plan.epochs * self.rounds)
 
         def fetch() -> None:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from skdeep.backends.arrays import aligned_empty
 from skdeep.backends.operations import Array
 
 #: The arrays under these names are not weights.
@@ -67,7 +68,12 @@ def _mean(shares: Sequence[Any], name: str, *values: Any) -> Any:
 
 
 def _own(name: str, value: Any) -> Any:
-    return np.array(value) if isinstance(value, np.ndarray) else value
+    """A copy that kernels can train as it is."""
+    if not isinstance(value, np.ndarray):
+        return value
+    copy = aligned_empty(value.shape[::-1]).T if np.isfortran(value) else aligned_empty(value.shape)
+    copy[...] = value
+    return copy
 
 
 def _weights(tree: Any) -> Iterator[Array]:

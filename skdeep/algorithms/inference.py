@@ -6,6 +6,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from skdeep.algorithms.blocks import reading
 from skdeep.algorithms.inputs import Inputs
 from skdeep.backends.operations import Array, Backend, Epoch, Operations, Parameter
 
@@ -74,7 +75,7 @@ def _prepare(backend: Backend, inputs: Inputs, rows: Array) -> Callable[[], Arra
     def step(ops: Operations, n: int) -> None:
         ops.scatter(inputs.gather(ops, ops.buffer(n, inputs.width)), out)
 
-    program = backend.compile(step)
+    program = reading(inputs, backend).compile(step)
 
     def run() -> Array:
         program(epoch)

@@ -22,7 +22,7 @@ from skdeep.estimators.network import ACTIVATIONS, Parameters
 from skdeep.estimators.pretraining import Pretrained
 from skdeep.estimators.rbm import RBMTransformer
 from skdeep.estimators.storage import public
-from skdeep.training.plan import History, Plan
+from skdeep.training.plan import Plan
 
 
 @public
@@ -192,13 +192,12 @@ class StackedAutoencoder(Pretrained):
         if self.tied_weights:
             del member["coefs"][depth:]
 
-    def _train(self, data: Data, plan: Plan, partial: bool) -> History:
-        history, sample = super()._train(data, plan, partial), data.rows[:: len(data.rows) // (2 * MEMORY_ROWS) + 1]
+    def _summarise(self, data: Data, partial: bool) -> None:
+        sample = data.rows[:: len(data.rows) // (2 * MEMORY_ROWS) + 1]
         rows = outputs(self._backend(), data.inputs, sample[: BLOCK_CELLS * 16 // data.inputs.width + 1])
         (encoder, decoder), before = self._halves(), self._spread if partial and self.loss_curve_ else None
         codes = self._run(encoder, rows)
         self._spread: Spread = measure_spread(codes, self._run(decoder, codes) - rows, before)
-        return history
 
     def _layer_model(self, width: int, is_code: bool, plan: Plan) -> MinibatchEstimator:
         activation, epochs = self.settings_["code_activation" if is_code else "activation"], max(1, plan.epochs // 4)

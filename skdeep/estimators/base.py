@@ -16,6 +16,7 @@ from skdeep.algorithms.inference import forget_recordings, served_outputs
 from skdeep.algorithms.inputs import Inputs
 from skdeep.algorithms.layers import Layer
 from skdeep.backends.operations import Array
+from skdeep.estimators import mapped
 from skdeep.estimators import parameters as p
 from skdeep.estimators.callbacks import CallbackSupportMixin, calling_back, with_callbacks
 from skdeep.estimators.columns import Columns, read_columns
@@ -85,6 +86,13 @@ class MinibatchEstimator(CallbackSupportMixin, ClassNamePrefixFeaturesOutMixin, 
         """Encode y, and adjust the rows' weights to it."""
         return None, weights
 
+    def _summarise(self, data: Data, partial: bool) -> None:
+        """Note what else the trained model must know about the rows, of which `data` may hold only a sample."""
+
+    def _as_table(self, X: Any, first: bool) -> Any:
+        """The training data, as rows by columns."""
+        return X
+
     def _check_range(self, columns: Columns, first: bool) -> None:
         """Refuse training data that this model cannot describe."""
 
@@ -133,6 +141,9 @@ class MinibatchEstimator(CallbackSupportMixin, ClassNamePrefixFeaturesOutMixin, 
         return Preprocessor(self.preprocessing is not None, self.categorical_features)
 
     def _read(self, given: Given, validation: Given | None, groups: Any, first: bool, partial: bool) -> Data:
+        if given.read_remotely:
+            return given.read_remotely(self)
+        given = given._replace(X=self._as_table(given.X, first))
         if first:
             self.preprocessor_ = self._new_preprocessor()
             _copy_column_attributes(self.preprocessor_, self)
@@ -167,11 +178,11 @@ class MinibatchEstimator(CallbackSupportMixin, ClassNamePrefixFeaturesOutMixin, 
         n, encoding = columns.numbers.shape[0], self.preprocessor_
         targets, weights = self._read_targets(given, n, read_weights(given.weights, n, weights_name), first)
         rows = np.arange(n) if weights is None else np.flatnonzero(weights)
-        columns = columns if given.unlabeled is None else columns.append(given.unlabeled)
+        columns = columns if given.unlabeled is None else mapped.append(columns, given.unlabeled)
         unlabeled = np.arange(n, columns.numbers.shape[0])
         if not hasattr(encoding, "scaling_"):
             _copy_column_attributes(self, encoding)
-            encoding._fit(columns if len(rows) == n else columns.take(np.r_[rows, unlabeled]), given.X)
+            encoding._fit(columns, given.X, None if len(rows) == n else np.r_[rows, unlabeled])
         # Weights are relative to their mean, which runs over all calls of partial_fit: a chunk may outweigh another.
         total, count = self._weight_totals if running else (0.0, 0)
         total, count = total + float(n if weights is None else weights.sum()), count + len(rows)
@@ -180,14 +191,15 @@ class MinibatchEstimator(CallbackSupportMixin, ClassNamePrefixFeaturesOutMixin, 
             weights = np.r_[weights * (count / total), np.ones(len(unlabeled))].astype(np.float32)[:, None]
         if len(unlabeled) and targets is not None:
             targets = np.pad(targets, [(0, len(unlabeled)), (0, 0)])
-        inputs = Inputs(encoding._encode(columns), weights)
+        inputs = Inputs(encoding._table(columns), weights)
         return Data(inputs, rows, encoding.unit_range_, encoding._groups(), unlabeled, targets)
 
     def _learn(
         self, data: Data, first: bool, partial: bool, stage: str, deadline: float | None, watchers: Sequence[Watcher]
     ) -> None:
         if first:
-            self.settings_ = self._settle(self._choose(data, partial))
+            whole = data.counted_as(data.remote.n_rows) if data.remote else data
+            self.settings_ = self._settle(self._choose(whole, partial))
             self.loss_curve_: list[float] = []
             setattr(self, self._validation_curve[0], [])
         plan = Plan(
@@ -205,7 +217,9 @@ class MinibatchEstimator(CallbackSupportMixin, ClassNamePrefixFeaturesOutMixin, 
         if first:
             entropy = check_random_state(self.random_state).randint(2**31, size=4)
             self._start(data, np.random.default_rng(entropy), plan, partial)
-        vars(self).update(self._curves(self._train(data, plan, partial)))
+        history = data.remote.train(self, data, plan) if data.remote else self._train(data, plan, partial)
+        self._summarise(data, partial)
+        vars(self).update(self._curves(history))
 
     def _count_weights(self, n_inputs: int) -> int:
         return sum(int(a) * int(b) for a, b in itertools.pairwise(self._widths(n_inputs)))
@@ -229,7 +243,7 @@ class MinibatchEstimator(CallbackSupportMixin, ClassNamePrefixFeaturesOutMixin, 
 
     def _inputs(self, X: Any) -> tuple[Inputs, type]:
         columns, dtype = self._columns(X)
-        return Inputs(self.preprocessor_._encode(columns)), dtype
+        return Inputs(self.preprocessor_._table(columns)), dtype
 
     def _through(self, X: Any, *stacks: Sequence[Layer]) -> list[Array]:
         """The output of each stack of layers."""

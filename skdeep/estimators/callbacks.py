@@ -3,6 +3,7 @@
 A fit is a task with a subtask for each stage, and a stage has one for each epoch.
 """
 
+import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -16,7 +17,7 @@ if find_spec("sklearn.callback"):
 else:
     CallbackSupportMixin, with_callbacks = type("CallbackSupportMixin", (), {}), lambda method: method
 
-__all__ = ["CallbackSupportMixin", "calling_back", "with_callbacks"]
+__all__ = ["CallbackSupportMixin", "calling_back", "with_callbacks", "without_callbacks"]
 
 #: Gives the fitted attributes of a model that stopped now, or None if it could not predict yet.
 Snapshot = Callable[[Plan, History], dict[str, Any] | None]
@@ -33,6 +34,13 @@ def calling_back(model: Any, given: Given, snapshot: Snapshot) -> Iterator[list[
     root = model._init_callback_context(max_subtasks=None).call_on_fit_task_begin(**arguments)
     yield [_Tasks(root, arguments, snapshot)]
     root.call_on_fit_task_end(**arguments, reconstruction_attributes={})
+
+
+def without_callbacks(model: Any) -> Any:
+    """A shallow copy, to send to another process."""
+    twin = copy.copy(model)
+    twin.__dict__ = {name: value for name, value in vars(twin).items() if "_callback" not in name}
+    return twin
 
 
 class _Tasks:

@@ -13,10 +13,18 @@ _FEW, _MOST = 32, 256
 
 
 def common_categories(column: Array) -> list[Any]:
-    """All of a few categories, None among them; of many, the commonest. An identifier has none."""
+    return commonest(*count_categories(column), len(column))
+
+
+def count_categories(column: Array) -> tuple[Counter[str], dict[str, Any]]:
+    """The rows that have each category, and its original value, both by its text."""
     texts = _texts(column)
-    counts, originals = Counter(texts), dict(zip(texts, column.tolist(), strict=True))
-    fewest = 1 if len(counts) <= _FEW else max(3, len(column) / 5000)
+    return Counter(texts), dict(zip(texts, column.tolist(), strict=True))
+
+
+def commonest(counts: Counter[str], originals: dict[str, Any], n_rows: int) -> list[Any]:
+    """All of a few categories, None among them; of many, the commonest. An identifier has none."""
+    fewest = 1 if len(counts) <= _FEW else max(3, n_rows / 5000)
     ranked = sorted((-count, text) for text, count in counts.items() if count >= fewest)
     return [originals[text] for text in sorted(text for _, text in ranked[:_MOST])]
 

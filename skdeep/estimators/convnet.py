@@ -16,7 +16,7 @@ from skdeep.backends.operations import Activation, Window
 from skdeep.estimators import parameters as p
 from skdeep.estimators.classifier import Classifier
 from skdeep.estimators.columns import Columns, read_columns
-from skdeep.estimators.data import Data, Given
+from skdeep.estimators.data import Data
 from skdeep.estimators.images import ImagePreprocessor, as_window, flatten, guess_shape
 from skdeep.estimators.network import Parameters
 from skdeep.estimators.storage import public
@@ -84,11 +84,11 @@ class ConvNetClassifier(Classifier):
         "as a row for each filter, in the order height, width, channels."
     }
 
-    def _read(self, given: Given, validation: Given | None, groups: Any, first: bool, partial: bool) -> Data:
-        X, shape = flatten(given.X)
+    def _as_table(self, X: Any, first: bool) -> Any:
+        X, shape = flatten(X)
         if first:
             self.image_shape_ = self._first_shape(X, shape)
-        return super()._read(given._replace(X=self._rows(X, shape)), validation, groups, first, partial)
+        return self._rows(X, shape)
 
     def _read_beside(self, columns: Columns, X: Any, name: str) -> Columns:
         return super()._read_beside(columns, self._rows(*flatten(X)), name)

@@ -1,10 +1,13 @@
 """What a call of ``fit`` was given, before and after it is checked and encoded."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
 
 from skdeep.algorithms.inputs import Inputs
 from skdeep.backends.operations import Array
+from skdeep.training.plan import History, Plan
 
 
 class Given(NamedTuple):
@@ -14,6 +17,18 @@ class Given(NamedTuple):
     #: All the labels that partial_fit will meet.
     classes: Any = None
     unlabeled: Any = None
+    #: For rows that lie on other machines, it takes the place of the model's own reading.
+    read_remotely: "Callable[[Any], Data] | None" = None
+
+
+class Remote(Protocol):
+    """Rows that lie on other machines."""
+
+    @property
+    def n_rows(self) -> int: ...
+
+    def train(self, model: Any, sample: "Data", plan: Plan) -> History:
+        """Takes the place of the model's own training."""
 
 
 class Data(NamedTuple):
@@ -29,3 +44,9 @@ class Data(NamedTuple):
     targets: Array | None = None
     groups: Array | None = None
     validation: "Data | None" = None
+    #: If there is one, the rows here are only a sample of it.
+    remote: Remote | None = None
+
+    def counted_as(self, n_rows: int) -> "Data":
+        """For choosing settings, which go by the number of rows."""
+        return self._replace(rows=np.broadcast_to(0, n_rows))

@@ -5,10 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from skdeep.backends.operations import Window
-from skdeep.estimators.columns import Columns, column_names
+from skdeep.backends.operations import Array, Table, Window
+from skdeep.estimators.columns import column_names
 from skdeep.estimators.preprocessor import Preprocessor
-from skdeep.estimators.scaling import dense
+from skdeep.estimators.scaling import Extent, dense
 from skdeep.estimators.storage import public
 
 #: A row of 4, 9, ... or 49 numbers is seldom an image.
@@ -60,19 +60,22 @@ class ImagePreprocessor(Preprocessor):
         super().__init__(enabled, categorical_features)
         self.channels = channels
 
-    def _fit(self, columns: Columns, source: Any) -> Self:
-        if columns.labels:
-            name = column_names(self)[columns.is_categorical.argmax()]
+    def _begin(self, is_categorical: Array, source: Any) -> None:
+        if is_categorical.any():
+            name = column_names(self)[is_categorical.argmax()]
             raise ValueError(f"Column {name!r} of X holds categories, which make no image.")
-        super()._fit(columns, source)
+        super()._begin(is_categorical, source)
+
+    def _conclude(self, numbers: Table, extent: Extent, categories: list[list[Any]]) -> Self:
+        super()._conclude(numbers, extent, categories)
         self.marked_ = self.marked_[:0]
         if not self.enabled:
             return self
-        (n, width), extremes = columns.numbers.shape, self.scaling_["range"].reshape(2, -1, self.channels)
+        (n, width), extremes = numbers.shape, self.scaling_["range"].reshape(2, -1, self.channels)
         low, high = extremes[0].min(axis=0), extremes[1].max(axis=0)
         center, scale = np.zeros(self.channels), np.where((high > 1) | ((high > 0) & (high < 0.01)), high, 1)
         if (signed := (low < 0) | (low > high / 2)).any():
-            sample = dense(columns.numbers[:: n * width // _SAMPLE_CELLS + 1]).astype(float)
+            sample = dense(numbers[:: n * width // _SAMPLE_CELLS + 1]).astype(float)
             sample = np.ma.masked_invalid(sample.reshape(-1, self.channels))
             center = np.where(signed, sample.mean(axis=0).filled(0), 0)
             scale = np.where(signed, np.ma.masked_equal(sample.std(axis=0), 0).filled(1), scale)

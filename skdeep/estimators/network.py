@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 import numpy as np
 
 from skdeep.algorithms.backprop import Backprop, Objective
+from skdeep.algorithms.blocks import reading
 from skdeep.algorithms.convolution import Convolution
 from skdeep.algorithms.inference import in_order, outputs
 from skdeep.algorithms.inputs import Inputs
@@ -178,7 +179,8 @@ class Network(MinibatchEstimator):
     def _learner(self, member: Member, data: Data) -> Learner:
         optimiser = Optimiser(Solver[self.solver.upper()], self.momentum, self.settings_["alpha"])
         training, weights = self._training(member, data, optimiser)
-        learn = self._backend(training=True, members=len(self.members_)).compile(bind(training.learn, optimiser))
+        backend = reading(data.inputs, self._backend(training=True, members=len(self.members_)))
+        learn = backend.compile(bind(training.learn, optimiser))
 
         def run(epoch: Epoch) -> float:
             learn(training.extend(epoch))
@@ -206,7 +208,8 @@ class Network(MinibatchEstimator):
     def _validator(self, layers: Sequence[Layer], data: Data) -> Callable[[Event], float]:
         validation = Backprop(data.inputs, layers, self._objective(data), data.rows)
         epoch = in_order(data.rows, max(layer.width for layer in layers))
-        measure = self._backend(training=True, members=len(self.members_)).compile(validation.measure)
+        backend = reading(data.inputs, self._backend(training=True, members=len(self.members_)))
+        measure = backend.compile(validation.measure)
 
         def validate(cancelled: Event) -> float:
             measure(epoch._replace(cancelled=cancelled))

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from skdeep.algorithms import contrastive
+from skdeep.algorithms.blocks import reading
 from skdeep.algorithms.boltzmann import RBM, Bridge
 from skdeep.algorithms.inference import evaluate, in_order, outputs
 from skdeep.algorithms.layers import Dense, Layer
@@ -180,7 +181,7 @@ class RBMTransformer(Generative):
         self._means = list(map(trainable, self._means))
         rbm = self._assemble([learnt(array, str(n), self._progress, optimiser) for n, array in enumerate(arrays)])
 
-        backend = self._backend(training=True)
+        backend = reading(data.inputs, self._backend(training=True))
         contrast = contrastive.Contrast(rbm, optimiser, self._means[0], self._means[1], self.centered, self.sparsity)
         learn = backend.compile(bind(contrastive.learn_rbm, contrast, data.inputs, self._sampler(rbm, plan.batch_size)))
         probe = in_order(_some(data.rows, _PROBE_ROWS), data.inputs.width)

@@ -17,12 +17,17 @@ _BLOW_UP, _LARGEST_LOSS = 1e4, 1e15
 _GLANCES = 400
 
 
+class Divergence(ValueError):
+    """The loss or the weights grew without bound."""
+
+
 class Course:
     def __init__(self, learner: Learner, plan: Plan, cancelled: Event) -> None:
         self.learner, self.plan, self.cancelled = learner, plan, cancelled
         self.history, self.is_over = History([], []), False
         #: The share of the schedule that has passed.
         self.done = 0.0
+        self._schedule = SCHEDULES[plan.schedule] if isinstance(plan.schedule, str) else plan.schedule
         self._best_epoch, self._best_weights = 0, list[Array]()
         self._steps = math.ceil(len(learner.rows) / plan.batch_size)
         self._stride = self._steps if plan.deadline is None else 1
@@ -69,7 +74,7 @@ class Course:
             done = np.maximum(
                 np.arange(before + first + 0.5, before + last) / (plan.epochs * self._steps), self._time_spent
             )
-            rows, rates = order[first * plan.batch_size : last * plan.batch_size], SCHEDULES[plan.schedule](done)
+            rows, rates = order[first * plan.batch_size : last * plan.batch_size], self._schedule(done)
             epoch = Epoch(rows, plan.batch_size, plan.learning_rate * rates, progress["steps"], progress["seed"])
             losses.append(self.learner.run(epoch._replace(cancelled=self.cancelled)))
             sizes.append(len(rows))
@@ -99,8 +104,8 @@ class Course:
             self._best_epoch, self._best_weights = len(losses), [weights.copy() for weights in self.learner.weights]
         return len(losses) - self._best_epoch >= plan.patience
 
-    def _divergence(self) -> ValueError:
-        return ValueError(
+    def _divergence(self) -> Divergence:
+        return Divergence(
             f"{self.plan.stage} diverged in epoch {len(self.history.losses)}. Lower learning_rate "
             f"(now {self.plan.learning_rate:g}), or scale the data, as preprocessing='auto' does."
         )

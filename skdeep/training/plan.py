@@ -32,7 +32,8 @@ class Plan(NamedTuple):
     epochs: int
     batch_size: int
     learning_rate: float
-    schedule: str
+    #: One of `SCHEDULES`, or a function like them.
+    schedule: str | Callable[[Array], Array]
     #: Stop after this many epochs without a better validation loss, and keep the best weights.
     patience: int | None = None
     #: A later epoch is the better one if its validation loss is within this share of the lowest.

@@ -3,6 +3,7 @@
 A fit is a task with a subtask for each stage, and a stage has one for each epoch.
 """
 
+import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -19,7 +20,7 @@ if find_spec("sklearn.callback"):
 else:
     CallbackSupportMixin, with_callbacks = type("CallbackSupportMixin", (), {}), lambda method: method
 
-__all__ = ["CallbackSupportMixin", "calling_back", "with_callbacks"]
+__all__ = ["CallbackSupportMixin", "calling_back", "with_callbacks", "without_callbacks"]
 
 #: Gives the fitted attributes of a model that stopped now, or None if it could not predict yet.
 Snapshot = Callable[[Plan, History], dict[str, Any] | None]
@@ -44,6 +45,13 @@ def _arguments(model: Any, given: Given, hook: str) -> dict[str, Any]:
         requested = get_routing_for_object(model._skl_callbacks).consumes(hook, list(metadata))
         metadata = {name: metadata[name] for name in requested}
     return {"estimator": model, "X": given.X, "y": given.y, "metadata": metadata}
+
+
+def without_callbacks(model: Any) -> Any:
+    """A shallow copy, to send to another process."""
+    twin = copy.copy(model)
+    twin.__dict__ = {name: value for name, value in vars(twin).items() if "_callback" not in name}
+    return twin
 
 
 class _Tasks:

@@ -1,0 +1,208 @@
+"""The Boltzmann machine, with connections within its layers."""
+
+from functools import partial as bind
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from skdeep.algorithms import unrestricted
+from skdeep.algorithms.inference import evaluate, in_order
+from skdeep.algorithms.layers import Dense, Layer
+from skdeep.algorithms.units import Units
+from skdeep.algorithms.unrestricted import Machine
+from skdeep.backends.arrays import aligned_zeros, trainable
+from skdeep.backends.operations import Activation, Array, Epoch, Optimiser, Solver
+from skdeep.estimators import cells
+from skdeep.estimators import parameters as p
+from skdeep.estimators.base import MinibatchEstimator
+from skdeep.estimators.columns import Columns
+from skdeep.estimators.data import Data, Given
+from skdeep.estimators.generative import draw_seed
+from skdeep.estimators.storage import public
+from skdeep.training.loop import train
+from skdeep.training.plan import History, Learner, Plan
+from skdeep.training.schedules import epochs
+from skdeep.training.state import fixed, learnt, new_progress, random_weights
+
+_MOST_UNITS, _MOST_UNITS_TO_ENUMERATE = 2048, 24
+_PROBE_ROWS, _CHAINS_AT_ONCE = 64, 1024
+
+
+@public
+@p.estimator
+class BoltzmannMachine(MinibatchEstimator):
+    """A Boltzmann machine: binary units, every pair of which is connected, within the layers too.
+
+    Each encoded column is a visible unit, and a value between 0 and 1 is the probability that it is on.
+    Other numbers are first stretched to that range, column by column.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    {attributes}
+
+    Examples
+    --------
+    >>> from skdeep import BoltzmannMachine
+    >>> machine = BoltzmannMachine(0, random_state=0).fit([[0, 0, 1], [1, 1, 0]] * 20)
+    >>> (machine.weights_[0] > 0).tolist()
+    [False, True, False]
+    """
+
+    n_components: int = p.parameter(
+        16,
+        p.NATURAL,
+        "The number of hidden units. With none, the machine learns only how pairs of columns go together.",
+        structural=True,
+        kw_only=False,
+    )
+    k: int = p.parameter(
+        5, p.COUNT, "Gibbs sweeps of the persistent chains in each update. More learn better, and slower."
+    )
+
+    _trained = "weights_", "intercept_", "_chains", "_progress"
+    _validation_curve = "_validation_losses", "", 1
+    _attributes: ClassVar = {
+        "weights_ : ndarray of shape (n_units, n_units)": "Symmetric, with a zero diagonal. Visible units come first.",
+        "intercept_ : ndarray of shape (n_units,)": "The biases. States s of 0 and 1 have the energy "
+        "``-s @ weights_ @ s / 2 - s @ intercept_``.",
+    }
+
+    def fit(self, X: Any, y: None = None, sample_weight: Any = None) -> Self:
+        """Fit the model to the rows of X, each counted by its `sample_weight`. y is ignored."""
+        return self._fit(Given(X, None, sample_weight))
+
+    def partial_fit(self, X: Any, y: None = None, sample_weight: Any = None) -> Self:
+        """Make one minibatched pass over X, at a constant rate. y is ignored."""
+        return self._fit(Given(X, None, sample_weight), partial=True)
+
+    def transform(self, X: Any) -> Array:
+        """Return each hidden unit's probability of being on, by the mean-field approximation.
+
+        With no hidden units, return each visible unit's, given the others.
+        """
+        (columns, dtype), machine, width = self._columns(X), self._machine(), self._n_features_out
+        blocks = cells.blocks(self.preprocessor_, columns)
+        features = [evaluate(self._backend(), machine.features, [v.clip(0, 1)], width) for _, v in blocks]
+        return np.vstack(features, dtype=dtype)
+
+    def sample(self, n_samples: int = 1, *, n_steps: int = 1000, smooth: bool = False, random_state: Any = None) -> Any:
+        """Draw new rows from the model, in the original columns and units.
+
+        Each row has a chain of its own, which takes `n_steps` Gibbs sweeps and is annealed for half of them.
+        With `smooth`, each unit gives its expected value given the others, instead of a draw.
+        `random_state` defaults to the model's.
+        """
+        p.check_arguments(n_samples=(n_samples, p.COUNT), n_steps=(n_steps, p.COUNT))
+        self._check_fitted()
+        machine, seed = self._machine(), draw_seed(self.random_state if random_state is None else random_state)
+        draw = bind(unrestricted.sample, self._backend(), machine, Units().fields(self._means))
+        firsts = range(0, n_samples, _CHAINS_AT_ONCE)
+        states = np.vstack([draw(min(_CHAINS_AT_ONCE, n_samples - i), n_steps, seed + i) for i in firsts])
+        if smooth:
+            states = evaluate(self._backend(), machine.visible_means, [states], machine.n_visible)
+        return self._restore(states[:, : machine.n_visible], np.float64)
+
+    def log_likelihood(self, X: Any) -> Array:
+        """Return the exact log probability of each encoded row, rounded to 0 and 1. The limit is 24 units in all."""
+        (columns, _), machine = self._columns(X), self._machine()
+        if machine.n_units > _MOST_UNITS_TO_ENUMERATE:
+            raise ValueError(
+                f"log_likelihood sums over every state, so it takes at most {_MOST_UNITS_TO_ENUMERATE} units. "
+                f"This machine has {machine.n_units}. RBMTransformer can estimate the likelihood of larger models."
+            )
+        blocks = cells.blocks(self.preprocessor_, columns)
+        weights = np.concatenate([unrestricted.log_marginals(machine, (v > 0.5) * 1.0) for _, v in blocks])
+        return weights - unrestricted.log_marginals(machine, np.zeros((1, 0)))
+
+    def _check_range(self, columns: Columns, first: bool) -> None:
+        if not first and (self.preprocessor_.scaling_["center"] == 0).all():
+            self.preprocessor_._check_near_unit_range(columns)
+
+    def _encode(self, columns: Columns, given: Given, first: bool, weights_name: str, running: bool = False) -> Data:
+        data, encoding = super()._encode(columns, given, first, weights_name, running), self.preprocessor_
+        if data.unit_range:
+            return data
+        if not encoding.enabled:
+            low, high = columns.bounds
+            raise ValueError(f"preprocessing=None needs data in [0, 1], but X ranges from {low:g} to {high:g}.")
+        low, high = extremes = encoding.scaling_["range"]
+        if len(levels := np.unique(extremes)) == 2:  # such as -1 and 1, which a column may not both have shown yet
+            low, high = (np.full(len(low), level) for level in levels)
+        encoding.scaling_.update({"kind": "stretched", "center": low, "scale": np.where(high > low, high - low, 1)})
+        encoding.unit_range_ = True
+        return super()._encode(columns, given, first, weights_name, running)
+
+    def _widths(self, n_inputs: int) -> list[int]:
+        return [n_inputs + self.n_components] * 2
+
+    def _may_diverge(self) -> bool:
+        return False
+
+    def _choose(self, data: Data, partial: bool) -> dict[str, Any]:
+        if (n_units := data.inputs.width + self.n_components) > _MOST_UNITS:
+            raise ValueError(
+                f"The encoded columns and n_components make {n_units:,} units, but the limit is {_MOST_UNITS:,}, "
+                "since they are drawn one at a time. RBMTransformer has no limit."
+            )
+        batch_size = self._given("batch_size", int(np.clip(len(data.rows) // 100, 32, 64)))
+        return {
+            "alpha": 0.0,
+            "batch_size": batch_size,
+            "learning_rate": min(0.5, 2 / n_units**0.5),
+            "max_iter": epochs(len(data.rows), batch_size, 50 * self.k * n_units**2, usual=30, fewest_steps=2000),
+        }
+
+    def _start(self, data: Data, rng: np.random.Generator, plan: Plan, partial: bool) -> None:
+        self._progress, n_visible, n_units = new_progress(rng), data.inputs.width, self._widths(data.inputs.width)[0]
+        sample = data.rows[:: len(data.rows) // 1000 + 1]
+        self._means = np.full((1, n_units), 0.5, np.float32)
+        self._means[0, :n_visible] = data.inputs.table[sample].astype(float).mean(axis=0)
+        # Only the hidden units need to be told apart.
+        self.weights_ = random_weights(rng, (n_units, n_units), n_units**-0.5)
+        self.weights_[:, :n_visible] = self.weights_[n_visible:] = 0
+        self.weights_ += self.weights_.T
+        self.intercept_ = (Units().fields(self._means, len(sample)) - self._means @ self.weights_.astype(float))[0]
+        self._chains = aligned_zeros((0, n_units))
+
+    def _train(self, data: Data, plan: Plan, partial: bool) -> History:
+        self._machine()  # the weights may have been edited
+        self.weights_, self.intercept_ = trainable(self.weights_), trainable(self.intercept_)
+        missing = self._means.repeat(max(0, plan.batch_size - len(self._chains)), axis=0)
+        self._chains = trainable(np.vstack([self._chains, missing]))
+        optimiser, inputs = Optimiser(Solver.SGD, decay=self.settings_["alpha"]), data.inputs
+        weights, bias = (learnt(getattr(self, name), name, self._progress, optimiser) for name in self._trained[:2])
+        machine, backend = Machine(weights, bias, inputs.width), self._backend(training=True)
+
+        roots = inputs._replace(weights=None if inputs.weights is None else np.sqrt(inputs.weights))
+        learn = backend.compile(bind(unrestricted.learn, machine, optimiser, self._means, self._chains, self.k, roots))
+        probe = in_order(data.rows[:: len(data.rows) // _PROBE_ROWS + 1], machine.n_units)
+        errors = np.empty((len(probe.order), 1), np.float32)
+        reconstruct = backend.compile(bind(unrestricted.reconstruct, machine, inputs, errors))
+
+        def run(epoch: Epoch) -> float:
+            learn(epoch)
+            reconstruct(probe)
+            return float(errors.mean(dtype=float))
+
+        return train([Learner(run, data.rows, [weights.value, bias.value], self._progress)], plan)
+
+    def _machine(self) -> Machine:
+        weights, bias, n_units = fixed(self.weights_), fixed(self.intercept_), self._means.shape[1]
+        if (weights.value.shape, bias.value.shape) != ((n_units, n_units), (1, n_units)):
+            raise ValueError(f"weights_ and intercept_ must keep their shapes, for {n_units} units.")
+        if weights.value.diagonal().any() or not np.allclose(weights.value, weights.value.T):
+            raise ValueError("weights_ must be symmetric, with a zero diagonal.")
+        return Machine(weights, bias, n_units - self.settings_["n_components"])
+
+    def _encoder(self) -> list[Layer]:
+        """The direct weights of the features, for their names and pictures. `transform` also heeds the others."""
+        self._check_fitted()
+        n_visible = len(self.weights_) - self.settings_["n_components"]
+        features = np.s_[n_visible if self.settings_["n_components"] else 0 :]
+        return [
+            Dense(fixed(self.weights_[:n_visible, features]), fixed(self.intercept_[features]), Activation.LOGISTIC)
+        ]

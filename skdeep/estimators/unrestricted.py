@@ -127,8 +127,8 @@ class BoltzmannMachine(MinibatchEstimator):
         if data.unit_range:
             return data
         if not encoding.enabled:
-            low, high = columns.bounds
-            raise ValueError(f"preprocessing=None needs data in [0, 1], but X ranges from {low:g} to {high:g}.")
+            least, most = columns.bounds
+            raise ValueError(f"preprocessing=None needs data in [0, 1], but X ranges from {least:g} to {most:g}.")
         low, high = extremes = encoding.scaling_["range"]
         if len(levels := np.unique(extremes)) == 2:  # such as -1 and 1, which a column may not both have shown yet
             low, high = (np.full(len(low), level) for level in levels)

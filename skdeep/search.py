@@ -10,8 +10,11 @@ from skdeep.estimators.autoencoder import StackedAutoencoder
 from skdeep.estimators.base import MinibatchEstimator
 from skdeep.estimators.convnet import ConvNetClassifier
 from skdeep.estimators.dbn import DBNClassifier, DBNRegressor
+from skdeep.estimators.hopfield import HopfieldNetwork
 from skdeep.estimators.mlp import DeepMLPClassifier, DeepMLPRegressor
 from skdeep.estimators.rbm import RBMTransformer
+from skdeep.estimators.stacking import DeepStackingClassifier
+from skdeep.estimators.unrestricted import BoltzmannMachine
 
 __all__ = ["search_space", "suggest"]
 
@@ -67,6 +70,7 @@ _NETWORKS: dict[type, tuple[int, float, float, dict[str, Any]]] = {
     ConvNetClassifier: (2, 0.02, 1.0, _CLASSIFIER),
     DBNClassifier: (3, 0.02, 0.1, _CLASSIFIER),
     DBNRegressor: (3, 0.02, 0.1, _REGRESSOR),
+    DeepStackingClassifier: (4, 0.01, 1.0, {"dropout": _Real(0.0, 0.3), "corruption": _Real(0.0, 0.3)}),
     StackedAutoencoder: (2, 0.02, 0.1, {"n_components": _Integer(2, 128, log=True), "corruption": _Real(0.0, 0.4)}),
 }
 
@@ -94,6 +98,8 @@ def search_space(model: Any) -> dict[str, Any]:
     """
     if isinstance(model, type):
         raise TypeError(f"search_space needs an instance, as in {model.__name__}().")
+    if isinstance(model, BoltzmannMachine | HopfieldNetwork):
+        raise ValueError(f"{type(model).__name__} has no search space. Give the search its parameters by name.")
     if isinstance(model, MinibatchEstimator):
         return _rbm_space(model) if isinstance(model, RBMTransformer) else _network_space(model)
     parameters = model.get_params()

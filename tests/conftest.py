@@ -3,7 +3,15 @@ import pytest
 from sklearn.base import clone, is_classifier
 from sklearn.datasets import make_blobs
 
-from skdeep import DBNClassifier, DBNRegressor, DeepMLPClassifier, DeepMLPRegressor, RBMTransformer, StackedAutoencoder
+from skdeep import (
+    DBNClassifier,
+    DBNRegressor,
+    DeepMLPClassifier,
+    DeepMLPRegressor,
+    DeepStackingClassifier,
+    RBMTransformer,
+    StackedAutoencoder,
+)
 
 QUICK = {"max_iter": 4, "random_state": 0}
 SMALL = [
@@ -13,6 +21,7 @@ SMALL = [
     DBNRegressor((12,), pretrain_iter=2, **QUICK),
     DeepMLPClassifier((12, 8), **QUICK),
     DeepMLPRegressor((12,), **QUICK),
+    DeepStackingClassifier((12, 8), **QUICK),
 ]
 #: Other learning rules, or other things to store.
 VARIANTS = {

@@ -16,7 +16,7 @@ from simulated_gpu import SimulatedGPU
 from sklearn.base import clone
 from specification import NumPyBackend
 
-from skdeep import ConvNetClassifier, DBNClassifier, DeepMLPClassifier, RBMTransformer
+from skdeep import BoltzmannMachine, ConvNetClassifier, DBNClassifier, DeepMLPClassifier, RBMTransformer
 from skdeep.backends import cuda as backend
 from skdeep.backends.cuda import CUDA, memory
 from skdeep.backends.operations import Activation, Distribution, Ending, Epoch, Loss, Optimiser, Solver, Window
@@ -180,6 +180,12 @@ def test_a_fit_matches_the_cpus_and_then_needs_no_gpu(model, device, monkeypatch
     assert_allclose(model.loss_curve_, on_cpu.loss_curve_, rtol=1e-3)
     monkeypatch.delattr(backend, "first_gpu")
     assert_allclose(output(pickle.loads(stored), X), output(on_cpu, X), atol=1e-3)
+
+
+def test_a_boltzmann_machine_matches_the_cpus(device):
+    X, model = few_rows()[0][:7], BoltzmannMachine(1, k=1, max_iter=2, batch_size=4, random_state=0)
+    on_cpu = clone(model).fit(X)
+    assert_allclose(model.set_params(device="cuda").fit(X).weights_, on_cpu.weights_, atol=1e-4)
 
 
 def _only_cuda_trains(choose):

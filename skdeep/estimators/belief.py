@@ -18,6 +18,7 @@ from skdeep.estimators.preprocessor import Preprocessor
 from skdeep.estimators.pretraining import Pretrained, Stack
 from skdeep.estimators.rbm import RBMTransformer
 from skdeep.estimators.supervised import Supervised
+from skdeep.estimators.unrestricted import BoltzmannMachine
 from skdeep.training.plan import Plan
 
 _FROZEN = p.Rule(
@@ -98,8 +99,10 @@ class DBN(Pretrained, Supervised):
 
     def _frozen_layers(self) -> list[Dense]:
         layers = self.pretrainer.estimator._encoder() if _FROZEN.accepts(self.pretrainer) else []
+        if layers and isinstance(self.pretrainer.estimator, BoltzmannMachine):
+            raise ValueError("A BoltzmannMachine cannot be a pretrainer: a DBN has no connections within a layer.")
         if not all(isinstance(layer, Dense) for layer in layers):
-            raise ValueError("A frozen pretrainer must have been fitted with numeric_embedding=None.")
+            raise ValueError("A frozen pretrainer must have only dense layers. An MLP needs numeric_embedding=None.")
         return cast(list[Dense], layers)
 
     def _new_preprocessor(self) -> Preprocessor:

@@ -13,6 +13,7 @@ from skdeep.estimators.dbn import DBNClassifier, DBNRegressor
 from skdeep.estimators.mlp import DeepMLPClassifier, DeepMLPRegressor
 from skdeep.estimators.preprocessor import Preprocessor
 from skdeep.estimators.rbm import RBMTransformer
+from skdeep.estimators.stacking import DeepStackingClassifier
 from skdeep.estimators.supervised import Supervised
 from skdeep.export import heads
 from skdeep.export.graph import Graph, Tensor
@@ -25,6 +26,7 @@ ESTIMATORS = (
     DBNRegressor,
     DeepMLPClassifier,
     DeepMLPRegressor,
+    DeepStackingClassifier,
     Preprocessor,
     RBMTransformer,
     StackedAutoencoder,

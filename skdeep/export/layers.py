@@ -7,6 +7,7 @@ import numpy as np
 
 from skdeep.algorithms.convolution import Convolution
 from skdeep.algorithms.layers import Dense, Layer, Periodic, Recognition, Scale
+from skdeep.algorithms.stacking import Module
 from skdeep.backends.operations import EMBEDDING_SIZE, WAVES, Activation
 from skdeep.export.graph import Graph
 
@@ -58,6 +59,13 @@ def _recognition(graph: Graph, x: str, layer: Recognition) -> str:
     return graph("Add", graph("ReduceSum", changes, np.array([2]), keepdims=0), layer.label_bias.value)
 
 
+def _module(graph: Graph, x: str, layer: Module) -> str:
+    predictions, width = through(graph, x, [layer.hidden, layer.output]), len(layer.weights.value)
+    if not layer.is_first:
+        predictions = graph("Add", predictions, graph.take(x, range(width - layer.output.width, width)))
+    return predictions if layer.is_last else graph.join(x, predictions)
+
+
 def _gelu(graph: Graph, z: str) -> str:
     """The tanh approximation. ONNX has it as one operator only from opset 20."""
     cubic = graph("Add", z, graph("Mul", graph("Mul", graph("Mul", z, z), z), np.float32(0.044715)))
@@ -67,6 +75,7 @@ def _gelu(graph: Graph, z: str) -> str:
 _LAYERS: dict[type, Callable[[Graph, str, Any], str]] = {
     Convolution: _convolution,
     Dense: _dense,
+    Module: _module,
     Periodic: _periodic,
     Scale: _scale,
     Recognition: _recognition,

@@ -9,7 +9,9 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from skdeep.estimators.columns import column_names
+from skdeep.estimators.hopfield import HopfieldNetwork
 from skdeep.estimators.supervised import Supervised
+from skdeep.estimators.unrestricted import BoltzmannMachine
 from skdeep.export.converter import ESTIMATORS, preprocessor_of, register_converters, tensor_type
 from skdeep.export.graph import Tensor
 from skdeep.export.preprocessing import column_types
@@ -47,6 +49,9 @@ def to_onnx(model: Any) -> Any:
     >>> [output.name for output in to_onnx(model).graph.output]
     ['label', 'probabilities']
     """
+    for step in _steps(model):
+        if isinstance(step, BoltzmannMachine | HopfieldNetwork):
+            raise TypeError(f"A {type(step).__name__} cannot be exported to ONNX: it updates one unit at a time.")
     if not isinstance(model, (*ESTIMATORS, Pipeline)):
         raise TypeError(
             "to_onnx takes one of skdeep's estimators or a Pipeline, such as a search's best_estimator_. "

@@ -21,8 +21,8 @@ class Subject:
         ours = [n for n, step in enumerate(steps) if isinstance(step, MinibatchEstimator)]
         if not ours:
             raise TypeError(
-                f"Expected a skdeep model or a Pipeline that holds one, not this {type(estimator).__name__}. "
-                "From a search, pass its best_estimator_."
+                "Expected a skdeep model that trains in epochs, or a Pipeline that holds one, "
+                f"not this {type(estimator).__name__}. From a search, pass its best_estimator_."
             )
         self.model: Any = steps[ours[-1]]
         self.before = steps[: ours[-1]]

@@ -9,6 +9,7 @@ from skdeep import (
     DBNRegressor,
     DeepMLPClassifier,
     DeepMLPRegressor,
+    DeepStackingClassifier,
     RBMTransformer,
     StackedAutoencoder,
 )
@@ -22,6 +23,7 @@ SMALL = [
     DeepMLPClassifier((12, 8), **QUICK),
     DeepMLPRegressor((12,), **QUICK),
     ConvNetClassifier(n_filters=6, pool_size=1, hidden_layer_sizes=12, **QUICK),
+    DeepStackingClassifier((12, 8), **QUICK),
 ]
 #: Other learning rules, or other things to store.
 VARIANTS = {

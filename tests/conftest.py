@@ -4,6 +4,7 @@ from sklearn.base import clone, is_classifier
 from sklearn.datasets import make_blobs
 
 from skdeep import (
+    BoltzmannMachine,
     ConvNetClassifier,
     DBNClassifier,
     DBNRegressor,
@@ -14,6 +15,9 @@ from skdeep import (
     StackedAutoencoder,
 )
 
+#: Importing it, as the search for doctests would, puts a stand-in for the GPU's driver into the process.
+collect_ignore = ["emulated_driver.py"]
+
 QUICK = {"max_iter": 4, "random_state": 0}
 SMALL = [
     RBMTransformer(12, momentum=0.5, **QUICK),
@@ -22,7 +26,7 @@ SMALL = [
     DBNRegressor((12,), pretrain_iter=2, **QUICK),
     DeepMLPClassifier((12, 8), **QUICK),
     DeepMLPRegressor((12,), **QUICK),
-    ConvNetClassifier(n_filters=6, pool_size=1, hidden_layer_sizes=12, **QUICK),
+    ConvNetClassifier(n_filters=6, pool_size=4, hidden_layer_sizes=12, **QUICK),
     DeepStackingClassifier((12, 8), **QUICK),
 ]
 #: Other learning rules, or other things to store.
@@ -34,6 +38,8 @@ VARIANTS = {
     ),
 }
 EVERY = {type(model).__name__: model for model in SMALL} | VARIANTS
+#: The Boltzmann machine has few of the others' abilities, and mostly tests of its own.
+MINIBATCH = EVERY | {"BoltzmannMachine": BoltzmannMachine(3, **QUICK)}
 
 
 def name_of(model):
@@ -43,6 +49,12 @@ def name_of(model):
 @pytest.fixture(params=EVERY)
 def model(request):
     """Each estimator and variant, small and seeded."""
+    return clone(EVERY[request.param])
+
+
+@pytest.fixture(params=[name for name in EVERY if name != "ConvNetClassifier"])
+def table_model(request):
+    """Those that take categories, and treat each column on its own."""
     return clone(EVERY[request.param])
 
 

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
+from conftest import MINIBATCH
 from distributed import Client, LocalCluster, get_task_stream
 from helpers import output, stream
 from numpy.testing import assert_allclose, assert_array_equal
@@ -84,6 +85,7 @@ def assert_same_encoding(ours, theirs):
         assert_allclose(ours.scaling_[name], theirs.scaling_[name], rtol=1e-12)
 
 
+@pytest.mark.parametrize("model", MINIBATCH.values(), ids=MINIBATCH)
 def test_every_model_fits_and_is_then_an_ordinary_one(model, blobs):
     X, y = blobs
     lazy = da.from_array(X, (40, 4))
@@ -96,7 +98,8 @@ def test_every_model_fits_and_is_then_an_ordinary_one(model, blobs):
     )
     assert_same_encoding(ours.preprocessor_, theirs.preprocessor_)
     assert_allclose(output(fitted, lazy), output(ours, X), rtol=1e-6)
-    assert fitted.score(lazy, y) == pytest.approx(ours.score(X, y))
+    assert hasattr(fitted, "score") == hasattr(ours, "score")
+    assert not hasattr(ours, "score") or fitted.score(lazy, y) == pytest.approx(ours.score(X, y))
     assert b"dask" not in pickle.dumps(ours)
     assert stream(ours, X, y).n_iter_ == model.max_iter + 1
 

@@ -92,9 +92,9 @@ def test_every_estimator_matches(model, blobs):
     assert_matches(model.fit(*blobs), blobs[0])
 
 
-def test_every_estimator_matches_on_a_raw_table(model, table):
+def test_every_estimator_matches_on_a_raw_table(table_model, table):
     X, y, new = table
-    assert_matches(model.fit(X, y), new)
+    assert_matches(table_model.fit(X, y), new)
 
 
 def test_the_preprocessor_matches_to_the_last_bit(table):

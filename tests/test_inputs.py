@@ -129,11 +129,11 @@ def test_a_category_among_sparse_columns_leaves_them_sparse():
 
 
 @pytest.mark.parametrize(("factor", "copies"), [(np.float32(1), 0), (np.float64(9), 1)])
-def test_fit_makes_at_most_one_float32_copy(model, factor, copies, tmp_path):
+def test_fit_makes_at_most_one_float32_copy(table_model, factor, copies, tmp_path):
     np.save(tmp_path / "X.npy", np.random.default_rng(0).random((50_000, 200), np.float32) * factor)
     X = np.load(tmp_path / "X.npy", mmap_mode="r")
-    model.set_params(max_iter=1, **({"n_members": 1} if "n_members" in model.get_params() else {}))
-    assert peak_memory(lambda: model.fit(X, np.arange(len(X)) % 3)) < (copies + 0.3) * 4 * X.size
+    table_model.set_params(max_iter=1, **({"n_members": 1} if "n_members" in table_model.get_params() else {}))
+    assert peak_memory(lambda: table_model.fit(X, np.arange(len(X)) % 3)) < (copies + 0.3) * 4 * X.size
 
 
 @pytest.mark.parametrize("index", [-1, 6, 2**31 - 1])
@@ -214,9 +214,11 @@ def test_targets_at_the_ends_of_float64_are_learnt_like_any(blobs, loss, factor)
 
 
 @pytest.mark.parametrize("low", [0, -1])
-def test_rows_far_beyond_a_tiny_scale_stay_finite(model, low):
+def test_rows_far_beyond_a_tiny_scale_stay_finite(table_model, low):
     X = np.random.default_rng(0).uniform(low, 1, (60, 3))
-    assert np.isfinite(output(model.fit(X * 1e-300, np.arange(60) % 3), X * 1e-100 if low == 0 else X * 1e300)).all()
+    assert np.isfinite(
+        output(table_model.fit(X * 1e-300, np.arange(60) % 3), X * 1e-100 if low == 0 else X * 1e300)
+    ).all()
 
 
 def test_a_dbn_learns_from_measurements_of_every_size():
@@ -230,12 +232,12 @@ def test_a_large_offset_does_not_flatten_a_column(model, blobs):
     assert_allclose(output(clone(model).fit(X + 1e9, y), X + 1e9), output(model.fit(X, y), X), atol=2e-3)
 
 
-def test_values_past_float32_are_scaled_or_named(model, blobs):
+def test_values_past_float32_are_scaled_or_named(table_model, blobs):
     X, y = blobs
     huge = X * [1, 1, 2.0**200, 1, 1, 1]
-    assert_allclose(output(clone(model).fit(huge, y), huge), output(model.fit(X, y), X), atol=1e-6)
+    assert_allclose(output(clone(table_model).fit(huge, y), huge), output(table_model.fit(X, y), X), atol=1e-6)
     with pytest.raises(ValueError, match=r"'x2' .* too large"):
-        model.set_params(preprocessing=None).fit(huge, y)
+        table_model.set_params(preprocessing=None).fit(huge, y)
 
 
 @pytest.mark.parametrize("transformer", [RBMTransformer(4), StackedAutoencoder(2)])

@@ -4,6 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from conftest import MINIBATCH
 from helpers import output, stream
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
@@ -28,13 +29,14 @@ def tiny_blocks(monkeypatch):
 
 
 @pytest.mark.usefixtures("tiny_blocks")
+@pytest.mark.parametrize("model", MINIBATCH.values(), ids=MINIBATCH)
 def test_blocks_give_the_model_that_memory_does(model, blobs, tmp_path):
     (X, y), weights = blobs, np.arange(150) % 4
     X[[0, 7], 2], X[4, 3], X[8, 0] = np.nan, np.nan, 1e6  # rows 0, 4 and 8 have no weight, so they must leave no trace
     file = on_disk(X, tmp_path / "X.npy")
     ours, theirs = (clone(model).fit(table, y, sample_weight=weights) for table in (file, X))
     assert isinstance(ours._inputs(file)[0].table, blocks.LazyTable)
-    assert ours.preprocessor_.marked_.tolist() == [2]
+    assert ours.preprocessor_.marked_.tolist() == ([] if hasattr(model, "image_shape") else [2])
     assert ours.loss_curve_ == theirs.loss_curve_
     assert_array_equal(output(stream(ours, file, y), file), output(stream(theirs, X, y), X))
 

@@ -116,8 +116,8 @@ def test_a_callback_need_not_ask_for_the_weights(blobs, routing):
     assert names == ["epoch", "epoch", "RBMTransformer", "fit"]
 
 
-def test_a_global_output_setting_leaves_the_encoding_alone(model, blobs):
+def test_a_global_output_setting_leaves_the_encoding_alone(table_model, blobs):
     frame = pd.DataFrame({"number": blobs[0][:, 0], "text": blobs[1].astype(str)})
-    expected = clone(model).fit_transform(frame, blobs[1])
+    expected = clone(table_model).fit_transform(frame, blobs[1])
     with sklearn.config_context(transform_output="pandas"):
-        assert_array_equal(model.fit_transform(frame, blobs[1]).to_numpy(), expected)
+        assert_array_equal(table_model.fit_transform(frame, blobs[1]).to_numpy(), expected)

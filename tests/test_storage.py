@@ -7,7 +7,7 @@ import joblib
 import numpy as np
 import pytest
 import skops.io
-from conftest import EVERY
+from conftest import MINIBATCH
 from helpers import output, stream
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
@@ -26,12 +26,15 @@ def through_a_memory_map(model, path):
 
 
 def through_skops(model, path):
-    return skops.io.loads(skops.io.dumps(model), trusted=[f"skdeep.{type(model).__name__}", "skdeep.Preprocessor"])
+    return skops.io.loads(
+        skops.io.dumps(model),
+        trusted=[f"skdeep.{type(each).__name__}" for each in (model, getattr(model, "preprocessor_", model))],
+    )
 
 
 @pytest.mark.parametrize("reload", [through_pickle, through_a_memory_map, through_skops])
 def test_saving_between_calls_changes_nothing(model, reload, tmp_path):
-    X, y = table()
+    X, y = table(model)
     loaded = reload(stream(model.set_params(warm_start=True), X, y), tmp_path / "first")
     assert_array_equal(output(loaded, X), output(model, X))
     loaded = reload(loaded.partial_fit(X, y), tmp_path / "second").fit(X, y)
@@ -41,7 +44,7 @@ def test_saving_between_calls_changes_nothing(model, reload, tmp_path):
 @pytest.mark.parametrize("reload", [through_pickle, through_a_memory_map, through_skops])
 @pytest.mark.parametrize("name", ["RBMTransformer", "UpDown"])
 def test_a_saved_model_draws_the_same_samples(name, reload, tmp_path):
-    model = clone(EVERY[name]).fit(*table())
+    model = clone(MINIBATCH[name]).fit(*table(MINIBATCH[name]))
     assert_array_equal(reload(model, tmp_path / "model").sample(9, n_steps=5), model.sample(9, n_steps=5))
 
 
@@ -63,12 +66,13 @@ STORED = sorted(Path(__file__).with_name("stored").glob("*.pickle"))
 
 
 def test_the_current_format_has_a_fixture_of_each_kind():
-    assert {f"{name}-{storage.FORMAT}" for name in EVERY} <= {path.stem for path in STORED}
+    assert {f"{name}-{storage.FORMAT}" for name in MINIBATCH} <= {path.stem for path in STORED}
 
 
 @pytest.mark.parametrize("path", STORED, ids=lambda path: path.stem)
 def test_models_in_every_format_still_open(path):
-    (stored, expected, after_more), (X, y) = pickle.loads(path.read_bytes()), table()
+    stored, expected, after_more = pickle.loads(path.read_bytes())
+    X, y = table(stored)
     assert_allclose(output(stored, X), expected, atol=1e-4)
     assert_allclose(output(stored.partial_fit(X, y), X), after_more, atol=2e-3)
     assert set(vars(stored)) == set(vars(clone(stored).fit(X, y)))

@@ -34,9 +34,9 @@ def cells():
 Y = np.arange(120) % 3
 
 
-def test_every_kind_of_frame_gives_the_same_model(model, cells):
+def test_every_kind_of_frame_gives_the_same_model(table_model, cells):
     frame = pd.DataFrame(cells)
-    expected = output(model.fit(frame, Y), frame)
+    expected = output(table_model.fit(frame, Y), frame)
     assert np.isfinite(expected).all()
     for table in (
         frame.convert_dtypes(),
@@ -48,7 +48,7 @@ def test_every_kind_of_frame_gives_the_same_model(model, cells):
         pl.DataFrame(cells),
         pl.DataFrame(cells).cast({"city": pl.Categorical}),
     ):
-        assert_allclose(output(model.fit(table, Y), table), expected, atol=1e-6)
+        assert_allclose(output(table_model.fit(table, Y), table), expected, atol=1e-6)
 
 
 def test_the_encoded_columns_are_named(cells):
@@ -58,8 +58,8 @@ def test_the_encoded_columns_are_named(cells):
     assert names == [*numbers, *markers, "city_missing", "city_Lima", "city_Oslo", "city_Pune"]
 
 
-def test_identifiers_are_neither_encoded_nor_stored(model, cells):
-    assert b"customer" not in pickle.dumps(model.fit(pd.DataFrame(cells), Y))
+def test_identifiers_are_neither_encoded_nor_stored(table_model, cells):
+    assert b"customer" not in pickle.dumps(table_model.fit(pd.DataFrame(cells), Y))
 
 
 def test_many_categories_are_capped_and_stay_sparse():
@@ -68,18 +68,18 @@ def test_many_categories_are_capped_and_stay_sparse():
     assert encoded.shape == (5000, 256)
 
 
-def test_new_gaps_and_categories_are_accepted_and_teach_nothing(model, cells):
+def test_new_gaps_and_categories_are_accepted_and_teach_nothing(table_model, cells):
     frame = pd.DataFrame(cells)
-    before = pickle.dumps(model.fit(frame, Y))
-    assert np.isfinite(output(model, frame.assign(city="Atlantis", constant=np.nan, income=1e300))).all()
-    assert np.isfinite(output(model, frame.assign(city=np.nan)[:1])).all()
-    assert pickle.dumps(model) == before
+    before = pickle.dumps(table_model.fit(frame, Y))
+    assert np.isfinite(output(table_model, frame.assign(city="Atlantis", constant=np.nan, income=1e300))).all()
+    assert np.isfinite(output(table_model, frame.assign(city=np.nan)[:1])).all()
+    assert pickle.dumps(table_model) == before
 
 
-def test_a_text_column_that_was_empty_in_training_takes_words(model):
+def test_a_text_column_that_was_empty_in_training_takes_words(table_model):
     cells = {"number": np.arange(30.0), "note": [None] * 29 + ["rare"]}
     for frame in pd.DataFrame(cells).astype({"note": "string"}), pl.DataFrame(cells):
-        assert np.isfinite(output(model.fit(frame[:20], Y[:20]), frame)).all()
+        assert np.isfinite(output(table_model.fit(frame[:20], Y[:20]), frame)).all()
 
 
 @pytest.mark.parametrize("column", [["a", "b", None], [1.0, 1.0, np.nan]])
@@ -117,15 +117,15 @@ def test_measurements_read_as_text_are_numbers():
         ["?", *(str(i + 0.5) for i in range(39))],
     ],
 )
-def test_an_unusable_column_is_named(model, column):
+def test_an_unusable_column_is_named(table_model, column):
     with pytest.raises(ValueError, match="Column 'odd'"):
-        model.fit(pd.DataFrame({"fine": np.arange(40), "text": "a", "odd": column}), Y[:40])
+        table_model.fit(pd.DataFrame({"fine": np.arange(40), "text": "a", "odd": column}), Y[:40])
 
 
 @pytest.mark.parametrize("column", [["a", "b"], [1, np.nan]])
-def test_without_preprocessing_only_numbers_pass(model, column):
+def test_without_preprocessing_only_numbers_pass(table_model, column):
     with pytest.raises(ValueError, match=r"Column 'odd'.*preprocessing='auto'"):
-        model.set_params(preprocessing=None).fit(pd.DataFrame({"odd": column}), [0, 1])
+        table_model.set_params(preprocessing=None).fit(pd.DataFrame({"odd": column}), [0, 1])
 
 
 def test_robust_scaling_is_scikit_learns_with_outliers_squashed():

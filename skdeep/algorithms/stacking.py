@@ -8,6 +8,7 @@ from scipy import linalg
 
 from skdeep.algorithms.arithmetic import add, copy, multiply, ones, subtract
 from skdeep.algorithms.backprop import Backprop, Objective, ascend, compare, descend
+from skdeep.algorithms.blocks import reading
 from skdeep.algorithms.inference import in_order
 from skdeep.algorithms.inputs import Inputs
 from skdeep.algorithms.layers import Dense, Layer
@@ -146,5 +147,5 @@ def _regression(backend: Backend, module: Module, inputs: Inputs, objective: Obj
             subtract(ops, wanted, x[:, -n_outputs:], wanted)
         ops.scatter(both, out)
 
-    backend.compile(step)(in_order(rows, max(size, inputs.width)))
+    reading(inputs, backend).compile(step)(in_order(rows, max(size, inputs.width)))
     return np.hsplit(out, [size])

@@ -14,8 +14,9 @@ from skdeep.dask.reading import read
 from skdeep.dask.rounds import LocalSGD
 from skdeep.dask.tasks import Lanes
 from skdeep.estimators import parameters as p
-from skdeep.estimators.base import MinibatchEstimator, _copy_column_attributes
+from skdeep.estimators.base import MinibatchEstimator
 from skdeep.estimators.data import Data, Given
+from skdeep.estimators.intake import copy_column_attributes
 
 #: Parameters that cannot be true here, and why.
 _UNSUPPORTED = {
@@ -107,7 +108,7 @@ class DistributedEstimator(MetaEstimatorMixin, BaseEstimator):
 
         self.estimator_ = model._fit(Given(X, y, sample_weight, read_remotely=read_remotely))
         self.n_workers_, self.rounds_per_epoch_ = len(lanes), rounds
-        _copy_column_attributes(model, self)
+        copy_column_attributes(model, self)
         return self
 
     predict = _lazy("predict")
@@ -121,6 +122,7 @@ class DistributedEstimator(MetaEstimatorMixin, BaseEstimator):
         """Fit, and return the lazy `transform` of X."""
         return self.fit(X, y, sample_weight).transform(X)
 
+    @available_if(lambda self: hasattr(self.estimator, "score"))
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return the estimator's ``score`` on all the rows, which the workers compute at once."""
         check_is_fitted(self)

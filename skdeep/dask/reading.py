@@ -15,11 +15,12 @@ from skdeep.dask.partitions import stack, take, weights_of
 from skdeep.dask.shards import Shard
 from skdeep.dask.targets import Targets, targets_of
 from skdeep.dask.tasks import Task, combine, compute, constant, task
-from skdeep.estimators.base import MinibatchEstimator, _copy_column_attributes
+from skdeep.estimators.base import MinibatchEstimator
 from skdeep.estimators.callbacks import without_callbacks
 from skdeep.estimators.categories import commonest, count_categories
 from skdeep.estimators.columns import Columns, read_columns
 from skdeep.estimators.data import Data, Given
+from skdeep.estimators.intake import copy_column_attributes
 from skdeep.estimators.scaling import SAMPLE_ROWS, Extent
 
 #: A column's rarer values than these are forgotten along the way, so that an identifier cannot fill the memory.
@@ -70,11 +71,11 @@ def _open_preprocessor(model: MinibatchEstimator, X: Any) -> bool:
     """Tell the kinds of the columns from a few rows. Returns whether it has yet to be fitted."""
     X = model._as_table(X, True)
     model.preprocessor_ = encoding = model._new_preprocessor()
-    _copy_column_attributes(encoding, model)
+    copy_column_attributes(encoding, model)
     known = getattr(encoding, "is_categorical_", None)
     columns = read_columns(model, X, model.categorical_features, known)
     if known is None:
-        _copy_column_attributes(model, encoding)
+        copy_column_attributes(model, encoding)
         encoding._begin(columns.is_categorical, X)
     return known is None
 

@@ -10,44 +10,29 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import Tags, check_array, check_consistent_length, check_random_state
+from sklearn.utils import Tags, check_array, check_random_state
 
 from skdeep.algorithms.inference import forget_recordings, served_outputs
 from skdeep.algorithms.inputs import Inputs
 from skdeep.algorithms.layers import Layer
 from skdeep.backends.operations import Array
-from skdeep.estimators import limits, mapped
+from skdeep.estimators import limits
 from skdeep.estimators import parameters as p
 from skdeep.estimators.callbacks import CallbackSupportMixin, calling_back, with_callbacks
 from skdeep.estimators.columns import Columns, read_columns
 from skdeep.estimators.cupy_arrays import on_host
 from skdeep.estimators.data import Data, Given
-from skdeep.estimators.preprocessor import Preprocessor
+from skdeep.estimators.intake import Intake
 from skdeep.estimators.progress import watchers_for
-from skdeep.estimators.settings import Settings
-from skdeep.estimators.validation import check_output, check_same_scale, pipeline_remedy, read_groups, read_weights
+from skdeep.estimators.validation import check_output
 from skdeep.training.plan import History, Plan, Watcher
 
 #: About the bytes that it takes to record the training of a layer, however narrow.
 _RECORDING = 50_000
-#: A row's weight is at least this share of the mean, which float32 can hold.
-_LIGHTEST = 1e-20
-
-
-def _copy_column_attributes(source: Any, target: Any) -> None:
-    for name in "n_features_in_", "feature_names_in_":
-        vars(target).pop(name, None)
-        vars(target).update({name: vars(source)[name]} if name in vars(source) else {})
-
-
-def _is_wild(columns: Columns, encoding: Preprocessor) -> bool:
-    """Whether the encoded numbers may be large enough to make any solver diverge."""
-    (low, high), scaling = columns.bounds, encoding.scaling_
-    return scaling["kind"] != "robust" and not max(-low, high) / 1000 < scaling["scale"].min(initial=np.inf)
 
 
 @p.estimator
-class MinibatchEstimator(CallbackSupportMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Settings, ABC):
+class MinibatchEstimator(CallbackSupportMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Intake, ABC):
     """A subclass says what "auto" means, how its weights start, and how they train."""
 
     _attributes: ClassVar = {
@@ -58,8 +43,6 @@ class MinibatchEstimator(CallbackSupportMixin, ClassNamePrefixFeaturesOutMixin, 
         "feature_names_in_ : ndarray of str": "Their names, if X had any.",
     }
 
-    #: The attributes that training changes in place.
-    _trained: ClassVar[tuple[str, ...]]
     #: The attribute that keeps the validation losses, what to call them, and the sign that they take there.
     _validation_curve: ClassVar[tuple[str, str, int]]
 
@@ -91,21 +74,8 @@ class MinibatchEstimator(CallbackSupportMixin, ClassNamePrefixFeaturesOutMixin, 
     def _encoder(self) -> list[Layer]:
         """The layers behind `transform`."""
 
-    def _read_targets(
-        self, given: Given, n: int, weights: Array | None, first: bool
-    ) -> tuple[Array | None, Array | None]:
-        """Encode y, and adjust the rows' weights to it."""
-        return None, weights
-
     def _summarise(self, data: Data, partial: bool) -> None:
         """Note what else the trained model must know about the rows, of which `data` may hold only a sample."""
-
-    def _as_table(self, X: Any, first: bool) -> Any:
-        """The training data, as rows by columns."""
-        return X
-
-    def _check_range(self, columns: Columns, first: bool) -> None:
-        """Refuse training data that this model cannot describe."""
 
     def _draft(self, partial: bool) -> tuple[Self, bool]:
         """A model to fit in this one's stead, so that a failure changes nothing; and whether it starts afresh."""
@@ -138,78 +108,11 @@ class MinibatchEstimator(CallbackSupportMixin, ClassNamePrefixFeaturesOutMixin, 
             self.__dict__ = draft.__dict__
         return self
 
-    def _copy_of_weights(self) -> dict[str, Any]:
-        return {name: copy.deepcopy(getattr(self, name)) for name in self._trained}
-
     def _curves(self, history: History) -> dict[str, Any]:
         """The attributes that a history adds to."""
         (name, _, sign), losses = self._validation_curve, self.loss_curve_ + history.losses
         validation = getattr(self, name) + [sign * loss for loss in history.validation_losses]
         return {"loss_curve_": losses, name: validation, "n_iter_": len(losses)}
-
-    def _new_preprocessor(self) -> Preprocessor:
-        """It will be fitted, unless it already is."""
-        return Preprocessor(self.preprocessing is not None, self.categorical_features)
-
-    def _read(self, given: Given, validation: Given | None, groups: Any, first: bool, partial: bool) -> Data:
-        if given.read_remotely:
-            return given.read_remotely(self)
-        given = given._replace(X=self._as_table(given.X, first))
-        if first:
-            self.preprocessor_ = self._new_preprocessor()
-            _copy_column_attributes(self.preprocessor_, self)
-        known = getattr(self.preprocessor_, "is_categorical_", None)
-        columns = read_columns(self, given.X, self.categorical_features, known)
-        self._check_range(columns, first)
-        if partial and not first and _is_wild(columns, self.preprocessor_):
-            self.__dict__.update(self._copy_of_weights())
-        if given.unlabeled is not None:
-            given = given._replace(unlabeled=self._read_beside(columns, given.unlabeled, "X_unlabeled"))
-        data = self._encode(columns, given, first, "sample_weight", running=partial and not first)
-        if groups is not None:
-            check_consistent_length(columns.numbers, groups)
-            data = data._replace(groups=read_groups(on_host(groups), len(data.unlabeled)))
-        if validation is None or all(part is None for part in validation):
-            return data
-        if validation.X is None:
-            raise ValueError("y_val and sample_weight_val need X_val.")
-        if validation.y is None and data.targets is not None:
-            raise ValueError("X_val needs y_val.")
-        held_out = self._read_beside(columns, validation.X, "X_val")
-        return data._replace(validation=copy.copy(self)._encode(held_out, validation, False, "sample_weight_val"))
-
-    def _read_beside(self, columns: Columns, X: Any, name: str) -> Columns:
-        """Rows that must be like those of `columns`."""
-        try:
-            others = read_columns(self, X, fitted=columns.is_categorical)
-        except ValueError as error:
-            raise ValueError(f"{name} does not match X: {error} {pipeline_remedy(name)}") from error
-        check_same_scale(columns.numbers, others.numbers, name)
-        return others
-
-    def _encode(self, columns: Columns, given: Given, first: bool, weights_name: str, running: bool = False) -> Data:
-        n, encoding = columns.numbers.shape[0], self.preprocessor_
-        weights = read_weights(given.weights, n, weights_name, may_be_zero=running)
-        targets, weights = self._read_targets(given, n, weights, first)
-        rows = np.arange(n) if weights is None else np.flatnonzero(weights)
-        if not (len(rows) or running):
-            raise ValueError(f"With class_weight, every weight in {weights_name} is zero.")
-        columns = columns if given.unlabeled is None else mapped.append(columns, given.unlabeled)
-        unlabeled = np.arange(n, columns.numbers.shape[0])
-        if not hasattr(encoding, "scaling_"):
-            _copy_column_attributes(self, encoding)
-            encoding._fit(columns, given.X, None if len(rows) == n else np.r_[rows, unlabeled])
-        # Weights are relative to their mean, which runs over all calls of partial_fit: a chunk may outweigh another.
-        total, count = self._weight_totals if running else (0.0, 0)
-        total, count = total + float(n if weights is None else weights.sum()), count + len(rows)
-        self._weight_totals: tuple[float, int] = total, count
-        if weights is not None:
-            weights = np.maximum(weights / total * count, _LIGHTEST * (weights > 0))
-            weights = np.r_[weights, np.ones(len(unlabeled))].astype(np.float32)[:, None]
-        if len(unlabeled) and targets is not None:
-            targets = np.pad(targets, [(0, len(unlabeled)), (0, 0)])
-        inputs = Inputs(encoding._table(columns), weights)
-        return Data(inputs, rows, encoding.unit_range_, encoding._groups(), unlabeled, targets)
 
     def _learn(
         self, data: Data, first: bool, partial: bool, stage: str, deadline: float | None, watchers: Sequence[Watcher]

@@ -8,7 +8,7 @@ import numpy as np
 from skdeep.backends.operations import Array, Table, Window
 from skdeep.estimators.columns import column_names
 from skdeep.estimators.preprocessor import Preprocessor
-from skdeep.estimators.scaling import Extent, dense
+from skdeep.estimators.scaling import Extent, dense, sample_rows
 from skdeep.estimators.storage import public
 
 #: A row of 4, 9, ... or 49 numbers is seldom an image.
@@ -75,7 +75,8 @@ class ImagePreprocessor(Preprocessor):
         low, high = extremes[0].min(axis=0), extremes[1].max(axis=0)
         center, scale = np.zeros(self.channels), np.where((high > 1) | ((high > 0) & (high < 0.01)), high, 1)
         if (signed := (low < 0) | (low > high / 2)).any():
-            sample = dense(numbers[:: n * width // _SAMPLE_CELLS + 1]).astype(float)
+            rows = np.arange(n)[sample_rows(n)]
+            sample = dense(numbers[rows[:: len(rows) * width // _SAMPLE_CELLS + 1]]).astype(float)
             unit = np.where(signed, np.maximum(-low, high), 1)  # keeps the squares in range
             sample = np.ma.masked_invalid(sample.reshape(-1, self.channels) / unit)
             center = np.where(signed, sample.mean(axis=0).filled(0) * unit, 0)

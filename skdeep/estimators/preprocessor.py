@@ -26,6 +26,7 @@ from skdeep.estimators.scaling import (
     gaps,
     measure,
     sample_rows,
+    stretch,
     undo_scaling,
 )
 from skdeep.estimators.storage import Stored, public
@@ -57,6 +58,9 @@ class Preprocessor(TransformerMixin, Stored, auto_wrap_output_keys=None):  # typ
     categorical_features : default="from_dtype"
         As on the estimators.
 
+    to_unit_range : bool, default=False
+        Whether numbers that do not lie in [0, 1] are stretched to fill it, instead of being scaled robustly.
+
     Attributes
     ----------
     scaling_ : dict
@@ -78,9 +82,14 @@ class Preprocessor(TransformerMixin, Stored, auto_wrap_output_keys=None):  # typ
         Whether the encoded training data lies in [0, 1].
     """
 
-    def __init__(self, enabled: bool = True, categorical_features: Any = "from_dtype") -> None:
+    to_unit_range = False  # for those stored in format 1
+
+    def __init__(
+        self, enabled: bool = True, categorical_features: Any = "from_dtype", to_unit_range: bool = False
+    ) -> None:
         self.enabled = enabled
         self.categorical_features = categorical_features
+        self.to_unit_range = to_unit_range
 
     def fit(self, X: Any, y: None = None) -> Self:
         """Learn the encoding of X."""
@@ -176,6 +185,10 @@ class Preprocessor(TransformerMixin, Stored, auto_wrap_output_keys=None):  # typ
         low, high = extent.bounds
         self.scaling_ = fit_scaling(numbers, extent, self.enabled)
         self.unit_range_ = self.scaling_["kind"] == "shared" or (low >= 0 and high <= 1)
+        if self.to_unit_range and not self.unit_range_:
+            if not self.enabled:
+                raise ValueError(f"preprocessing=None needs data in [0, 1], but X ranges from {low:g} to {high:g}.")
+            self.scaling_, self.unit_range_ = stretch(self.scaling_), True
         self.marked_, self.categories_ = np.flatnonzero(extent.has_gaps), categories
         if not self._n_numbers and not any(self.categories_):
             raise ValueError("X has nothing to learn from: each of its columns is text that hardly ever repeats.")

@@ -141,7 +141,7 @@ class RBMTransformer(Generative):
         # Gaussian units are unbounded, and overshoot unless the rate falls as hidden units are added.
         rate = 0.2 if visible == "bernoulli" else min(0.05, 2 / self.n_components)
         if self.hidden != "bernoulli":
-            rate = 0.03 if visible == "bernoulli" else min(0.02, 2 / max(self._widths(data.inputs.width)))
+            rate = 0.03 if visible == "bernoulli" else min(0.01, 1 / max(self._widths(data.inputs.width)))
         return {
             "visible": visible,
             "alpha": 0.0,

@@ -108,6 +108,14 @@ def _center_and_scale(sample: Table, extremes: Array) -> Array:
     return np.array([center, np.select([spread > 0 for spread in spreads], spreads, default=1.0)])
 
 
+def stretch(scaling: Scaling) -> Scaling:
+    """Take each column's range to [0, 1] instead."""
+    low, high = scaling["range"]
+    if len(levels := np.unique(scaling["range"])) == 2:  # such as -1 and 1, which a column may not both have shown yet
+        low, high = (np.full(len(low), level) for level in levels)
+    return scaling | {"kind": "stretched", "center": low, "scale": np.where(high > low, high - low, 1)}
+
+
 @np.errstate(over="ignore")  # `_squash` clips the result
 def apply_scaling(scaling: Scaling, X: Table) -> Table:
     """In float32. The arithmetic is in float64, which keeps a column such as 1e9 + noise."""

@@ -6,18 +6,20 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from skdeep.algorithms import unrestricted
+from skdeep.algorithms.blocks import reading
 from skdeep.algorithms.inference import evaluate, in_order
 from skdeep.algorithms.layers import Dense, Layer
 from skdeep.algorithms.units import Units
 from skdeep.algorithms.unrestricted import Machine
 from skdeep.backends.arrays import aligned_zeros, trainable
 from skdeep.backends.operations import Activation, Array, Epoch, Optimiser, Solver
-from skdeep.estimators import cells
+from skdeep.estimators import cells, limits
 from skdeep.estimators import parameters as p
 from skdeep.estimators.base import MinibatchEstimator
 from skdeep.estimators.columns import Columns
 from skdeep.estimators.data import Data, Given
 from skdeep.estimators.generative import draw_seed
+from skdeep.estimators.preprocessor import Preprocessor
 from skdeep.estimators.storage import public
 from skdeep.training.loop import train
 from skdeep.training.plan import History, Learner, Plan
@@ -60,7 +62,9 @@ class BoltzmannMachine(MinibatchEstimator):
         kw_only=False,
     )
     k: int = p.parameter(
-        5, p.COUNT, "Gibbs sweeps of the persistent chains in each update. More learn better, and slower."
+        5,
+        limits.STEPS_IN_AN_UPDATE,
+        "Gibbs sweeps of the persistent chains in each update. More learn better.",
     )
 
     _trained = "weights_", "intercept_", "_chains", "_progress"
@@ -96,8 +100,9 @@ class BoltzmannMachine(MinibatchEstimator):
         With `smooth`, each unit gives its expected value given the others, instead of a draw.
         `random_state` defaults to the model's.
         """
-        p.check_arguments(n_samples=(n_samples, p.COUNT), n_steps=(n_steps, p.COUNT))
+        p.check_arguments(n_samples=(n_samples, p.COUNT), n_steps=(n_steps, limits.STEPS_IN_A_CHAIN))
         self._check_fitted()
+        limits.check_room_for_rows(n_samples, len(self.weights_), "n_samples")
         machine, seed = self._machine(), draw_seed(self.random_state if random_state is None else random_state)
         draw = bind(unrestricted.sample, self._backend(), machine, Units().fields(self._means))
         firsts = range(0, n_samples, _CHAINS_AT_ONCE)
@@ -122,19 +127,8 @@ class BoltzmannMachine(MinibatchEstimator):
         if not first and (self.preprocessor_.scaling_["center"] == 0).all():
             self.preprocessor_._check_near_unit_range(columns)
 
-    def _encode(self, columns: Columns, given: Given, first: bool, weights_name: str, running: bool = False) -> Data:
-        data, encoding = super()._encode(columns, given, first, weights_name, running), self.preprocessor_
-        if data.unit_range:
-            return data
-        if not encoding.enabled:
-            least, most = columns.bounds
-            raise ValueError(f"preprocessing=None needs data in [0, 1], but X ranges from {least:g} to {most:g}.")
-        low, high = extremes = encoding.scaling_["range"]
-        if len(levels := np.unique(extremes)) == 2:  # such as -1 and 1, which a column may not both have shown yet
-            low, high = (np.full(len(low), level) for level in levels)
-        encoding.scaling_.update({"kind": "stretched", "center": low, "scale": np.where(high > low, high - low, 1)})
-        encoding.unit_range_ = True
-        return super()._encode(columns, given, first, weights_name, running)
+    def _new_preprocessor(self) -> Preprocessor:
+        return Preprocessor(self.preprocessing is not None, self.categorical_features, to_unit_range=True)
 
     def _widths(self, n_inputs: int) -> list[int]:
         return [n_inputs + self.n_components] * 2
@@ -175,7 +169,7 @@ class BoltzmannMachine(MinibatchEstimator):
         self._chains = trainable(np.vstack([self._chains, missing]))
         optimiser, inputs = Optimiser(Solver.SGD, decay=self.settings_["alpha"]), data.inputs
         weights, bias = (learnt(getattr(self, name), name, self._progress, optimiser) for name in self._trained[:2])
-        machine, backend = Machine(weights, bias, inputs.width), self._backend(training=True)
+        machine, backend = Machine(weights, bias, inputs.width), reading(inputs, self._backend(training=True))
 
         roots = inputs._replace(weights=None if inputs.weights is None else np.sqrt(inputs.weights))
         learn = backend.compile(bind(unrestricted.learn, machine, optimiser, self._means, self._chains, self.k, roots))

@@ -8,20 +8,20 @@ import pickle
 from pathlib import Path
 
 import numpy as np
-from conftest import EVERY
+from conftest import MINIBATCH
 from helpers import output
 
 from skdeep.estimators.storage import FORMAT
 
 
-def table():
+def table(model):
     rows = [[np.sin(i) * 40, None if i % 7 == 0 else i % 5, "abc"[i % 3]] for i in range(40)]
-    return rows, np.arange(40) % 3
+    return [row[:2] for row in rows] if hasattr(model, "image_shape") else rows, np.arange(40) % 3
 
 
 if __name__ == "__main__":
-    X, y = table()
-    for name, model in EVERY.items():
+    for name, model in MINIBATCH.items():
+        X, y = table(model)
         model.set_params(**{"n_members": 2} if "n_members" in model.get_params() else {}).fit(X, y)
         with Path(__file__).with_name(f"{name}-{FORMAT}.pickle").open("xb") as file:
             pickle.dump((model, output(model, X), output(copy.deepcopy(model).partial_fit(X, y), X)), file, protocol=4)

@@ -23,7 +23,7 @@ from skdeep.backends.operations import Activation, Distribution, Ending, Epoch, 
 
 
 def has_cublas():
-    """The test extra leaves it out, for its size."""
+    """The ptx extra leaves it out, for its size."""
     try:
         return bool(import_module("cuda.pathfinder").load_nvidia_dynamic_lib("cublas"))
     except (ImportError, RuntimeError):

@@ -82,6 +82,9 @@ class NumPyOperations:
     def constant(self, values):
         return np.array(values, float)
 
+    def lanes(self, n, row_values):
+        yield [slice(0, n)]
+
     def batch(self, table):
         return (table[self.rows].toarray() if sparse.issparse(table) else table[self.rows]).astype(float)
 

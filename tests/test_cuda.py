@@ -53,6 +53,7 @@ SMALL = {
     "test_learning_with_a_second_term": [(3, 4, 2, 1.0, optimiser, 1, False) for optimiser in OPTIMISERS],
     "test_losses": [(4, 3, loss, 0.2, 1) for loss in Loss],
     "test_embedding": [(3, 2, 1, OPTIMISERS[2], 1)],
+    "test_lanes_cover_every_row_once": [(3, 2, 1, 1)],
     "test_sliding_windows": [(3, Window(3, 4, 2, 2, 3), True, 1)],
 }
 CASES = [name for name, test in vars(cases).items() if hasattr(test, "hypothesis")]

@@ -13,7 +13,7 @@ from skdeep.algorithms.backprop import Backprop, Head, Objective
 from skdeep.algorithms.distortion import Distorted
 from skdeep.algorithms.inputs import Inputs
 from skdeep.algorithms.layers import SCALE_PACE, Dense, Periodic, Scale
-from skdeep.backends.cpu import CPU
+from skdeep.backends.cpu import CPU, lanes
 from skdeep.backends.operations import (
     EMBEDDING_SIZE,
     WAVES,
@@ -100,7 +100,8 @@ def test_denoising_autoencoder_with_tied_weights(loss):
 
 @pytest.mark.parametrize("patch_values", [700, 10**6], ids=["in parts", "whole"])
 def test_two_convolutions_with_dropout_on_shifted_images(patch_values, monkeypatch):
-    monkeypatch.setattr(convolution, "_PATCH_VALUES", patch_values)
+    monkeypatch.setattr(lanes, "_PART_VALUES", patch_values)
+    monkeypatch.setattr(lanes, "_LANES", 2)
     X, *arrays = random(6, (N, 5 * 4 * 2), (3, 3 * 2 * 2), (1, 3), (2, 3 * 3 * 3), (1, 2), (3 * 1 * 2, 3), (1, 3))
 
     def arrange(*p):

@@ -264,6 +264,23 @@ def test_sliding_windows(n, window, flip, threads):
     check(build, n, threads)
 
 
+@settings(quick, max_examples=15)
+@given(batches, sizes, st.sampled_from([1, 2**14, 2**20]), threads)
+def test_lanes_cover_every_row_once(n, width, row_values, threads):
+    def build(arena, rows):
+        x, weights, out = arena.random(n, 9), arena.random(9, width), arena.random(n, width)
+
+        def step(ops, _):
+            for lane in ops.lanes(n, row_values):
+                for part in lane:
+                    ops.forward(x[part], weights, Ending(bias=out[part]), out[part])
+            ops.activate(out, Ending(Activation.TANH), out)
+
+        return step
+
+    check(build, n, threads)
+
+
 def once(step, bfloat16=False):
     CPU(1, bfloat16).compile(lambda ops, _: step(ops))(Epoch(np.arange(1), 1, np.ones(1)))
 

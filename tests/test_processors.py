@@ -15,12 +15,13 @@ AS_ARM = """
 import platform, sys
 import llvmlite.binding as llvm, numba, pytest
 platform.machine = lambda: "aarch64"
-from skdeep.backends.cpu import embedding, endings, multiply, packing, product, rows, sparse, team, units, windows
+from skdeep.backends.cpu import embedding, endings, lanes, multiply, packing, product, rows
+from skdeep.backends.cpu import sparse, team, units, windows
 from skdeep.backends.cpu.kernels import Kernel
 
 llvm.initialize_all_targets(), llvm.initialize_all_asmprinters()
 machine = llvm.Target.from_triple("aarch64-unknown-linux-gnu").create_target_machine(features="+neon")
-modules = embedding, endings, multiply, packing, product, rows, sparse, team, units, windows
+modules = embedding, endings, lanes, multiply, packing, product, rows, sparse, team, units, windows
 for kernel in {value for module in modules for value in vars(module).values() if isinstance(value, Kernel)}:
     module = llvm.parse_assembly(kernel.compiled.inspect_llvm())
     module.triple, module.data_layout = machine.triple, str(machine.target_data)

@@ -1,13 +1,12 @@
 """Convolution as a product of filters with unfolded patches (LeCun et al., 1998; Chellapilla et al., 2006)."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from skdeep.algorithms.arithmetic import apply, multiply, ones
-from skdeep.backends.operations import Activation, Array, Batch, Ending, Operations, Optimiser, Parameter, Window
+import numpy as np
 
-#: Images pass through a few at a time, so that their patches, of about this many values, stay in the cache.
-_PATCH_VALUES = 2**18
+from skdeep.algorithms.arithmetic import add, apply, multiply, ones, sum_rows
+from skdeep.backends.operations import Activation, Array, Batch, Ending, Operations, Optimiser, Parameter, Window
 
 
 class Convolution(NamedTuple):
@@ -37,13 +36,13 @@ class Convolution(NamedTuple):
         return self._replace(switches=ops.buffer(n, self.width))
 
     def up(self, ops: Operations, x: Batch, out: Array, slopes: Array | None = None) -> Array:
-        for images, patches, sums in self._in_parts(ops, len(x)):
-            ops.unfold(x[images], self.window, patches)
-            ops.backward(patches, self.filters.value, Ending(bias=self.bias.value), sums)
-            ops.pool(sums, self.pooling, out[images], None if self.switches is None else self.switches[images])
-        return apply(
-            ops, out, Ending(self.activation, dropout=0.0 if slopes is None else self.dropout, slopes=slopes), out
-        )
+        for lane in self._lanes(ops, len(x)):
+            for images, patches, sums in lane:
+                ops.unfold(x[images], self.window, patches)
+                ops.backward(patches, self.filters.value, Ending(bias=self.bias.value), sums)
+                ops.pool(sums, self.pooling, out[images], None if self.switches is None else self.switches[images])
+        dropout = 0.0 if slopes is None else self.dropout
+        return apply(ops, out, Ending(self.activation, dropout=dropout, slopes=slopes), out)
 
     def down(self, ops: Operations, d: Array, below: Array) -> None:
         multiply(ops, self.deconvolve(ops, d), below, below)
@@ -51,23 +50,30 @@ class Convolution(NamedTuple):
     def deconvolve(self, ops: Operations, d: Array) -> Array:
         """The transpose of the filters and the pooling."""
         out = ops.buffer(len(d), self.window.image_size)
-        for images, patches, errors in self._in_parts(ops, len(d)):
-            ops.forward(self._unpool(ops, d, images, errors), self.filters.value, Ending(), patches)
-            ops.fold(patches, self.window, out[images])
+        for lane in self._lanes(ops, len(d)):
+            for images, patches, errors in lane:
+                ops.forward(self._unpool(ops, d, images, errors), self.filters.value, Ending(), patches)
+                ops.fold(patches, self.window, out[images])
         return out
 
     def learn(self, ops: Operations, x: Batch, d: Array, optimiser: Optimiser, waiting: dict[int, Array]) -> None:
-        total, term = None, ops.buffer(*self.filters.value.shape)
-        for images, patches, errors in self._in_parts(ops, len(d)):
-            ops.unfold(x[images], self.window, patches)
-            self._unpool(ops, d, images, errors)
-            if images.stop == len(d):
-                ops.learn(errors, patches, self.filters, optimiser, plus=total)
-            else:
-                ops.gradient(errors, patches, term)
-                total = apply(ops, term, Ending(bias=total), total)
+        shape, totals = self.filters.value.shape, []
+        for lane in self._lanes(ops, len(d)):
+            totals.append(total := ops.buffer(*shape))
+            term = ops.buffer(*shape)
+            for number, (images, patches, errors) in enumerate(lane):
+                ops.unfold(x[images], self.window, patches)
+                ops.gradient(self._unpool(ops, d, images, errors), patches, term if number else total)
+                if number:
+                    add(ops, total, term, total)
+        for total in totals[1:]:
+            add(ops, totals[0], total, totals[0])
+        zeros = ops.constant(np.zeros((1, max(shape))))  # the product is empty, and `plus` the whole gradient
+        ops.learn(zeros[:, : shape[0]], zeros[:, : shape[1]], self.filters, optimiser, plus=totals[0])
+
         pooled = self.pooling.pooled
-        ops.unfold(d, pooled, pixels := ops.buffer(len(d) * pooled.height * pooled.width, pooled.channels))
+        pixels = ops.buffer(pooled.height * pooled.width, pooled.channels)
+        ops.unfold(sum_rows(ops, d, ones(ops, len(d))), pooled, pixels)
         ops.learn(ones(ops, len(pixels)), pixels, self.bias, optimiser._replace(decay=0.0))
 
     def _unpool(self, ops: Operations, d: Array, images: slice, out: Array) -> Array:
@@ -75,13 +81,13 @@ class Convolution(NamedTuple):
         ops.unpool(d[images], self.switches[images], self.pooling, out)
         return out
 
-    def _in_parts(self, ops: Operations, n: int) -> list[tuple[slice, Array, Array]]:
-        """A few of the images, room for their patches, and room for a value of each filter at each pixel."""
+    def _lanes(self, ops: Operations, n: int) -> Iterator[list[tuple[slice, Array, Array]]]:
+        """Each part is a few images, room for their patches, and room for a value of each filter at each pixel."""
         pixels, widths = self.window.height * self.window.width, self.filters.value.shape[::-1]
-        size = min(max(_PATCH_VALUES // (pixels * sum(widths)), 1), n)
-        patches, sums = (ops.buffer(size * pixels, width) for width in widths)
-        spans = [(first, min(size, n - first)) for first in range(0, n, size)]
-        return [(slice(i, i + count), patches[: count * pixels], sums[: count * pixels]) for i, count in spans]
+        for parts in ops.lanes(n, pixels * sum(widths)):
+            sizes = [pixels * (part.stop - part.start) for part in parts]
+            patches, sums = (ops.buffer(sizes[0], width) for width in widths)
+            yield [(part, patches[:size], sums[:size]) for part, size in zip(parts, sizes, strict=True)]
 
 
 def project_back(layers: Sequence[Convolution], ops: Operations, x: Array, signal: Array) -> Array:

@@ -5,7 +5,7 @@ those calls once and replay them for every batch, so the function must not look 
 All matrices are float32, with contiguous rows.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from enum import IntEnum
 from threading import Event
 from typing import Any, NamedTuple, Protocol, TypeAlias
@@ -124,6 +124,13 @@ class Operations(Protocol):
 
     def constant(self, values: Array) -> Array:
         """A matrix that holds these values at every step."""
+
+    def lanes(self, n: int, row_values: int) -> Iterator[Sequence[slice]]:
+        """Cut `n` rows into lanes, and each lane into parts, given how many values a row needs room for.
+
+        The calls that are made while one lane is current must draw no random numbers, and must write nothing
+        that another lane uses. A back end may then run the lanes side by side. No part is longer than the first.
+        """
 
     def gather(self, table: Table, out: Array) -> None:
         """Copy the current batch's rows of `table`."""

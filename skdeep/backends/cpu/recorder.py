@@ -2,14 +2,14 @@
 
 import sys
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from skdeep.backends.arrays import aligned_empty
-from skdeep.backends.cpu import embedding, endings, product, rows, sparse, units, windows
+from skdeep.backends.cpu import embedding, endings, lanes, product, rows, sparse, units, windows
 from skdeep.backends.cpu.host import BFLOAT16, LANES
 from skdeep.backends.cpu.kernels import Call, Kernel, pack
 from skdeep.backends.cpu.matrices import Matrix, pitch, transposed
@@ -79,6 +79,18 @@ class Recorder:
 
     def constant(self, values: Array) -> Array:
         return np.ascontiguousarray(values, np.float32)
+
+    def lanes(self, n: int, row_values: int) -> Iterator[Sequence[slice]]:
+        outer, work, bounds = self.entries, self.work, array("q", [0])
+        self.entries = inner = array("q")
+        for parts in lanes.cut(n, row_values):
+            yield parts
+            bounds.append(len(inner))
+        self._held += inner, bounds
+        self.entries, self.work, work = outer, work, self.work - work
+        self._record(
+            lanes.run_lanes, lanes.Lanes(inner.buffer_info()[0], bounds.buffer_info()[0], len(bounds) - 1), work
+        )
 
     def batch(self, table: Table) -> Batch:
         shape, is_sparse = (self.batch_size, table.shape[1]), isinstance(table, csr_array)
@@ -226,7 +238,8 @@ class Recorder:
     def _slide(
         self, kernel: Kernel, images: Matrix, pixels: Matrix, window: Window, switches: Matrix = _ABSENT
     ) -> None:
-        self._record(kernel, windows.Slide(images, pixels, switches, window), _light(pixels.rows, pixels.columns))
+        work, scratch = _light(pixels.rows, pixels.columns), windows.unfold_scratch(window) * (kernel is windows.unfold)
+        self._record(kernel, windows.Slide(images, pixels, switches, window), work, scratch)
 
     def _activate(self, ending: Ending, out: Array, shape: tuple[int, ...]) -> Call:
         arguments = endings.Activate(

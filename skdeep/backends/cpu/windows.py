@@ -6,7 +6,7 @@ import numpy as np
 
 from skdeep.backends import maths
 from skdeep.backends.cpu.host import LANES
-from skdeep.backends.cpu.instructions import broadcast, load_first, store_first
+from skdeep.backends.cpu.instructions import broadcast, load_first, load_whole, store_first
 from skdeep.backends.cpu.kernels import Kernel, read
 from skdeep.backends.cpu.matrices import Matrix, at, load, store
 from skdeep.backends.cpu.team import Turn, random_key, share_of
@@ -34,17 +34,29 @@ def _copy_line(images: Matrix, window: Window, image: int, y: int, x: int, count
         store_first(target + 4 * ((first - x) * channels + j), load_first(source + 4 * j, size - j), size - j)
 
 
+def unfold_scratch(window: Window) -> int:
+    """The bytes of a padded image, and room to load a whole vector at its end."""
+    return 4 * ((window.height + window.rows - 1) * (window.width + window.columns - 1) * window.channels + LANES)
+
+
 @Kernel
 def unfold(arguments: int, context: int) -> None:
+    """From a padded copy of each image, so that the innermost loop meets no edge."""
     (images, patches, _, window), turn = read(arguments, Slide), read(context, Turn)
     height, width, channels, rows, columns = window
-    first, last = share_of(images.rows * height, 1, turn)
-    for line in range(first, last):
-        image, top = line // height, line % height - rows // 2
-        for i in range(rows):
-            for x in range(width):
-                target = at(patches, line * width + x, i * columns * channels)
-                _copy_line(images, window, image, top + i, x - columns // 2, columns, target)
+    span, line_step = columns * channels, 4 * (width + columns - 1) * channels
+    first, last = share_of(images.rows, 1, turn)
+    for image in range(first, last):
+        for y in range(height + rows - 1):
+            line = turn.scratch + y * line_step
+            _copy_line(images, window, image, y - rows // 2, -(columns // 2), width + columns - 1, line)
+        for y in range(height):
+            for i in range(rows):
+                for j in range(0, span, LANES):
+                    source = turn.scratch + (y + i) * line_step + 4 * j
+                    target = at(patches, (image * height + y) * width, i * span + j)
+                    for x in range(width):
+                        store_first(target + x * patches.row_step, load_whole(source + 4 * x * channels), span - j)
 
 
 @Kernel

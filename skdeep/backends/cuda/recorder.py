@@ -1,6 +1,6 @@
 """The GPU's `Operations`: each call checks its shapes and becomes a launch or two."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -58,6 +58,9 @@ class Recorder:
 
     def constant(self, values: Array) -> Array:
         return self._mirrors.private(np.array(values, np.float32, order="C"), filled=True)
+
+    def lanes(self, n: int, row_values: int) -> Iterator[Sequence[slice]]:
+        yield [slice(0, n)]
 
     def batch(self, table: Table) -> Batch:
         self.gather(table, out := self.buffer(self._batch_size, table.shape[1]))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from scipy import stats
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_random_state
 
 from skdeep.estimators.autoencoder import StackedAutoencoder
@@ -63,6 +64,8 @@ class _Layers:
 
 _CLASSIFIER = {"dropout": _Real(0.0, 0.5), "label_smoothing": _Real(0.0, 0.1)}
 _REGRESSOR = {"dropout": _Real(0.0, 0.15)}
+#: What has no effect under a kind of fine-tuning.
+_IDLE = {"head": ["dropout"], "up_down": ["dropout", "label_smoothing"]}
 #: The most layers, the highest rate and decay under Adam, and the model's own parameters.
 _NETWORKS: dict[type, tuple[int, float, float, dict[str, Any]]] = {
     DeepMLPClassifier: (4, 0.02, 1.0, _CLASSIFIER),
@@ -108,6 +111,7 @@ def search_space(model: Any) -> dict[str, Any]:
         prefix + name: values
         for prefix, part in ours.items()
         if prefix.removesuffix("pretrainer__") not in ours.keys() - {prefix}  # a DBN sizes its own pretrainer
+        and not isinstance(part, BoltzmannMachine)
         for name, values in search_space(part).items()
         if prefix + name in parameters  # a frozen model shows none
     }
@@ -171,13 +175,15 @@ def _network_space(model: Any) -> dict[str, Any]:
     depth, rate, decay, own = next(row for kind, row in _NETWORKS.items() if isinstance(model, kind))
     if model.solver == "sgd":  # it diverges soon above its default rate
         rate, decay = 0.2 * (1 - model.momentum), decay / 100
-    if model.activation == "logistic" or (
-        model.activation == "auto" and model.pretrainer == "rbm"
-    ):  # its slope is at most a quarter
+    # A logistic unit's slope is at most a quarter.
+    if model.activation == "logistic" or (model.activation == "auto" and model.pretrainer == "rbm"):
         rate *= 4
-    return {
+    space = {
         "hidden_layer_sizes": _Layers(_Integer(1, depth), _Integer(64, 512, log=True)),
         "learning_rate": _Real(rate / 20, rate, log=True),
         "alpha": _Real(decay / 1000, decay, log=True),
         **own,
     }
+    idle = _IDLE.get(getattr(model, "finetune", ""), [])
+    idle = [*idle, "hidden_layer_sizes"] if isinstance(getattr(model, "pretrainer", None), FrozenEstimator) else idle
+    return {name: values for name, values in space.items() if name not in idle}

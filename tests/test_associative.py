@@ -206,6 +206,13 @@ def test_networks_in_every_format_still_open(path):
     assert vars(stored).keys() == vars(clone(stored).fit(X)).keys()
 
 
+def test_lopsided_weights_are_refused_since_recall_might_never_end():
+    memory = HopfieldNetwork().fit([[0, 1]])
+    memory.weights_[:] = [[0, 1], [-1, 0]]
+    with pytest.raises(ValueError, match="must be symmetric"):
+        memory.transform([[1, 1]])
+
+
 def test_patterns_need_two_levels_of_numbers():
     with pytest.raises(ValueError, match="only 1"):
         HopfieldNetwork().fit(np.ones((2, 9)))

@@ -10,7 +10,7 @@ from sklearn.base import clone
 from sklearn.datasets import load_digits
 from sklearn.model_selection import cross_val_score
 
-from skdeep import ConvNetClassifier, DeepMLPClassifier, plot, to_onnx
+from skdeep import ConvNetClassifier, DeepMLPClassifier, compare, plot, to_onnx
 
 X, y = load_digits(return_X_y=True)
 SHAPES = [((7, 5, 3), 3, 2), ((6, 9), 4, 3), ((11,), 5, 2), ((1, 10, 2), 3, 1), ((2, 2), 9, 4)]
@@ -136,3 +136,16 @@ def test_each_picture_of_units_names_the_models_that_it_is_for():
         plot.weights(small().fit(X, y))
     with pytest.raises(TypeError, match="needs a ConvNetClassifier"):
         plot.deconvolution(DeepMLPClassifier(4, max_iter=1).fit(X, y), X)
+
+
+def test_compare_and_the_pictures_take_an_array_of_images():
+    images, labels = X[:60].reshape(-1, 8, 8), y[:60] % 2
+    assert len(compare(small(), images, labels, cv=2).summary.dropna(how="all")) == 5
+    display = plot.representations(small().fit(images, labels), images, labels, ax=Figure().subplots())
+    assert list(display.values_) == ["Input", "Layer 1", "Layer 2", "Layer 3"]
+
+
+def test_signed_sparse_signals_stay_sparse():
+    signals = sparse.random_array((50, 90), density=0.05, rng=0, format="csr")
+    signals.data -= 0.5
+    assert small().fit(signals, y[:50]).preprocessor_.transform(signals).nnz == signals.nnz

@@ -388,3 +388,9 @@ def test_killing_a_worker_changes_nothing(client, digits, monkeypatch):
     monkeypatch.setattr(rounds.LocalSGD, "_round", round_and_kill)
     assert_array_equal(model.fit(lazy, y).predict_proba(X_test), expected)
     assert not victim.is_running()
+
+
+def test_a_model_that_gives_frames_gives_a_lazy_array(blobs):
+    lazy, model = da.from_array(blobs[0], (50, -1)), RBMTransformer(4, max_iter=1).set_output(transform="pandas")
+    fitted = DistributedEstimator(model).fit(lazy)
+    assert_allclose(fitted.transform(lazy).compute(), fitted.estimator_.transform(blobs[0]))

@@ -117,6 +117,8 @@ def test_a_callback_sees_each_epochs_model_and_can_stop_the_fit(model, blobs):
     expected = [output(clone(model).set_params(max_iter=epochs).fit(X, y), X) for epochs in (1, 2, 2)]
     model.set_callbacks(spy := Spy(last_epoch=2)).fit(X, y)
     assert model.n_iter_ == 2
+    if hasattr(model, "impute"):
+        assert_array_equal(*(each.impute(X[:5] * [np.nan, 1, 1, 1, 1, 1]) for each in (spy.snapshots[1], model)))
     name = type(model).__name__
     ready = np.s_[-1 if name == "DeepStackingClassifier" else 0 :]  # it solves for its outputs after the last epoch
     assert_array_equal([output(snapshot, X) for snapshot in spy.snapshots][ready], expected[ready])

@@ -14,7 +14,14 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import HalvingRandomSearchCV, ParameterSampler, RandomizedSearchCV, cross_val_score
 from sklearn.pipeline import Pipeline
 
-from skdeep import DBNClassifier, DeepMLPClassifier, DeepMLPRegressor, RBMTransformer, StackedAutoencoder
+from skdeep import (
+    BoltzmannMachine,
+    DBNClassifier,
+    DeepMLPClassifier,
+    DeepMLPRegressor,
+    RBMTransformer,
+    StackedAutoencoder,
+)
 from skdeep.search import search_space, suggest
 
 X, y = make_moons(200, noise=0.15, random_state=0)
@@ -128,3 +135,10 @@ def test_optuna_sees_plain_numbers_and_its_best_trial_can_be_rebuilt():
     assert objective(optuna.trial.FixedTrial(best)) == study.best_value > 0.9
     with pytest.raises(TypeError, match="Optuna cannot draw 'dropout'"):
         suggest(study.best_trial, {"dropout": stats.uniform()})
+
+
+def test_what_would_have_no_effect_is_not_searched():
+    frozen = FrozenEstimator(RBMTransformer(3, max_iter=1).fit(X))
+    assert set(search_space(DBNClassifier(pretrainer=frozen, finetune="up_down"))) == {"learning_rate", "alpha"}
+    pipeline = Pipeline([("memory", BoltzmannMachine()), ("net", NET)])
+    assert {name.partition("__")[0] for name in search_space(pipeline)} == {"net"}

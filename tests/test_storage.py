@@ -52,6 +52,8 @@ def test_a_model_holds_no_training_rows(model):
     X, y = np.random.default_rng(0).normal(size=(5000, 3)), np.arange(5000) % 3
     model.set_params(batch_size=20)
     assert len(pickle.dumps(model.fit(X, y))) < len(pickle.dumps(model.fit(X[:100], y[:100]))) + 100
+    saved, encoded = pickle.dumps(model), model.preprocessor_.transform(X[:100])
+    assert not any(row.tobytes() in saved for row in [*X[:100], *encoded])
 
 
 def test_a_newer_format_is_refused(model, monkeypatch):

@@ -17,6 +17,7 @@ from skdeep.backends.operations import Array
 from skdeep.comparison import baselines, protocol
 from skdeep.comparison.encoding import Encoding
 from skdeep.comparison.result import Comparison
+from skdeep.estimators.images import flatten
 from skdeep.estimators.labels import find_classes, label_columns, side_by_side
 
 
@@ -88,7 +89,7 @@ def compare(
     scoring = [scoring] if isinstance(scoring, str) else scoring  # so that the measure keeps its name
     protocol.check_taken(params, list(models.values()), scoring)
 
-    def run(name: str, model: Any) -> dict[str, Array] | Exception:
+    def run(name: str, model: Any, X: Any) -> dict[str, Array] | Exception:
         taken = protocol.params_for(name, model, params, scoring)
         try:
             found = cross_validate(model, X, y, cv=splits, scoring=scoring, params=taken, n_jobs=n_jobs)
@@ -98,12 +99,13 @@ def compare(
             return ValueError(f"scoring={scoring!r} gave {name!r} no score on any fold. The warnings above say why.")
         return found
 
-    runs = {name: run(name, model) for name, model in models.items()}
+    runs = {name: run(name, model, X) for name, model in models.items()}
     if len(errors := [each for each in runs.values() if isinstance(each, Exception)]) == len(runs):
         raise errors[0]
     train_rows, test_rows = np.mean([(len(train), len(test)) for train, test in splits], axis=0)
-    for label, model in _baselines(models, X, y, classify, scoring, train_rows).items():
-        runs[_unused(label, runs)] = run(label, model)
+    table, _ = flatten(X)
+    for label, model in _baselines(models, table, y, classify, scoring, train_rows).items():
+        runs[_unused(label, runs)] = run(label, model, table)
     for name, outcome in runs.items():
         if isinstance(outcome, Exception):
             warnings.warn(f"{name!r} failed, and has no scores: {outcome}", FitFailedWarning, stacklevel=2)

@@ -60,7 +60,8 @@ def _blank_row(X: Any) -> Any:
 
 
 def _listed(answer: Any) -> list[Array]:
-    return answer if isinstance(answer, list) else [answer]
+    """Arrays, even if the model was told to give frames."""
+    return list(map(np.asarray, answer if isinstance(answer, list) else [answer]))
 
 
 def _answer(method: str, examples: list[Array], model: MinibatchEstimator, X: Any) -> list[Array]:

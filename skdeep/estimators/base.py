@@ -96,14 +96,17 @@ class MinibatchEstimator(CallbackSupportMixin, ClassNamePrefixFeaturesOutMixin, 
         deadline = None if partial or self.max_time is None else time.monotonic() + float(self.max_time)
 
         def snapshot(plan: Plan, history: History) -> dict[str, Any] | None:
-            return vars(draft) | draft._copy_of_weights() | draft._curves(history) if plan.stage == stage else None
+            if plan.stage != stage:
+                return None
+            twin = copy.copy(draft)
+            twin._summarise(data, partial)
+            return vars(twin) | draft._copy_of_weights() | draft._curves(history)
 
         with calling_back(self, given, snapshot) as watchers:
             draft, first = self._draft(partial)
             watchers += watchers_for(self.verbose, *self._validation_curve[1:])
-            draft._learn(
-                draft._read(given, validation, groups, first, partial), first, partial, stage, deadline, watchers
-            )
+            data = draft._read(given, validation, groups, first, partial)
+            draft._learn(data, first, partial, stage, deadline, watchers)
             forget_recordings(draft.preprocessor_)  # they may hold weights that were replaced
             self.__dict__ = draft.__dict__
         return self

@@ -48,7 +48,7 @@ class DBN(Pretrained, Supervised):
     corruption: float | str = p.parameter(
         "auto",
         p.SHARE | p.AUTO,
-        "The share of each row's inputs that backpropagation zeroes. "
+        "The share of the lowest trained layer's inputs that backpropagation zeroes. "
         "'auto' is 0.15 if a classifier learns from X_unlabeled by consistency, and otherwise 0.",
     )
     memory: Any = p.parameter(

@@ -46,9 +46,8 @@ class DBNClassifier(WakeSleep):
     )
 
     def _choose(self, data: Data, partial: bool) -> dict[str, Any]:
-        return super()._choose(data, partial) | {
-            "corruption": 0.15 if len(data.unlabeled) and self.consistency else 0.0
-        }
+        is_consistent = len(data.unlabeled) and self.consistency and self.finetune != "up_down"
+        return super()._choose(data, partial) | {"corruption": 0.15 if is_consistent else 0.0}
 
     def _rule(self, data: Data) -> Callable[..., Backprop]:
         if not (len(data.unlabeled) and self.consistency):

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import issymmetric
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags, gen_batches
 from sklearn.utils.validation import check_is_fitted
@@ -139,6 +140,10 @@ class HopfieldNetwork(OneToOneFeatureMixin, TransformerMixin, Stored):
     def _read(self, X: Any, first: bool = False) -> Table:
         if not first:
             check_is_fitted(self)
+            weights, width = self.weights_, self.n_features_in_
+            # With any others, the energy need not fall, and recall might never end.
+            if np.shape(weights) != (width, width) or weights.diagonal().any() or not issymmetric(weights, atol=1e-12):
+                raise ValueError(f"weights_ must be symmetric, of shape ({width}, {width}), with a zero diagonal.")
         table = read_columns(self, X, None, None if first else np.zeros(self.n_features_in_, bool)).numbers
         if (infinite := np.isinf(table.data if sparse.issparse(table) else table)).any():
             column = table.indices[infinite][0] if sparse.issparse(table) else infinite.any(axis=0).argmax()

@@ -44,7 +44,8 @@ class ImagePreprocessor(Preprocessor):
     """The ``preprocessor_`` of a convolutional network.
 
     A filter sees every position, so all the pixels of a channel share a scaling. Values that start near zero,
-    as intensities do, are divided by the largest unless they lie in [0, 1]. Others are standardised.
+    as intensities do, are divided by the largest unless they lie in [0, 1]. Others are standardised,
+    but not centred if they are mostly zero.
     A missing pixel gets its position's median, and no marker.
 
     Parameters
@@ -79,7 +80,8 @@ class ImagePreprocessor(Preprocessor):
             sample = dense(numbers[rows[:: len(rows) * width // _SAMPLE_CELLS + 1]]).astype(float)
             unit = np.where(signed, np.maximum(-low, high), 1)  # keeps the squares in range
             sample = np.ma.masked_invalid(sample.reshape(-1, self.channels) / unit)
-            center = np.where(signed, sample.mean(axis=0).filled(0) * unit, 0)
+            is_filled = (sample != 0).mean(axis=0).filled(0) > 0.5  # centring would fill the zeros of sparse data
+            center = np.where(signed & is_filled, sample.mean(axis=0).filled(0) * unit, 0)
             scale = np.where(signed, np.ma.masked_equal(sample.std(axis=0) * unit, 0).filled(1), scale)
         self.scaling_["kind"] = "shared" if signed.any() or (scale != 1).any() else "none"
         self.scaling_["center"], self.scaling_["scale"] = np.resize(center, width), np.resize(scale, width)

@@ -30,7 +30,7 @@ def to_onnx(model: Any) -> Any:
     Parameters
     ----------
     model : estimator or Pipeline
-        One of skdeep's estimators, or a Pipeline whose other steps skl2onnx can convert.
+        One of skdeep's networks or RBMs, or a Pipeline whose other steps skl2onnx can convert.
         A Pipeline that starts with one of those must take a matrix of numbers.
 
     Returns

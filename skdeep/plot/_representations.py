@@ -61,7 +61,9 @@ def representations(model: Any, X: Any, y: Any = None, *, reducer: Any = None, a
     subject = Subject(model)
     model, X = subject.model, subject.forward(X)
     hidden = model.layer_outputs(X) if hasattr(model, "layer_outputs") else [np.asarray(model.transform(X))]
-    layers = {"Input": model.preprocessor_.transform(X)} | {f"Layer {n}": out for n, out in enumerate(hidden, 1)}
+    layers = {"Input": model.preprocessor_.transform(model._as_table(X, False))} | {
+        f"Layer {n}": out for n, out in enumerate(hidden, 1)
+    }
     colours, legend = _colours(model, y, layers["Input"])
     reducer = PCA(2, random_state=0) if reducer is None else reducer
     points = {title: _flatten(layer, reducer) for title, layer in layers.items()}

@@ -104,7 +104,9 @@ def samples(
     """
     check_scalar(n_samples, "n_samples", Integral, min_val=1)
     subject = Subject(model)
-    subject.require("sample", "Samples", "an RBMTransformer or a DBNClassifier with finetune='up_down'")
+    subject.require(
+        "sample", "Samples", "an RBMTransformer, a BoltzmannMachine or a DBNClassifier with finetune='up_down'"
+    )
     shape, model = _shape(subject, image_shape), subject.model
     if hasattr(model, "classes_"):
         labels = np.ravel(model.classes_ if classes is None else classes)

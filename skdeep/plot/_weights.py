@@ -11,6 +11,7 @@ from skdeep.algorithms.convolution import Convolution
 from skdeep.algorithms.inference import outputs
 from skdeep.algorithms.inputs import Inputs
 from skdeep.algorithms.layers import Dense
+from skdeep.algorithms.stacking import Module
 from skdeep.backends.operations import Activation, Array
 from skdeep.plot._display import Display, lay_out
 from skdeep.plot._grids import aspect, draw_images, draw_table
@@ -91,6 +92,9 @@ def weights(model: Any, *, n_units: int = 25, image_shape: Any = "auto", ax: Any
 def _projections(model: Any) -> list[Array]:
     """Each hidden layer's weights on the encoded columns, as units by columns."""
     layers = model._encoder()
+    if any(isinstance(layer, Module) for layer in layers):  # each sees the input itself, and then those below
+        weights = [layer.weights.value for layer in layers]
+        return [each[: len(weights[0])].T for each in weights]
     if any(isinstance(layer, Convolution) for layer in layers):
         raise TypeError("What a convolutional network's units respond to depends on the image. Use deconvolution.")
     dense = [layer for layer in layers if isinstance(layer, Dense)]

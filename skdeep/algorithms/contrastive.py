@@ -129,9 +129,9 @@ def alternate(rbm: RBM, k: int, ops: Operations, states: Array, v: Array, means:
 
 
 def reconstruct(rbm: RBM, inputs: Inputs, errors: Array, ops: Operations, n: int) -> None:
-    """Record half the squared error of each row's mean-field reconstruction."""
+    """Record the squared error of each row's mean-field reconstruction."""
     v, h, error = inputs.gather(ops, ops.buffer(n, inputs.width)), ops.buffer(n, rbm.shape[1]), ops.buffer(n, 1)
     rbm.up(ops, v, h)
     means = rbm.visible_means(ops, h)
-    ops.loss(Loss.SQUARED, means, v, ones(ops, n), means, error)
+    ops.loss(Loss.SQUARED, means, v, ops.constant(np.full((n, 1), 2)), means, error)
     ops.scatter(error, errors)

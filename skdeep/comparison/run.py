@@ -6,7 +6,6 @@ from collections.abc import Container, Mapping
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import is_classifier, is_regressor
 from sklearn.exceptions import FitFailedWarning
 from sklearn.model_selection import cross_validate
@@ -18,7 +17,7 @@ from skdeep.comparison import baselines, protocol
 from skdeep.comparison.encoding import Encoding
 from skdeep.comparison.result import Comparison
 from skdeep.estimators.images import flatten
-from skdeep.estimators.labels import find_classes, label_columns, side_by_side
+from skdeep.estimators.labels import as_targets, find_classes, label_columns, side_by_side
 
 
 def compare(
@@ -146,9 +145,7 @@ def _are_classifiers(models: dict[str, Any]) -> bool:
 
 def _read_targets(y: Any, classify: bool) -> Array:
     """A plain array, flat if there is one target: the baselines take fewer forms than our own models do."""
-    y = y.toarray() if sparse.issparse(y) else y if hasattr(y, "shape") else np.asarray(y)
-    if len(y.shape) not in (1, 2):
-        raise ValueError(f"y must have one dimension or two. Its shape is {y.shape}.")
+    y = as_targets(y)
     if not classify:
         y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
     elif len(columns := label_columns(y)) == 1:

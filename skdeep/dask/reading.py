@@ -70,14 +70,11 @@ def read(draft: MinibatchEstimator, parts: list[Task]) -> Reading:
 def _open_preprocessor(model: MinibatchEstimator, X: Any) -> bool:
     """Tell the kinds of the columns from a few rows. Returns whether it has yet to be fitted."""
     X = model._as_table(X, True)
-    model.preprocessor_ = encoding = model._new_preprocessor()
-    copy_column_attributes(encoding, model)
-    known = getattr(encoding, "is_categorical_", None)
-    columns = read_columns(model, X, model.categorical_features, known)
-    if known is None:
+    columns, encoding = model._training_columns(X, True), model.preprocessor_
+    if is_new := not hasattr(encoding, "is_categorical_"):
         copy_column_attributes(model, encoding)
         encoding._begin(columns.is_categorical, X)
-    return known is None
+    return is_new
 
 
 class _Glimpse(NamedTuple):

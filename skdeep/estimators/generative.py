@@ -19,7 +19,7 @@ from skdeep.estimators.validation import check_output
 #: The most states to enumerate, times the other layer's width: by default a few seconds' work, and on request minutes'.
 _EXACT_WORK, _MOST_EXACT_WORK = 2**27, 2**34
 _MOST_HIDDEN_TO_ENUMERATE = 10
-_CHAINS_AT_ONCE = 1024
+CHAINS_AT_ONCE = 1024
 
 
 def draw_seed(random_state: Any) -> int:
@@ -27,9 +27,9 @@ def draw_seed(random_state: Any) -> int:
 
 
 def sample_rows(model: MinibatchEstimator, bridge: Bridge, given: Array, n_steps: int, seed: int) -> list[chains.Walk]:
-    firsts = range(0, len(given), _CHAINS_AT_ONCE)
+    firsts = range(0, len(given), CHAINS_AT_ONCE)
     return [
-        chains.sample(model._backend(), bridge, given[i : i + _CHAINS_AT_ONCE], int(n_steps), seed + i) for i in firsts
+        chains.sample(model._backend(), bridge, given[i : i + CHAINS_AT_ONCE], int(n_steps), seed + i) for i in firsts
     ]
 
 

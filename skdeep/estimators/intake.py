@@ -60,11 +60,7 @@ class Intake(Settings):
         if given.read_remotely:
             return given.read_remotely(self)
         given = given._replace(X=self._as_table(given.X, first))
-        if first:
-            self.preprocessor_ = self._new_preprocessor()
-            copy_column_attributes(self.preprocessor_, self)
-        known = getattr(self.preprocessor_, "is_categorical_", None)
-        columns = read_columns(self, given.X, self.categorical_features, known)
+        columns = self._training_columns(given.X, first)
         self._check_range(columns, first)
         if partial and not first and _is_wild(columns, self.preprocessor_):
             self.__dict__.update(self._copy_of_weights())
@@ -82,6 +78,12 @@ class Intake(Settings):
             raise ValueError("X_val needs y_val.")
         held_out = self._read_beside(columns, validation.X, "X_val")
         return data._replace(validation=copy.copy(self)._encode(held_out, validation, False, "sample_weight_val"))
+
+    def _training_columns(self, X: Any, first: bool) -> Columns:
+        if first:
+            self.preprocessor_ = self._new_preprocessor()
+            copy_column_attributes(self.preprocessor_, self)
+        return read_columns(self, X, self.categorical_features, getattr(self.preprocessor_, "is_categorical_", None))
 
     def _read_beside(self, columns: Columns, X: Any, name: str) -> Columns:
         """Rows that must be like those of `columns`."""

@@ -3,12 +3,22 @@
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.utils import check_array
 from sklearn.utils.multiclass import type_of_target
 
 from skdeep.backends.operations import Array
 from skdeep.estimators import limits
-from skdeep.estimators.columns import is_missing
+from skdeep.estimators.columns import check_indices, is_missing
+
+
+def as_targets(y: Any) -> Any:
+    """Something dense, with one dimension or two."""
+    check_indices(y)
+    y = y.toarray() if sparse.issparse(y) else y if hasattr(y, "shape") else np.asarray(y)
+    if len(y.shape) not in (1, 2):
+        raise ValueError(f"y must have one dimension or two. Its shape is {y.shape}.")
+    return y
 
 
 def label_columns(y: Any) -> list[Array]:

@@ -9,12 +9,12 @@ import numpy as np
 from skdeep.algorithms import contrastive
 from skdeep.algorithms.blocks import reading
 from skdeep.algorithms.boltzmann import RBM, Bridge
-from skdeep.algorithms.inference import evaluate, in_order, outputs
+from skdeep.algorithms.inference import evaluate, outputs
 from skdeep.algorithms.layers import Dense, Layer
 from skdeep.algorithms.likelihood import free_energy
 from skdeep.algorithms.units import Units
 from skdeep.backends.arrays import aligned_zeros, trainable
-from skdeep.backends.operations import Array, Distribution, Epoch, Optimiser, Parameter, Solver
+from skdeep.backends.operations import Array, Distribution, Optimiser, Parameter, Solver
 from skdeep.estimators import limits
 from skdeep.estimators import parameters as p
 from skdeep.estimators.columns import Columns
@@ -23,11 +23,10 @@ from skdeep.estimators.generative import Generative
 from skdeep.estimators.storage import public
 from skdeep.training.loop import train
 from skdeep.training.plan import History, Learner, Plan
+from skdeep.training.probes import probed, some
 from skdeep.training.schedules import epochs
 from skdeep.training.state import fixed, learnt, new_progress, random_weights
 
-#: Persistent chains give no loss as they learn, so each epoch reconstructs this many rows.
-_PROBE_ROWS = 64
 #: The most rows, of either kind, behind the free-energy gap.
 _GAP_ROWS = 2000
 #: The mean of a hidden unit that has no input.
@@ -162,7 +161,7 @@ class RBMTransformer(Generative):
         self._groups = list(data.one_hot)
         visible, hidden = self._units()
         # Each visible unit starts at its column's mean. Otherwise the hidden units are spent on learning that.
-        sample = _some(data.rows, 20_000 if self._groups else 1000)
+        sample = some(data.rows, 20_000 if self._groups else 1000)
         inputs = data.inputs
         means = (outputs(self._backend(), inputs, sample) if inputs.below else inputs.table[sample]).astype(float)
         self._means = [
@@ -185,15 +184,7 @@ class RBMTransformer(Generative):
         backend = reading(data.inputs, self._backend(training=True))
         contrast = contrastive.Contrast(rbm, optimiser, self._means[0], self._means[1], self.centered, self.sparsity)
         learn = backend.compile(bind(contrastive.learn_rbm, contrast, data.inputs, self._sampler(rbm, plan.batch_size)))
-        probe = in_order(_some(data.rows, _PROBE_ROWS), data.inputs.width)
-        errors = np.empty((len(probe.order), 1), np.float32)
-        reconstruct = backend.compile(bind(contrastive.reconstruct, rbm, data.inputs, errors))
-
-        def run(epoch: Epoch) -> float:
-            learn(epoch)
-            reconstruct(probe)
-            return 2 * float(errors.mean())
-
+        run = probed(learn, backend, bind(contrastive.reconstruct, rbm, data.inputs), data.rows)
         held_out = data.validation
         gap = held_out and (lambda _: self._mean_free_energy(rbm, held_out) - self._mean_free_energy(rbm, data))
         return train([Learner(run, data.rows, [each.value for each in rbm[:3]], self._progress, gap)], plan)
@@ -210,7 +201,7 @@ class RBMTransformer(Generative):
         return bind(contrastive.tempering, self._bridge(rbm), self.k, self._chains[:count])
 
     def _mean_free_energy(self, rbm: RBM, data: Data) -> float:
-        rows, backend = _some(data.rows, _GAP_ROWS), self._backend()
+        rows, backend = some(data.rows, _GAP_ROWS), self._backend()
         blocks = np.array_split(rows, len(rows) // 256 + 1)
         energies = np.concatenate([free_energy(backend, rbm, outputs(backend, data.inputs, each)) for each in blocks])
         return float(
@@ -251,7 +242,3 @@ class RBMTransformer(Generative):
             self.settings_["hidden"], self._groups, self.free_energy_gap_ = "bernoulli", [], list[float]()
             visible_means = self._units()[0].means(np.array([self.intercept_visible_]))
             self._means = [visible_means, np.full((1, len(self.components_)), _RESTING["bernoulli"])]
-
-
-def _some(rows: Array, most: int) -> Array:
-    return rows[:: len(rows) // most + 1]

@@ -3,15 +3,13 @@
 from abc import abstractmethod
 from typing import Any, ClassVar, Self
 
-import numpy as np
-from scipy import sparse
 from sklearn.utils import Tags
 
 from skdeep.algorithms.layers import Dense, Layer
 from skdeep.backends.operations import Activation, Array
 from skdeep.estimators import parameters as p
-from skdeep.estimators.columns import check_indices
 from skdeep.estimators.data import Given
+from skdeep.estimators.labels import as_targets
 from skdeep.estimators.network import Network, Parameters
 
 
@@ -65,10 +63,7 @@ class Supervised(Network):
     def _read_y(self, y: Any, n: int) -> Any:
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
-        check_indices(y)
-        y = y.toarray() if sparse.issparse(y) else y if hasattr(y, "shape") else np.asarray(y)
-        if len(y.shape) not in (1, 2):
-            raise ValueError(f"y must have one dimension or two. Its shape is {y.shape}.")
+        y = as_targets(y)
         if len(y) != n:
             raise ValueError(f"Found input variables with inconsistent numbers of samples: X has {n}, y has {len(y)}.")
         return y

@@ -7,27 +7,27 @@ import numpy as np
 
 from skdeep.algorithms import unrestricted
 from skdeep.algorithms.blocks import reading
-from skdeep.algorithms.inference import evaluate, in_order
+from skdeep.algorithms.inference import evaluate
 from skdeep.algorithms.layers import Dense, Layer
 from skdeep.algorithms.units import Units
 from skdeep.algorithms.unrestricted import Machine
 from skdeep.backends.arrays import aligned_zeros, trainable
-from skdeep.backends.operations import Activation, Array, Epoch, Optimiser, Solver
+from skdeep.backends.operations import Activation, Array, Optimiser, Solver
 from skdeep.estimators import cells, limits
 from skdeep.estimators import parameters as p
 from skdeep.estimators.base import MinibatchEstimator
 from skdeep.estimators.columns import Columns
 from skdeep.estimators.data import Data, Given
-from skdeep.estimators.generative import draw_seed
+from skdeep.estimators.generative import CHAINS_AT_ONCE, draw_seed
 from skdeep.estimators.preprocessor import Preprocessor
 from skdeep.estimators.storage import public
 from skdeep.training.loop import train
 from skdeep.training.plan import History, Learner, Plan
+from skdeep.training.probes import probed, some
 from skdeep.training.schedules import epochs
 from skdeep.training.state import fixed, learnt, new_progress, random_weights
 
 _MOST_UNITS, _MOST_UNITS_TO_ENUMERATE = 2048, 24
-_PROBE_ROWS, _CHAINS_AT_ONCE = 64, 1024
 
 
 @public
@@ -105,8 +105,8 @@ class BoltzmannMachine(MinibatchEstimator):
         limits.check_room_for_rows(n_samples, len(self.weights_), "n_samples")
         machine, seed = self._machine(), draw_seed(self.random_state if random_state is None else random_state)
         draw = bind(unrestricted.sample, self._backend(), machine, Units().fields(self._means))
-        firsts = range(0, n_samples, _CHAINS_AT_ONCE)
-        states = np.vstack([draw(min(_CHAINS_AT_ONCE, n_samples - i), n_steps, seed + i) for i in firsts])
+        firsts = range(0, n_samples, CHAINS_AT_ONCE)
+        states = np.vstack([draw(min(CHAINS_AT_ONCE, n_samples - i), n_steps, seed + i) for i in firsts])
         if smooth:
             states = evaluate(self._backend(), machine.visible_means, [states], machine.n_visible)
         return self._restore(states[:, : machine.n_visible], np.float64)
@@ -152,7 +152,7 @@ class BoltzmannMachine(MinibatchEstimator):
 
     def _start(self, data: Data, rng: np.random.Generator, plan: Plan, partial: bool) -> None:
         self._progress, n_visible, n_units = new_progress(rng), data.inputs.width, self._widths(data.inputs.width)[0]
-        sample = data.rows[:: len(data.rows) // 1000 + 1]
+        sample = some(data.rows, 1000)
         self._means = np.full((1, n_units), 0.5, np.float32)
         self._means[0, :n_visible] = data.inputs.table[sample].astype(float).mean(axis=0)
         # Only the hidden units need to be told apart.
@@ -173,15 +173,7 @@ class BoltzmannMachine(MinibatchEstimator):
 
         roots = inputs._replace(weights=None if inputs.weights is None else np.sqrt(inputs.weights))
         learn = backend.compile(bind(unrestricted.learn, machine, optimiser, self._means, self._chains, self.k, roots))
-        probe = in_order(data.rows[:: len(data.rows) // _PROBE_ROWS + 1], machine.n_units)
-        errors = np.empty((len(probe.order), 1), np.float32)
-        reconstruct = backend.compile(bind(unrestricted.reconstruct, machine, inputs, errors))
-
-        def run(epoch: Epoch) -> float:
-            learn(epoch)
-            reconstruct(probe)
-            return float(errors.mean(dtype=float))
-
+        run = probed(learn, backend, bind(unrestricted.reconstruct, machine, inputs), data.rows)
         return train([Learner(run, data.rows, [weights.value, bias.value], self._progress)], plan)
 
     def _machine(self) -> Machine:

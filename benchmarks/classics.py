@@ -1,4 +1,4 @@
-"""The classic MNIST experiments, with no distortions and no use of pixel positions: about half an hour on two cores.
+"""The classic MNIST experiments, with no distortions and no use of pixel positions: about 35 minutes on two cores.
 
 python benchmarks/classics.py
 python benchmarks/classics.py rbm autoencoder --validation  # some of them, without the test set

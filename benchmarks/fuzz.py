@@ -158,7 +158,7 @@ class Case:
         self.model = self.draw_model(self.kind)
 
     def draw_model(self, kind):
-        values, share = {"random_state": 0}, self.pick([0.05, 0.2, 0.5])
+        values, share = {"random_state": 0} if accepts(kind, "random_state", 0) else {}, self.pick([0.05, 0.2, 0.5])
         special = SPECIAL | {"memory": [self.folder], "random_state": [1, np.random.RandomState(0)]}
         for name, declared in declarations(kind).items():
             if name in SMALL or self.rng.random() < share:
@@ -238,10 +238,13 @@ class Case:
             arguments = {key: self.pick(options) for key, options in ARGUMENTS.items() if key in accepted}
             with self.attempt(f"{name} with {arguments}"):
                 result = method(*[X] * ("X" in accepted), **arguments)
-                # A column that never held a category has none to be filled with.
-                if name != "impute" or all(set(each) - {None} for each in self.model.preprocessor_.categories_):
+                categories = self.model.preprocessor_.categories_ if hasattr(self.model, "preprocessor_") else []
+                # A column that never held a category has none to be filled with, and a made-up row may lack one.
+                unfillable = name == "impute" and not all(set(each) - {None} for each in categories)
+                may_lack_one = any(None in each for each in categories) and self.model.categorical_features == [0]
+                if not (unfillable or (may_lack_one and name in ("gibbs", "sample"))):
                     check_finite(result)
-                if name == "transform" and hasattr(self.model, "inverse_transform"):
+                if name == "transform" and hasattr(self.model, "inverse_transform") and not may_lack_one:
                     check_finite(self.model.inverse_transform(result))
         before, self.model = self.answer(X), pickle.loads(pickle.dumps(self.model))
         np.testing.assert_equal(self.answer(X), before, "Saving changed the model.")
@@ -309,6 +312,7 @@ def trial(seed):
     faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)
     try:
         with warnings.catch_warnings(action="error"):
+            warnings.filterwarnings("ignore", ".*Store (fewer|at most)")  # random tables overfill a Hopfield network
             result = live(seed)
             if seed % 97 == 0:
                 check_memory(seed)

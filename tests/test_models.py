@@ -65,6 +65,7 @@ def test_an_ensemble_averages_its_members_and_transforms_by_the_first(blobs):
 
 
 def test_labels_are_independent_sigmoids(classifier):
+    classifier.set_params(**{"pool_size": 1} if hasattr(classifier, "pool_size") else {})  # each label has a column
     X = np.random.default_rng(0).normal(size=(600, 3))
     y = (X > 0.3).astype(int)
     classifier.set_params(max_iter=60, learning_rate=0.03).fit(X, sparse.csr_array(y))

@@ -35,7 +35,7 @@ class Spread(TypedDict):
 
 def measure_spread(codes: Array, errors: Array, before: Spread | None) -> Spread:
     share = min(len(codes) / MEMORY_ROWS, 1) if before else 1
-    center, squares = codes.mean(axis=0), np.square(errors).mean(axis=0)
+    center, squares = codes.mean(axis=0), np.square(errors, dtype=float).mean(axis=0)
     deviations = [(codes - center) * (share / len(codes)) ** 0.5]
     if before:
         deviations += [before["axes"] * (1 - share) ** 0.5, (center - before["center"]) * (share - share**2) ** 0.5]

@@ -22,6 +22,7 @@ from skdeep.estimators.network import ACTIVATIONS, Parameters
 from skdeep.estimators.pretraining import Pretrained
 from skdeep.estimators.rbm import RBMTransformer
 from skdeep.estimators.storage import public
+from skdeep.estimators.validation import check_output
 from skdeep.training.plan import Plan
 
 
@@ -196,8 +197,8 @@ class StackedAutoencoder(Pretrained):
         sample = data.rows[:: len(data.rows) // (2 * MEMORY_ROWS) + 1]
         rows = outputs(self._backend(), data.inputs, sample[: BLOCK_CELLS * 16 // data.inputs.width + 1])
         (encoder, decoder), before = self._halves(), self._spread if partial and self.loss_curve_ else None
-        codes = self._run(encoder, rows)
-        self._spread: Spread = measure_spread(codes, self._run(decoder, codes) - rows, before)
+        codes = check_output(self._run(encoder, rows))
+        self._spread: Spread = measure_spread(codes, check_output(self._run(decoder, codes)) - rows, before)
 
     def _layer_model(self, width: int, is_code: bool, plan: Plan) -> MinibatchEstimator:
         activation, epochs = self.settings_["code_activation" if is_code else "activation"], max(1, plan.epochs // 4)

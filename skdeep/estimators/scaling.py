@@ -77,7 +77,8 @@ def fit_scaling(X: Table, extent: Extent, wanted: bool) -> Scaling:
 def _fit_unit(sample: Table, extremes: Array, top: float) -> Scaling:
     """Divide by `top`. A well-filled column of a table that spans little of that would be lost, and is stretched."""
     medians, spans = _quartiles(sample[:: sample.shape[0] // 256 + 1])[1], extremes[1] - extremes[0]
-    narrow = (medians > 0) & (spans > 0) & (spans < 0.1 * top) & (sample.shape[0] >= 20) & (sample.shape[1] <= 1000)
+    little = 0.1 if top == 1 else 0.25 * top  # beside pixels, such a column is some other measurement
+    narrow = (medians > 0) & (spans > 0) & (spans < little) & (sample.shape[0] >= 20) & (sample.shape[1] <= 1000)
     center, scale = np.where(narrow, extremes[0], 0), np.where(narrow, spans, top)
     return Scaling(
         kind="shared" if top != 1 else "stretched" if narrow.any() else "none",

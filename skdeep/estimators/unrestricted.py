@@ -103,6 +103,7 @@ class BoltzmannMachine(MinibatchEstimator):
         p.check_arguments(n_samples=(n_samples, p.COUNT), n_steps=(n_steps, limits.STEPS_IN_A_CHAIN))
         self._check_fitted()
         limits.check_room_for_rows(n_samples, len(self.weights_), "n_samples")
+        n_samples, n_steps = int(n_samples), int(n_steps)
         machine, seed = self._machine(), draw_seed(self.random_state if random_state is None else random_state)
         draw = bind(unrestricted.sample, self._backend(), machine, Units().fields(self._means))
         firsts = range(0, n_samples, CHAINS_AT_ONCE)

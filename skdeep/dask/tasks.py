@@ -1,8 +1,8 @@
 """The little that is asked of Dask: pure tasks, and a preference for where they run."""
 
 import sys
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial as bind
 from typing import Any, TypeAlias, TypeVar
 
@@ -14,8 +14,6 @@ Item = TypeVar("Item")
 
 #: The most results that one task combines.
 FAN_IN = 8
-#: A graph that holds a model is large on purpose.
-_QUIET = {"distributed.admin.large-graph-warning-threshold": sys.maxsize}
 
 
 def task(function: Callable[..., Any], *inputs: Task, on: str | None = None) -> Task:
@@ -31,14 +29,12 @@ def constant(value: Any) -> Task:
 
 
 def persist(tasks: Sequence[Task]) -> list[Task]:
-    dask = require("dask", "dask")
-    with dask.config.set(_QUIET):
+    with _quiet_dask() as dask:
         return list(dask.persist(*tasks))
 
 
 def compute(tasks: Sequence[Task]) -> list[Any]:
-    dask = require("dask", "dask")
-    with dask.config.set(_QUIET):
+    with _quiet_dask() as dask:
         return list(dask.compute(*tasks))
 
 
@@ -93,6 +89,15 @@ class Lanes:
         with suppress(ValueError):
             return require("distributed", "dask").get_client().nthreads()
         return {None: None}
+
+
+@contextmanager
+def _quiet_dask() -> Iterator[Any]:
+    """Dask, with no warning about large graphs: one that holds a model is large on purpose."""
+    dask = require("dask", "dask")
+    require("distributed", "dask")  # it adds its settings when imported, and they must outlive this block
+    with dask.config.set({"distributed.admin.large-graph-warning-threshold": sys.maxsize}):
+        yield dask
 
 
 def _itself(value: Item) -> Item:

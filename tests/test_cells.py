@@ -12,6 +12,10 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV
 
 from skdeep import RBMTransformer, StackedAutoencoder
+from skdeep.algorithms.completion import Spread, complete
+from skdeep.algorithms.layers import Dense
+from skdeep.backends.cpu import CPU
+from skdeep.backends.operations import Activation, Parameter
 
 MODELS = [
     RBMTransformer(32, random_state=0),
@@ -88,6 +92,19 @@ def test_impute_restores_half_an_image(model, preprocessing):
     assert ((filled - X[:100])[:, 32:] ** 2).mean() < 0.9 * X[:100, 32:].var(axis=0).mean()
     assert_array_equal(model.impute(sparse.csc_array(holed)).toarray(), filled)
     assert_array_equal(model.impute(np.ma.array(X[:100], mask=np.isnan(holed))), filled)
+
+
+def test_an_autoencoder_imputes_the_mean_over_codes_and_not_the_likeliest_one():
+    """The code is one standard normal number z, and the cells are relu(z) and relu(-z)."""
+    rows = (Parameter(np.float32([row])) for row in ([1, -1], [0, 0]))
+    decoder, spread = (
+        [Dense(*rows, Activation.RELU)],
+        Spread(center=[0], axes=np.ones((1, 1)), squared_errors=np.ones(2) / 8),
+    )
+    known, z = np.c_[[0, 0.5, 1.5]], np.linspace(-6, 6, 1201)
+    posterior = np.exp(-(z**2) / 2 - (z.clip(0) - known) ** 2)  # the errors' variance is taken as 2 (1/8 + 1/8)
+    filled = complete(CPU(1), decoder, spread, 4000, np.c_[known, [np.nan] * 3])
+    assert_allclose(filled[:, 1], posterior @ (-z).clip(0) / posterior.sum(axis=1), atol=0.06)
 
 
 @pytest.mark.parametrize("change", [{"hours": 400.0}, {"job": "spy"}, {"site": "air", "job": "clerk"}], ids=str)

@@ -1,6 +1,7 @@
-"""Complete rows with a decoder: find the likeliest code given the known cells, and decode it.
+"""Complete rows with a decoder: draw codes that could explain the known cells, and average what they decode to.
 
 Codes and the decoder's errors are taken to be normal. With a linear decoder this is probabilistic PCA's answer.
+The likeliest code alone would be overconfident: where the known cells say little, it does worse than the column means.
 """
 
 from collections.abc import Sequence
@@ -21,7 +22,9 @@ MEMORY_ROWS = 512
 _MOST_AXES = 128
 #: The cells' errors are correlated and were measured on training rows, so each cell says less than it seems to.
 _CAUTION = 2.0
-_RATE = 0.15
+_RATE, _MOMENTUM = 0.15, 0.85
+#: Neighbouring steps are too alike for each to be worth decoding.
+_THINNING = 3
 
 
 class Spread(TypedDict):
@@ -46,17 +49,23 @@ def measure_spread(codes: Array, errors: Array, before: Spread | None) -> Spread
 
 
 def complete(backend: Backend, decoder: Sequence[Dense], spread: Spread, n_steps: int, given: Array) -> Array:
-    """NaN marks the unknown cells. The search runs along the axes, where the codes are standard normal."""
+    """NaN marks the unknown cells. Langevin dynamics move along the axes, where the codes are standard normal."""
     axes, center = (Parameter(np.array(each, np.float32, ndmin=2)) for each in (spread["axes"], spread["center"]))
-    layers = [Dense(axes, center), *decoder]
+    layers, n_axes = [Dense(axes, center), *decoder], len(axes.value)
     precisions = ~np.isnan(given) / (_CAUTION * (spread["squared_errors"] + spread["squared_errors"].mean() + 1e-4))
-    position = mean = square = np.zeros((len(given), len(spread["axes"])), np.float32)
+    evidence = np.nan_to_num(given), precisions.astype(np.float32)
+    position = velocity = square = np.zeros((len(given), n_axes), np.float32)
+    rng, kept, total = np.random.default_rng(0), range(n_steps - 1, n_steps // 4 - 1, -_THINNING), np.zeros(given.shape)
     for step in range(n_steps):
-        tables = position, np.nan_to_num(given), precisions
-        gradient = position + evaluate(backend, bind(_misfit_gradient, layers), tables, position.shape[1])
-        mean, square = 0.8 * mean + 0.2 * gradient, 0.95 * square + 0.05 * gradient**2  # Adam, with a short memory
-        position = position - _RATE * (1 - step / n_steps) * mean / np.sqrt(square + 1e-9)
-    return outputs(backend, Inputs(position, below=layers))
+        gradient = position + evaluate(backend, bind(_misfit_gradient, layers), (position, *evidence), n_axes)
+        square = square + max(1 / (step + 1), 0.05) * (gradient**2 - square)
+        rate = _RATE / np.sqrt(square + 1)  # shorter steps along steep axes, as in RMSProp
+        noise = rng.standard_normal(n_axes, np.float32)  # alike for all rows, so that none depends on its position
+        velocity = _MOMENTUM * velocity - rate * gradient + np.sqrt(2 * (1 - _MOMENTUM) * rate) * noise
+        position = position + velocity
+        if step in kept:
+            total += outputs(backend, Inputs(position, below=layers))
+    return (total / len(kept)).astype(np.float32)
 
 
 def _misfit_gradient(

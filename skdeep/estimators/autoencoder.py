@@ -142,11 +142,11 @@ class StackedAutoencoder(Pretrained):
         """Return the mean of `score_samples`. It favours wide codes, so it cannot choose `n_components`."""
         return float(self.score_samples(X).mean(dtype=float))
 
-    def impute(self, X: Any, *, n_steps: int = 100) -> Any:
+    def impute(self, X: Any, *, n_steps: int = 200) -> Any:
         """Return a copy of X whose missing cells are filled, given the rest of their row.
 
-        They are decoded from the code that best explains the known cells while staying among the training rows'
-        codes. Finding it takes `n_steps` of gradient descent. A row's result depends on no other row.
+        They are the mean of what is decoded from codes that explain the known cells while staying among the training
+        rows' codes. A chain of `n_steps` draws those codes. A row's result depends on no other row.
         """
         p.check_arguments(n_steps=(n_steps, limits.STEPS_IN_A_CHAIN))
         (columns, _), decoder = self._columns(X), cast(list[Dense], self._decoder())

@@ -100,8 +100,8 @@ class NumPyOperations:
     def backward(self, d, weights, ending, out):
         self.forward(d, weights.T, ending, out)
 
-    def gradient(self, x, d, out):
-        out[...] = x.T.astype(float) @ d
+    def gradient(self, x, d, out, add=False):
+        out[...] = x.T.astype(float) @ d + (out if add else 0)
 
     def learn(self, x, d, parameter, optimiser, plus=None):
         self._descend(x.T.astype(float) @ d + (0 if plus is None else plus), parameter, optimiser)

@@ -102,15 +102,28 @@ def check(build, n, threads, bfloat16=False, steps=1, tolerance=2e-5):
 
 
 @quick
-@given(st.sampled_from(["forward", "backward", "gradient"]), batches, sizes, sizes, densities, threads, st.booleans())
+@given(
+    st.sampled_from(["forward", "backward", "gradient", "add"]),
+    batches,
+    sizes,
+    sizes,
+    densities,
+    threads,
+    st.booleans(),
+)
+@example("add", 70, 300, 1104, 0.1, 3, True)  # whole vectors go straight to the output
+@example("add", 70, 300, 48, 1.0, 2, False)
+@example("backward", 70, 300, 32, 1.0, 2, True)
 @example("forward", 130, 1300, 600, 0.2, 2, True)
 @example("backward", 70, 1300, 600, 1.0, 1, False)
 @example("gradient", 600, 130, 1100, 0.2, 3, True)
 def test_products(kind, n, depth, width, density, threads, bfloat16):
     def build(arena, rows):
-        a = arena.random(*((depth, n) if kind == "gradient" else (n, depth)), density=density)
+        a = arena.random(*((depth, n) if kind in ("gradient", "add") else (n, depth)), density=density)
         b, out = arena.random(*((width, depth) if kind == "backward" else (depth, width))), arena.random(n, width)
-        return lambda ops, _: getattr(ops, kind)(a, b, *([] if kind == "gradient" else [Ending()]), out)
+        if kind in ("gradient", "add"):
+            return lambda ops, _: ops.gradient(a, b, out, add=kind == "add")
+        return lambda ops, _: getattr(ops, kind)(a, b, Ending(), out)
 
     check(build, n, threads, bfloat16)
 

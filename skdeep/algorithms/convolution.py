@@ -10,7 +10,7 @@ from skdeep.backends.operations import Activation, Array, Batch, Ending, Operati
 
 
 class Convolution(NamedTuple):
-    """Filters over zero-padded images, then max pooling, and then the activation, where it has the least to do."""
+    """Filters over zero-padded images, then max pooling, and then bias and activation, with the least to do."""
 
     #: A row for each filter. The error signal, which pooling makes mostly zeros, is thus the left side of its products.
     filters: Parameter
@@ -39,10 +39,10 @@ class Convolution(NamedTuple):
         for lane in self._lanes(ops, len(x)):
             for images, patches, sums in lane:
                 ops.unfold(x[images], self.window, patches)
-                ops.backward(patches, self.filters.value, Ending(bias=self.bias.value), sums)
+                ops.backward(patches, self.filters.value, Ending(), sums)
                 ops.pool(sums, self.pooling, out[images], None if self.switches is None else self.switches[images])
         dropout = 0.0 if slopes is None else self.dropout
-        return apply(ops, out, Ending(self.activation, dropout=dropout, slopes=slopes), out)
+        return apply(ops, out, Ending(self.activation, self._bias_image(ops), dropout, slopes=slopes), out)
 
     def down(self, ops: Operations, d: Array, below: Array) -> None:
         multiply(ops, self.deconvolve(ops, d), below, below)
@@ -60,12 +60,9 @@ class Convolution(NamedTuple):
         shape, totals = self.filters.value.shape, []
         for lane in self._lanes(ops, len(d)):
             totals.append(total := ops.buffer(*shape))
-            term = ops.buffer(*shape)
             for number, (images, patches, errors) in enumerate(lane):
                 ops.unfold(x[images], self.window, patches)
-                ops.gradient(self._unpool(ops, d, images, errors), patches, term if number else total)
-                if number:
-                    add(ops, total, term, total)
+                ops.gradient(self._unpool(ops, d, images, errors), patches, total, add=number > 0)
         for total in totals[1:]:
             add(ops, totals[0], total, totals[0])
         zeros = ops.constant(np.zeros((1, max(shape))))  # the product is empty, and `plus` the whole gradient
@@ -75,6 +72,14 @@ class Convolution(NamedTuple):
         pixels = ops.buffer(pooled.height * pooled.width, pooled.channels)
         ops.unfold(sum_rows(ops, d, ones(ops, len(d))), pooled, pixels)
         ops.learn(ones(ops, len(pixels)), pixels, self.bias, optimiser._replace(decay=0.0))
+
+    def _bias_image(self, ops: Operations) -> Array:
+        """The bias at every pixel of the output."""
+        pooled = self.pooling.pooled
+        pixels = ops.buffer(pooled.height * pooled.width, pooled.channels)
+        ops.forward(ones(ops, len(pixels)), self.bias.value, Ending(), pixels)
+        ops.fold(pixels, pooled, image := ops.buffer(1, self.width))
+        return image
 
     def _unpool(self, ops: Operations, d: Array, images: slice, out: Array) -> Array:
         assert self.switches is not None

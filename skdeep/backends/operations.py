@@ -147,8 +147,8 @@ class Operations(Protocol):
     def backward(self, d: Array, weights: Array, ending: Ending, out: Array) -> None:
         """``out = ending(d @ weights.T)``"""
 
-    def gradient(self, x: Array, d: Array, out: Array) -> None:
-        """``out = x.T @ d``"""
+    def gradient(self, x: Array, d: Array, out: Array, add: bool = False) -> None:
+        """``out = x.T @ d``, or ``out += x.T @ d``"""
 
     def learn(self, x: Batch, d: Array, parameter: Parameter, optimiser: Optimiser, plus: Array | None = None) -> None:
         """Descend along ``(x.T @ d + plus) / rows in the batch``.

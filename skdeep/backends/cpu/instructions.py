@@ -9,7 +9,7 @@ from numba.core import cgutils
 from numba.core.typing.templates import ConcreteTemplate, infer_global
 from numba.extending import lower_builtin, models, register_model
 
-from skdeep.backends.cpu.host import LANES
+from skdeep.backends.cpu.host import AVX512, LANES
 
 I32, I64, F32 = ir.IntType(32), ir.IntType(64), ir.FloatType()
 FLOATS, WORDS = ir.VectorType(F32, LANES), ir.VectorType(I32, LANES)
@@ -128,8 +128,29 @@ def store_first(builder: Any, address: Any, vector: Any, count: Any) -> None:
         with whole:
             store_whole(builder, address, vector)
         with ragged:
-            args = vector, builder.inttoptr(address, FLOATS.as_pointer()), I32(4), _first_lanes(builder, count)
-            call(builder, f"llvm.masked.store.v{LANES}f32.p0", ir.VoidType(), *args)
+            (_store_masked if AVX512 else _store_in_halves)(builder, address, vector, count)
+
+
+def _store_masked(builder: Any, address: Any, vector: Any, count: Any) -> None:
+    args = vector, builder.inttoptr(address, FLOATS.as_pointer()), I32(4), _first_lanes(builder, count)
+    call(builder, f"llvm.masked.store.v{LANES}f32.p0", ir.VoidType(), *args)
+
+
+def _store_in_halves(builder: Any, address: Any, vector: Any, count: Any) -> None:
+    """One store for each bit of `count`. Before AVX-512, that is several times faster than a masked one on AMD."""
+    half = vector.type.count // 2
+    low, high = (shuffle(builder, vector, vector, list(range(first, first + half))) for first in (0, half))
+    fills = builder.icmp_signed(">=", count, I64(half))
+    with builder.if_then(fills):
+        builder.store(low, builder.inttoptr(address, low.type.as_pointer()), align=4)
+    if half > 1:
+        done = builder.select(fills, I64(half), I64(0))
+        rest = (
+            builder.add(address, builder.mul(done, I64(4))),
+            builder.select(fills, high, low),
+            builder.sub(count, done),
+        )
+        _store_in_halves(builder, *rest)
 
 
 @instruction(void(int64))

@@ -22,11 +22,12 @@ _MAGNITUDES = 0x7FFF7FFF
 
 
 class Operands(NamedTuple):
-    """The context for ``c = a @ b``."""
+    """The context for ``c = a @ b``, or ``c += a @ b``."""
 
     a: Matrix
     b: Matrix
     c: Matrix
+    adds: int
     paired: int
     #: A column of 32-bit masks for each row of `a`, with a bit for each word that is not zero.
     marks: Matrix
@@ -54,7 +55,7 @@ def _fetch(ending_arguments: int, row: int, column: int, rows: int, columns: int
 
 @Kernel
 def dense(arguments: int, context: int) -> None:
-    a, b, c, paired, _, row, column = read(context, Operands)
+    a, b, c, adds, paired, _, row, column = read(context, Operands)
     width = TILE_VECTORS * LANES
     for j in range(0, b.columns, width):
         for k in range(0, a.columns, _DENSE_DEPTH):
@@ -65,13 +66,13 @@ def dense(arguments: int, context: int) -> None:
                 left, right = part(a, i, k, rows, _DENSE_DEPTH), part(b, k, j, _DENSE_DEPTH, width)
                 if k == 0 and arguments:
                     _fetch(arguments, row + i, column + j, rows, right.columns)
-                dense_tile(left, right, part(c, i, j, rows, width), paired, k)
+                dense_tile(left, right, part(c, i, j, rows, width), paired, k + adds)
                 i += rows
 
 
 @Kernel
 def skipping(arguments: int, context: int) -> None:
-    a, b, c, paired, marks, row, column = read(context, Operands)
+    a, b, c, adds, paired, marks, row, column = read(context, Operands)
     vectors, panels = _panels(b.columns)
     width = (vectors + panels - 1) // panels * LANES
     for j in range(0, b.columns, width):
@@ -81,9 +82,8 @@ def skipping(arguments: int, context: int) -> None:
                 left, right = part(a, i, k, 1, 64), part(b, k, j, 64, width)
                 if k == 0 and arguments:
                     _fetch(arguments, row + i, column + j, 1, right.columns)
-                skipping_tile(
-                    left, right, part(c, i, j, 1, width), paired, k, np.int64(low[i]) | np.int64(high[i]) << 32
-                )
+                nonzero = np.int64(low[i]) | np.int64(high[i]) << 32
+                skipping_tile(left, right, part(c, i, j, 1, width), paired, k + adds, nonzero)
 
 
 @inlined

@@ -51,12 +51,15 @@ class Product(NamedTuple):
     a: Matrix
     b: Matrix
     ending: Call
+    #: With no ending, the sums go straight here. They may be added to what it holds.
+    out: Matrix
+    adds: int
     plan: Plan
 
 
 @Kernel
 def product(arguments: int, context: int) -> None:
-    (whole_a, whole_b, ending, plan), turn = read(arguments, Product), read(context, Turn)
+    (whole_a, whole_b, ending, out, adds, plan), turn = read(arguments, Product), read(context, Turn)
     top, bottom = (0, whole_a.rows) if plan.by_columns else share_of(whole_a.rows, LANES, turn)
     first, last = share_of(whole_b.columns, LANES, turn) if plan.by_columns else (0, whole_b.columns)
     depth, paired, spare = whole_a.columns, plan.paired, turn.scratch + plan.spare
@@ -78,10 +81,12 @@ def product(arguments: int, context: int) -> None:
             nonzeros, marks = pointer(slot, np.int64), lay_out(slot + LINE, (words + 63) // 64 * 2, a.rows)
             if plan.marked and j == first:
                 nonzeros[0] = mark_nonzeros(a, marks)
-            sums = lay_out(turn.scratch, a.rows, b.columns)
+            sums = part(out, i, j, a.rows, b.columns) if out.address else lay_out(turn.scratch, a.rows, b.columns)
             skip = plan.marked and skipping_pays(a, b, paired, nonzeros[0])
-            invoke(Call(plan.skipping if skip else plan.dense, upcoming), Operands(a, b, sums, paired, marks, i, j))
-            invoke(ending, Block(sums, i, j, turn))
+            operands = Operands(a, b, sums, adds, paired, marks, i, j)
+            invoke(Call(plan.skipping if skip else plan.dense, upcoming), operands)
+            if not out.address:
+                invoke(ending, Block(sums, i, j, turn))
             slot += plan.slot_step if last - first > plan.block_columns else 0  # else no slot is read twice
 
 

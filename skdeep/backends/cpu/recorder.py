@@ -118,21 +118,21 @@ class Recorder:
 
     def forward(self, x: Batch, weights: Array, ending: Ending, out: Array) -> None:
         b = self._matrix(weights, (x.shape[1], out.shape[1]))
-        finish = self._activate(ending, out, (x.shape[0], b.columns))
         if isinstance(x, SparseBatch):
+            finish = self._activate(ending, out, (x.shape[0], b.columns))
             arguments = sparse.SparseProduct(self._sparse_batch(x), b, finish)
             cells = x.table.nnz * self.batch_size // x.table.shape[0]
             self._record(sparse.sparse_product, arguments, 8 * cells * (b.columns // LANES + 1), pitch(b.columns))
         else:
-            self._product(self._matrix(x), b, finish)
+            self._product_into(self._matrix(x), b, ending, out)
 
     def backward(self, d: Array, weights: Array, ending: Ending, out: Array) -> None:
         b = transposed(self._matrix(weights, (out.shape[1], d.shape[1])))
-        self._product(self._matrix(d), b, self._activate(ending, out, (len(d), b.columns)))
+        self._product_into(self._matrix(d), b, ending, out)
 
-    def gradient(self, x: Array, d: Array, out: Array) -> None:
-        finish = self._activate(Ending(), out, (x.shape[1], d.shape[1]))
-        self._product(transposed(self._matrix(x)), self._matrix(d, (len(x), d.shape[1])), finish)
+    def gradient(self, x: Array, d: Array, out: Array, add: bool = False) -> None:
+        a, b = transposed(self._matrix(x)), self._matrix(d, (len(x), d.shape[1]))
+        self._product_into(a, b, Ending(bias=out if add else None), out)
 
     def learn(self, x: Batch, d: Array, parameter: Parameter, optimiser: Optimiser, plus: Array | None = None) -> None:
         shape, b = (x.shape[1], d.shape[1]), self._matrix(d, (x.shape[0], d.shape[1]))
@@ -216,14 +216,22 @@ class Recorder:
         )
         self._record(rows.compare, arguments, 4 * _light(*z.shape))
 
-    def _product(self, a: Matrix, b: Matrix, ending: Call) -> None:
+    def _product_into(self, a: Matrix, b: Matrix, ending: Ending, out: Array) -> None:
+        shape, adds = (a.rows, b.columns), ending.bias is out
+        parts = None if adds else ending.bias, ending.gain, ending.slopes, ending.samples
+        if ending.activation or ending.dropout or b.columns % LANES or any(part is not None for part in parts):
+            self._product(a, b, self._activate(ending, out, shape))
+        else:  # tiles, which store whole vectors, can keep their sums in `out` itself
+            self._product(a, b, Call(0, 0), self._matrix(out, shape, written=True), adds)
+
+    def _product(self, a: Matrix, b: Matrix, ending: Call, out: Matrix = _ABSENT, adds: bool = False) -> None:
         # With few rows or little depth, rounding the operands costs more than it saves. Narrow layers
         # are the inputs and outputs, where it would cost the most accuracy.
         worth_rounding = a.rows >= (16 if b.column_step == 4 else 4) and min(a.columns, b.columns) >= 32
         paired = self.bfloat16 and worth_rounding and a.address not in self._unrounded
         work = (a.rows + 4) * (b.columns // LANES + 1) * ((a.columns >> paired) + _ENDING_WORK)
         plan = product.make_plan(a.rows, a.columns, b.columns, (b.row_step, b.column_step), paired)
-        self._record(product.product, product.Product(a, b, ending, plan), work, plan.scratch_bytes)
+        self._record(product.product, product.Product(a, b, ending, out, adds, plan), work, plan.scratch_bytes)
 
     def _embedding(self, kernel: Kernel, x: Array, waves: Array, y: Matrix, descend: Call) -> None:
         n, size = waves.shape[1], (2 + EMBEDDING_SIZE) * WAVES

@@ -8,7 +8,7 @@ from skdeep.backends import maths
 from skdeep.backends.cpu.host import LANES
 from skdeep.backends.cpu.instructions import broadcast, load_first, load_whole, store_first
 from skdeep.backends.cpu.kernels import Kernel, read
-from skdeep.backends.cpu.matrices import Matrix, at, load, store
+from skdeep.backends.cpu.matrices import Matrix, at
 from skdeep.backends.cpu.team import Turn, random_key, share_of
 from skdeep.backends.maths import inlined
 from skdeep.backends.operations import Window
@@ -77,31 +77,41 @@ def fold(arguments: int, context: int) -> None:
 
 
 @inlined
-def _pool_both_ways(call: Slide, turn: Turn, upward: bool) -> None:
-    images, pixels, switches, (height, width, channels, rows, columns) = call
+def _pool_windows(call: Slide, turn: Turn, upward: bool, rows: int, columns: int) -> None:
+    """A window that is cut short repeats its last pixels. The first of equals wins, and is written last."""
+    images, pixels, switches, (height, width, channels, _, _) = call
     down, across = (height + rows - 1) // rows, (width + columns - 1) // columns
     first, last = share_of(images.rows * down, 1, turn)
     for line in range(first, last):
         image, y = line // down, line % down
         for x in range(across):
-            corner = (image * height + y * rows) * width + x * columns
             for c in range(0, channels, LANES):
                 place = (y * across + x) * channels + c
                 value, switch = at(images, image, place), at(switches, image, place)
-                best = load(pixels, corner, c) if upward else load_first(value, channels - c)
+                best = broadcast(np.float32(0)) if upward else load_first(value, channels - c)
                 winner = broadcast(np.float32(0)) if upward else load_first(switch, channels - c)
-                for i in range(min(rows, height - y * rows)):
-                    for j in range(min(columns, width - x * columns)):
-                        number = np.float32(i * columns + j)
+                for step_down in range(rows):
+                    for step_across in range(columns):
+                        i, j = (step_down, step_across) if upward else (rows - 1 - step_down, columns - 1 - step_across)
+                        top, left = min(y * rows + i, height - 1), min(x * columns + j, width - 1)
+                        cell, number = at(pixels, (image * height + top) * width + left, c), np.float32(i * columns + j)
                         if upward:
-                            rival = load(pixels, corner + i * width + j, c)
-                            best, winner = max(best, rival), max(winner, (rival > best) * number)
+                            rival = load_first(cell, channels - c)
+                            best, winner = max(best, rival) if number else rival, max(winner, (rival > best) * number)
                         else:
-                            store(pixels, corner + i * width + j, c, (winner == number) * best)
+                            store_first(cell, (winner == number) * best, channels - c)
                 if upward:
                     store_first(value, best, channels - c)
                 if upward and switches.address:
                     store_first(switch, winner, channels - c)
+
+
+@inlined
+def _pool_both_ways(call: Slide, turn: Turn, upward: bool) -> None:
+    if call.window.rows == call.window.columns == 2:  # the usual window gets loops that LLVM can unroll
+        _pool_windows(call, turn, upward, np.int64(2), np.int64(2))
+    else:
+        _pool_windows(call, turn, upward, call.window.rows, call.window.columns)
 
 
 @Kernel

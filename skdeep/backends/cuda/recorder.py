@@ -82,8 +82,10 @@ class Recorder:
     def backward(self, d: Array, weights: Array, ending: Ending, out: Array) -> None:
         self.activate(self._product(d, weights, transpose_b=True), ending, out)
 
-    def gradient(self, x: Array, d: Array, out: Array) -> None:
-        self._product(x, d, out, transpose_a=True)
+    def gradient(self, x: Array, d: Array, out: Array, add: bool = False) -> None:
+        sums = self._product(x, d, None if add else out, transpose_a=True)
+        if add:
+            self.activate(sums, Ending(bias=out), out)
 
     def learn(self, x: Batch, d: Array, parameter: Parameter, optimiser: Optimiser, plus: Array | None = None) -> None:
         self._descend(self._product(x, d, transpose_a=True), parameter, optimiser, plus)

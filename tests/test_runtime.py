@@ -48,11 +48,18 @@ def test_a_forked_child_can_fit():
         assert pool.apply_async(threaded_fit).get(timeout=60) == expected
 
 
+@pytest.fixture
+def timer():
+    """It presses Ctrl-C. A shell's background job would ignore that, so Python's usual handler is put in place."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield threading.Timer(0.3, _thread.interrupt_main)
+    signal.signal(signal.SIGINT, previous)
+
+
 @pytest.mark.parametrize("members", [1, 3])
-def test_ctrl_c_stops_a_fit_and_keeps_the_previous_model(blobs, members):
+def test_ctrl_c_stops_a_fit_and_keeps_the_previous_model(blobs, members, timer):
     mlp = DeepMLPClassifier(max_iter=1, n_members=members).fit(*blobs)
     before, threads = mlp.predict_proba(blobs[0]), threading.active_count()
-    timer = threading.Timer(0.3, _thread.interrupt_main)
     timer.start()
     with pytest.raises(KeyboardInterrupt):
         mlp.set_params(max_iter=10**9, early_stopping=False, warm_start=True).fit(*blobs)
@@ -61,9 +68,8 @@ def test_ctrl_c_stops_a_fit_and_keeps_the_previous_model(blobs, members):
     assert_array_equal(mlp.predict_proba(blobs[0]), before)
 
 
-def test_ctrl_c_ends_a_search(blobs):
+def test_ctrl_c_ends_a_search(blobs, timer):
     search = GridSearchCV(DBNClassifier((8,), pretrain_iter=10**9), {"alpha": [0.0, 0.1]})
-    timer = threading.Timer(0.3, _thread.interrupt_main)
     timer.start()
     with pytest.raises(KeyboardInterrupt):
         search.fit(*blobs)

@@ -24,14 +24,16 @@ VALUES = {
     "gaussian": np.arange(-9, 9.1, 3 * STEP),
     "rectified": np.arange(STEP / 4, 8, STEP / 2),
 }
+DEVIATIONS = {"bernoulli": 1, "gaussian": 0.7}
 
 
-def layer(kind, n, groups=()):
+def layer(kind, n, groups=(), deviation=1):
     """All the states of n plain units and some one-hot groups, and their log weights."""
-    parts = [VALUES[kind][:, None]] * n + [np.eye(size + 1, size) for size in groups]
+    values = VALUES[kind] * deviation
+    parts = [values[:, None]] * n + [np.eye(size + 1, size) for size in groups]
     states = np.array([np.concatenate(each) for each in itertools.product(*parts)])
-    spacing = VALUES[kind][1] - VALUES[kind][0]
-    return states, n * np.log(spacing) - (kind != "bernoulli") * (states[:, :n] ** 2).sum(axis=1) / 2
+    squares = (states[:, :n] ** 2).sum(axis=1) / deviation**2
+    return states, n * np.log(values[1] - values[0]) - (kind != "bernoulli") * squares / 2
 
 
 def log_weight(v, hidden, W, a, c):
@@ -48,12 +50,14 @@ class Tiny:
         self.X = (rng.random((40, self.n)) < 0.4) * 1.0
         if categories:
             self.X = pd.DataFrame(self.X).add_prefix("x").assign(colour=rng.choice(["red", "green", "blue"], 40))
-        self.rbm = RBMTransformer(n_hidden, visible=visible, hidden=hidden, max_iter=1, random_state=0).fit(self.X)
+        self.deviation = DEVIATIONS[visible]
+        self.rbm = RBMTransformer(n_hidden, visible=visible, hidden=hidden, deviation=DEVIATIONS["gaussian"])
+        self.rbm.set_params(max_iter=1, random_state=0).fit(self.X)
         size = 0.3 if "bernoulli" not in (visible, hidden) else 1.2 if visible == hidden else 0.7
         self.rbm.components_ = rng.normal(0, size * (2 / n_hidden) ** 0.5, self.rbm.components_.shape)
         self.rbm.intercept_hidden_ = rng.normal(0, 0.5, n_hidden)
         self.rbm.intercept_visible_[: self.n] = rng.normal(0, 0.5, self.n)
-        self.states, measure = layer(visible, self.n, [3] * categories)
+        self.states, measure = layer(visible, self.n, [3] * categories, self.deviation)
         self.log_partition = logsumexp(scores := self.log_weight(self.states) + measure)
         self.chances = softmax(scores)
 
@@ -62,7 +66,7 @@ class Tiny:
         return log_weight(v, rbm.hidden, rbm.components_.T, rbm.intercept_visible_, rbm.intercept_hidden_)
 
     def log_density(self, v):
-        own = -(v[:, : self.n] ** 2).sum(axis=1) / 2 if self.rbm.visible == "gaussian" else 0
+        own = -(v[:, : self.n] ** 2).sum(axis=1) / 2 / self.deviation**2 if self.rbm.visible == "gaussian" else 0
         return self.log_weight(v) + own - self.log_partition
 
     def encoded(self, X=None):
@@ -110,13 +114,17 @@ def test_short_annealing_brackets_the_truth():
 
 
 def test_free_energy(tiny):
-    own = (tiny.rbm.intercept_visible_[: tiny.n] ** 2).sum() / 2 if tiny.rbm.visible == "gaussian" else 0
+    own = (
+        (tiny.rbm.intercept_visible_[: tiny.n] ** 2).sum() * tiny.deviation**2 / 2
+        if tiny.rbm.visible == "gaussian"
+        else 0
+    )
     expected = own - tiny.log_density(tiny.encoded()) - tiny.log_partition
     assert_allclose(tiny.rbm.free_energy(tiny.X), expected, atol=3e-3)
 
 
 def test_score_samples_is_the_pseudo_likelihood(tiny):
-    v, values, expected = tiny.encoded(), VALUES[tiny.rbm.visible], 0
+    v, values, expected = tiny.encoded(), VALUES[tiny.rbm.visible] * tiny.deviation, 0
     options = [(slice(j, j + 1), values[:, None], values[1] - values[0]) for j in range(tiny.n)]
     for span, alternatives, spacing in options + [(slice(tiny.n, None), np.eye(4, 3), 1)] * (v.shape[1] > tiny.n):
         scores = []
@@ -223,18 +231,21 @@ def test_long_chains_give_the_exact_gradient(visible, hidden, groups, sampler, c
         np.float32([[0, 0, 0, 1], [0, 1, 1, 0], [1, 1, 0, 0], [1, 0, 1, 0]]),
         np.float32([0.4, 0.8, 1.2, 1.6]),
     )
-    units = Units(Distribution[visible.upper()], groups), Units(Distribution[hidden.upper()])
+    deviation = DEVIATIONS[visible]
+    units = Units(Distribution[visible.upper()], groups, deviation), Units(Distribution[hidden.upper()])
     X, weights = np.tile(patterns, (n // 4, 1)), np.tile(shares, n // 4)[:, None]
     moves, (mu, lam) = one_update(
         arrays, X, weights, units, SAMPLERS[sampler], 12 * (sampler != "cd"), centered=centered
     )
 
-    W, a, c = exact_gradient(arrays, patterns, shares, layer(visible, 4 - sum(groups), groups), hidden)
-    if centered:  # the gradient by the parameters of the centred energy, carried back to the plain ones
-        W = W - mu.T @ c - a.T @ lam
+    W, a, c = exact_gradient(arrays, patterns, shares, layer(visible, 4 - sum(groups), groups, deviation), hidden)
+    variances = np.where(np.arange(4) < 4 - sum(groups), deviation**2, 1)
+    W = W - mu.T @ c - a.T @ lam if centered else W  # the gradient by the parameters of the centred energy
+    W, a = W / variances[:, None], a / variances
+    if centered:  # carried back to the plain ones
         a, c = a - lam @ W.T, c - mu @ W
     for move, expected in zip(moves, (W, a, c), strict=True):
-        assert_allclose(move, expected, atol=0.025)
+        assert_allclose(move, expected, atol=0.025 / deviation**2)
 
 
 def test_tempering_crosses_a_barrier_that_persistent_chains_do_not():

@@ -52,6 +52,7 @@ class Contrast(NamedTuple):
         else:
             v, h, visible_factors, hidden_factors = v[:-1], h[:-1], signs[:-1], ones(ops, 2 * n)
             multiply(ops, h, visible_factors, h)
+            self.rbm.visible.weigh(ops, v)
         undecayed = self.optimiser._replace(decay=0.0)
         ops.learn(visible_factors, v, self.rbm.visible_bias, undecayed)
         ops.learn(hidden_factors, h, self.rbm.hidden_bias, undecayed)
@@ -66,6 +67,7 @@ class Contrast(NamedTuple):
         visible_offsets, hidden_offsets = (multiply(ops, row, -1.0) for row in (self.visible_means, self.hidden_means))
         apply(ops, h[:-1], Ending(bias=hidden_offsets, gain=signs[:-1]), h[:-1])
         copy(ops, self.visible_means, v[-1:])
+        self.rbm.visible.weigh(ops, v)
         sum_rows(ops, h[:-1], ops.constant(-np.ones((len(h) - 1, 1))), h[-1:])
         all_but_spare = ops.constant(np.arange(len(v), 0, -1)[:, None] > 1)
         return dot(ops, h, hidden_offsets, plus=signs), dot(ops, v, visible_offsets, plus=all_but_spare)

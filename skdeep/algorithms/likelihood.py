@@ -10,7 +10,7 @@ from skdeep.algorithms.chains import anneal
 from skdeep.algorithms.inference import BLOCK_CELLS, evaluate
 from skdeep.backends.operations import Array, Backend, Distribution, Operations
 
-#: Given the rest, a Gaussian unit is a mixture of unit normals, which this grid integrates to 1e-3.
+#: Given the rest, a Gaussian unit is a mixture of normals, which this grid of its deviations integrates to 1e-3.
 _GRID, _SPACING = np.linspace(-9, 9, 13, retstep=True)
 
 
@@ -21,8 +21,8 @@ def log_weights(backend: Backend, rbm: RBM, v: Array) -> Array:
 
 
 def free_energy(backend: Backend, rbm: RBM, v: Array) -> Array:
-    """With the usual zero, at which a Gaussian unit's own energy is ``(v - bias)² / 2``."""
-    return -log_weights(backend, rbm, v) - rbm.visible.log_measure(rbm.visible_bias.value)
+    """With the usual zero, at which a Gaussian unit's own energy is ``(v - mean)² / (2 deviation²)``."""
+    return -log_weights(backend, rbm, v) - rbm.visible.log_measure(rbm.visible.means(rbm.visible_bias.value))
 
 
 def count_states(rbm: RBM) -> float:
@@ -82,8 +82,9 @@ def log_conditionals(backend: Backend, rbm: RBM, v: Array) -> Array:
         logits = nudged(z, 1 - x, plain) - nudged(z, -x, plain)
         columns.append(x * logits - np.logaddexp(0, logits))
     elif x.size:
-        changes = [nudged(z, np.full(x.shape, shift), plain) - shift * (x + shift / 2) for shift in _GRID]
-        columns.append(-logsumexp(changes, axis=0, b=_SPACING))
+        unit = rbm.visible.deviation
+        changes = [nudged(z, np.full(x.shape, shift * unit), plain) - shift * (x / unit + shift / 2) for shift in _GRID]
+        columns.append(-logsumexp(changes, axis=0, b=_SPACING * unit))
     for span in rbm.visible.spans(v.shape[1]):
         chosen = v[:, span]
         logits = nudged(z - chosen @ weights[span], np.ones(chosen.shape), span)

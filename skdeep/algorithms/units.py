@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, log_ndtr, logit
 
-from skdeep.algorithms.arithmetic import copy
+from skdeep.algorithms.arithmetic import copy, multiply
 from skdeep.backends.operations import Activation, Array, Distribution, Ending, Operations
 
 _ACTIVATIONS = {
@@ -24,6 +24,8 @@ class Units(NamedTuple):
     kind: Distribution = Distribution.BERNOULLI
     #: The last units form groups of these sizes, each with at most one unit on.
     groups: Sequence[int] = ()
+    #: That of the Gaussian units, whose means are their fields times its square. It is 1 for the other kinds.
+    deviation: float = 1.0
 
     @property
     def activation(self) -> Activation:
@@ -55,20 +57,32 @@ class Units(NamedTuple):
             field(Ending(bias=bias, samples=means, distribution=self.kind), means)
             if samples is not None:
                 copy(ops, means, samples)
-        elif not self.groups:
+        elif not self.groups and self.deviation == 1:
             field(Ending(self.activation, bias, samples=samples, distribution=self.kind), means)
         else:
             field(Ending(bias=bias), z := ops.buffer(*means.shape))
-            plain, grouped = np.s_[:, : -sum(self.groups)], np.s_[:, -sum(self.groups) :]
+            plain, grouped = np.s_[:, : self.n_plain(z.shape[1])], np.s_[:, self.n_plain(z.shape[1]) :]
             if z[plain].size:
                 draws = None if samples is None else samples[plain]
+                self._scale(ops, z, self.deviation)
                 ops.activate(z[plain], Ending(self.activation, samples=draws, distribution=self.kind), means[plain])
-            ops.choose(z[grouped], self.groups, means[grouped], None if samples is None else samples[grouped])
+                for states in [means] if samples is None or samples is means else [means, samples]:
+                    self._scale(ops, states, self.deviation)
+            if self.groups:
+                ops.choose(z[grouped], self.groups, means[grouped], None if samples is None else samples[grouped])
+
+    def weigh(self, ops: Operations, states: Array) -> None:
+        """Divide states by their units' variance. In a gradient, that makes one learning rate suit any deviation."""
+        self._scale(ops, states, self.deviation**-2)
+
+    def _scale(self, ops: Operations, states: Array, factor: float) -> None:
+        if factor != 1 and (plain := states[:, : self.n_plain(states.shape[1])]).size:
+            multiply(ops, plain, factor, plain)
 
     # The rest is NumPy, on rows of fields or of states.
 
     def log_measure(self, states: Array) -> Array:
-        plain = states[:, : self.n_plain(states.shape[1])]
+        plain = states[:, : self.n_plain(states.shape[1])] / self.deviation
         return np.zeros(len(states)) if self.kind == Distribution.BERNOULLI else -np.square(plain).sum(axis=1) / 2
 
     def log_partitions(self, fields: Array) -> Array:
@@ -76,7 +90,7 @@ class Units(NamedTuple):
         if self.kind == Distribution.BERNOULLI:
             result = np.maximum(fields, 0) + np.log1p(np.exp(-abs(fields)))
         else:
-            result = (fields**2 + math.log(2 * math.pi)) / 2
+            result = ((self.deviation * fields) ** 2 + math.log(2 * math.pi * self.deviation**2)) / 2
             result += log_ndtr(fields) if self.kind == Distribution.RECTIFIED else 0
         for span, size in zip(self.spans(fields.shape[1]), self.groups, strict=True):
             result[:, span] = _log_total(fields[:, span]) / size
@@ -84,7 +98,7 @@ class Units(NamedTuple):
 
     def means(self, fields: Array) -> Array:
         """Not for rectified units."""
-        result = expit(fields) if self.kind == Distribution.BERNOULLI else fields.copy()
+        result = expit(fields) if self.kind == Distribution.BERNOULLI else fields * self.deviation**2
         for span in self.spans(fields.shape[1]):
             result[:, span] = np.exp(fields[:, span] - _log_total(fields[:, span]))
         return result
@@ -93,7 +107,7 @@ class Units(NamedTuple):
         """The row of fields that gives these `means`, smoothed as if they came from `n_rows`."""
         shares = np.clip(means, 0, 1, dtype=float)
         smoothed = (shares * n_rows + 0.5) / (n_rows + 1)
-        result = logit(smoothed) if self.kind == Distribution.BERNOULLI else means.astype(float)
+        result = logit(smoothed) if self.kind == Distribution.BERNOULLI else means.astype(float) / self.deviation**2
         for span in self.spans(means.shape[1]):
             empty = 1 - shares[:, span].sum()
             result[:, span] = np.log(smoothed[:, span] / (empty if empty > 1e-5 else _NEVER))

@@ -102,7 +102,7 @@ class DistributedEstimator(MetaEstimatorMixin, BaseEstimator):
             reading, seed = read(draft, parts), check_random_state(draft.random_state).randint(2**31)
             lanes.keep_at_most(n := sum(reading.lengths))
             wanted = self.rounds_per_epoch
-            wanted = usual_rounds(draft, reading.sample, n, len(lanes)) if isinstance(wanted, str) else int(wanted)
+            wanted = usual_rounds(draft, reading.sample, len(lanes)) if isinstance(wanted, str) else int(wanted)
             rounds = min(wanted, n // len(lanes))
             return reading.sample._replace(remote=LocalSGD(reading, lanes, rounds, seed))
 

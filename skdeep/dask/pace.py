@@ -25,8 +25,8 @@ def lane_batch_size(batch_size: int, lanes: int) -> int:
     return max(math.ceil(batch_size * min(lanes, 2) / lanes), min(batch_size, _FEWEST_ROWS))
 
 
-def usual_rounds(model: MinibatchEstimator, sample: Data, n_rows: int, lanes: int) -> int:
+def usual_rounds(model: MinibatchEstimator, sample: Data, lanes: int) -> int:
     """For each epoch."""
-    settings = model._settle(model._choose(sample.counted_as(n_rows), False))
+    settings, n_rows = model._settle(model._choose(sample, False)), sample.n_rows
     wanted = math.ceil(min(_ROUNDS_FOR_A_LANE * (lanes - 1), _ENOUGH_ROUNDS) / settings["max_iter"])
     return max(min(wanted, n_rows // (lanes * settings["batch_size"])), math.ceil(n_rows / lanes / _ROUND_ROWS))

@@ -62,7 +62,15 @@ def read(draft: MinibatchEstimator, parts: list[Task]) -> Reading:
     factor, reader = None if whole.is_even else sum(whole.lengths) / whole.weight, constant(targets)
     table, codes, weights = _encode(model, whole.sample, factor)
     rows = np.arange(table.shape[0])
-    sample = Data(Inputs(table, weights), rows, encoding.unit_range_, encoding._groups(), rows[:0], codes)
+    sample = Data(
+        Inputs(table, weights),
+        rows,
+        encoding.unit_range_,
+        encoding._groups(),
+        rows[:0],
+        codes,
+        stands_for=sum(whole.lengths),
+    )
     shards = [task(bind(_shard, factor), reader, part) for part, n in zip(parts, whole.lengths, strict=True) if n]
     return Reading(sample, shards, list(filter(None, whole.lengths)))
 

@@ -146,7 +146,8 @@ class StackedAutoencoder(Pretrained):
         """Return a copy of X whose missing cells are filled, given the rest of their row.
 
         They are the mean of what is decoded from codes that explain the known cells while staying among the training
-        rows' codes. A chain of `n_steps` draws those codes. A row's result depends on no other row.
+        rows' codes. A chain of `n_steps` draws those codes. Integers and booleans are rounded. A row's result
+        depends on no other row.
         """
         p.check_arguments(n_steps=(n_steps, limits.STEPS_IN_A_CHAIN))
         (columns, _), decoder = self._columns(X), cast(list[Dense], self._decoder())
@@ -181,13 +182,14 @@ class StackedAutoencoder(Pretrained):
         widths, member = [*self.settings_["hidden_layer_sizes"], self.settings_["n_components"]], self.members_[0]
         depth = len(widths)
         wanted = self.pretrainer == "rbm" or (self.pretrainer and depth > 1)
-        stack = [self._layer_model(width, level == depth - 1, plan) for level, width in enumerate(widths) if wanted]
+        stack = [self._layer_model(width, level, depth, plan) for level, width in enumerate(widths) if wanted]
         # The decoder has no softmax, so the RBMs must not have one either.
         for level, model in enumerate(self._pretrain(stack, data._replace(one_hot=()), rng, plan, partial)):
             if isinstance(model, RBMTransformer):
-                member["coefs"][-1 - level] = model.components_
+                variance = model._units()[0].deviation ** 2
+                member["coefs"][-1 - level] = model.components_ * variance
                 if not level or self.settings_["activation"] == "logistic":
-                    member["intercepts"][-1 - level] = model.intercept_visible_
+                    member["intercepts"][-1 - level] = model.intercept_visible_ * variance
             elif isinstance(model, StackedAutoencoder):
                 member["coefs"][-1 - level], member["intercepts"][-1 - level] = model.coefs_[-1], model.intercepts_[-1]
         if self.tied_weights:
@@ -200,11 +202,14 @@ class StackedAutoencoder(Pretrained):
         codes = check_output(self._run(encoder, rows))
         self._spread: Spread = measure_spread(codes, check_output(self._run(decoder, codes)) - rows, before)
 
-    def _layer_model(self, width: int, is_code: bool, plan: Plan) -> MinibatchEstimator:
+    def _layer_model(self, width: int, level: int, depth: int, plan: Plan) -> MinibatchEstimator:
+        is_code = level == depth - 1
         activation, epochs = self.settings_["code_activation" if is_code else "activation"], max(1, plan.epochs // 4)
         if self.pretrainer == "rbm":
             hidden = "gaussian" if is_code and activation == "identity" else "bernoulli"
-            return RBMTransformer(width, hidden=hidden, algorithm="cd", max_iter=epochs)
+            logistic_below = self.settings_["activation"] == "logistic" if level else self._unit_range
+            visible = "bernoulli" if logistic_below else "gaussian"  # the units that the decoder has there
+            return RBMTransformer(width, visible=visible, hidden=hidden, algorithm="cd", max_iter=epochs)
         names = _SHARED_WITH_LAYERS + ("sparsity", "contraction") * is_code
         shared = {name: self.settings_.get(name, getattr(self, name)) for name in names}
         return StackedAutoencoder(width, hidden_layer_sizes=(), code_activation=activation, max_iter=epochs, **shared)

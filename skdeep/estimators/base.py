@@ -126,8 +126,7 @@ class MinibatchEstimator(CallbackSupportMixin, ClassNamePrefixFeaturesOutMixin, 
         scalars = {name: value for name in self._declarations() if isinstance(value := getattr(self, name), np.generic)}
         self.__dict__.update({name: value.item() for name, value in scalars.items()})
         if first:
-            whole = data.counted_as(data.remote.n_rows) if data.remote else data
-            self.settings_ = self._settle(self._choose(whole, partial))
+            self.settings_ = self._settle(self._choose(data, partial))
             self.loss_curve_: list[float] = []
             setattr(self, self._validation_curve[0], [])
         plan = Plan(

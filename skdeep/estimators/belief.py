@@ -156,7 +156,7 @@ class DBN(Pretrained, Supervised):
         model = clone(usual.get(self.pretrainer, self.pretrainer)).set_params(n_components=width)
         if isinstance(model, StackedAutoencoder):
             return model.set_params(hidden_layer_sizes=(), code_activation=self.activation)
-        return model.set_params(visible="auto") if depth else model
+        return model.set_params(visible="bernoulli" if self.activation == "logistic" else "auto") if depth else model
 
     def _objective(self, data: Data) -> Objective:
         return super()._objective(data)._replace(corruption=self.settings_["corruption"])  # type: ignore[safe-super]

@@ -150,7 +150,7 @@ class ConvNetClassifier(Classifier):
         return choices | {
             "image_shape": self.image_shape_,
             "batch_size": batch_size,
-            "max_iter": epochs(len(data.rows), batch_size, work, usual=40, fewest_steps=self._FEWEST_STEPS),
+            "max_iter": epochs(data.n_rows, batch_size, work, usual=40, fewest_steps=self._FEWEST_STEPS),
         }
 
     def _new_member(self, n_inputs: int, rng: np.random.Generator) -> Member:

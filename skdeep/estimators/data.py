@@ -3,8 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
-import numpy as np
-
 from skdeep.algorithms.inputs import Inputs
 from skdeep.backends.operations import Array
 from skdeep.training.plan import History, Plan
@@ -23,9 +21,6 @@ class Given(NamedTuple):
 
 class Remote(Protocol):
     """Rows that lie on other machines."""
-
-    @property
-    def n_rows(self) -> int: ...
 
     def train(self, model: Any, sample: "Data", plan: Plan) -> History:
         """Takes the place of the model's own training."""
@@ -46,7 +41,9 @@ class Data(NamedTuple):
     validation: "Data | None" = None
     #: If there is one, the rows here are only a sample of it.
     remote: Remote | None = None
+    #: How many rows that sample stands for.
+    stands_for: int = 0
 
-    def counted_as(self, n_rows: int) -> "Data":
-        """For choosing settings, which go by the number of rows."""
-        return self._replace(rows=np.broadcast_to(0, n_rows))
+    @property
+    def n_rows(self) -> int:
+        return self.stands_for or len(self.rows)

@@ -128,8 +128,9 @@ class Generative(MinibatchEstimator):
     def impute(self, X: Any, *, n_steps: int = 500) -> Any:
         """Return a copy of X with each missing cell filled, given the rest of its row.
 
-        A number gets its expected value, and a category the likeliest one. That is exact for up to 10 Bernoulli
-        hidden units, and otherwise the mean of `n_steps` Gibbs steps. A row's result depends on no other row.
+        A number gets its expected value in preprocessed units, which discount a long tail, and a category the
+        likeliest one. That is exact for up to 10 Bernoulli hidden units, and otherwise the mean of `n_steps` Gibbs
+        steps. Integers and booleans are rounded. A row's result depends on no other row.
         """
         p.check_arguments(n_steps=(n_steps, limits.STEPS_IN_A_CHAIN))
         (columns, _), bridge = self._columns(X), self._bridge()

@@ -50,7 +50,7 @@ class DeepMLP(Supervised):
         weights = self._count_weights(
             data.inputs.width + (EMBEDDING_SIZE * self.preprocessor_._n_numbers if embedding else 0)
         )
-        affordable = _MEMBERS * 40 * len(data.rows) * weights <= BUDGET
+        affordable = _MEMBERS * 40 * data.n_rows * weights <= BUDGET
         members = self._given("n_members", _MEMBERS if affordable and not partial else 1)
         return {**self._choose_pace(data, members * weights), "numeric_embedding": embedding, "n_members": members}
 

@@ -133,12 +133,12 @@ class Network(MinibatchEstimator):
         return self._choose_pace(data, self._count_weights(data.inputs.width))
 
     def _choose_pace(self, data: Data, weights: int) -> dict[str, Any]:
-        batch_size = self._given("batch_size", int(np.clip(len(data.rows) // 24, 32, 256)))
+        batch_size = self._given("batch_size", int(np.clip(data.n_rows // 24, 32, 256)))
         return {
             "batch_size": batch_size,
             "learning_rate": 0.006 if self.solver == "adam" else 0.2 * (1 - self.momentum),
             "alpha": self._DECAY if self.solver == "adam" else self._DECAY / 100,
-            "max_iter": epochs(len(data.rows), batch_size, weights, usual=80, fewest_steps=self._FEWEST_STEPS),
+            "max_iter": epochs(data.n_rows, batch_size, weights, usual=80, fewest_steps=self._FEWEST_STEPS),
         }
 
     def _may_diverge(self) -> bool:

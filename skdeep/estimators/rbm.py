@@ -9,7 +9,7 @@ import numpy as np
 from skdeep.algorithms import contrastive
 from skdeep.algorithms.blocks import reading
 from skdeep.algorithms.boltzmann import RBM, Bridge
-from skdeep.algorithms.inference import evaluate, outputs
+from skdeep.algorithms.inference import BLOCK_CELLS, evaluate, outputs
 from skdeep.algorithms.layers import Dense, Layer
 from skdeep.algorithms.likelihood import free_energy
 from skdeep.algorithms.units import Units
@@ -21,6 +21,7 @@ from skdeep.estimators.columns import Columns
 from skdeep.estimators.data import Data, Given
 from skdeep.estimators.generative import Generative
 from skdeep.estimators.storage import public
+from skdeep.estimators.visible import looks_binary, typical_spread
 from skdeep.training.loop import train
 from skdeep.training.plan import History, Learner, Plan
 from skdeep.training.probes import probed, some
@@ -29,6 +30,8 @@ from skdeep.training.state import fixed, learnt, new_progress, random_weights
 
 #: The most rows, of either kind, behind the free-energy gap.
 _GAP_ROWS = 2000
+#: The most visible units for which "auto" pays for tempering.
+_WIDEST_TEMPERED = 100
 #: The mean of a hidden unit that has no input.
 _RESTING = {"bernoulli": 0.5, "rectified": 0.8, "gaussian": 0.0}
 
@@ -58,8 +61,16 @@ class RBMTransformer(Generative):
     visible: str = p.parameter(
         "auto",
         p.one_of("auto", "bernoulli", "gaussian"),
-        "The units for numeric columns. 'bernoulli' needs data in [0, 1]; 'gaussian' units have unit variance. "
-        "'auto' takes the first if the preprocessed data allows it. A categorical column is always a one-hot group.",
+        "The units for numeric columns. 'bernoulli' needs data in [0, 1]. 'auto' takes it for data that is often at "
+        "or near those ends, such as pixels, and otherwise 'gaussian'. A categorical column is always a one-hot group.",
+        structural=True,
+    )
+    deviation: float | str = p.parameter(
+        "auto",
+        p.POSITIVE | p.AUTO,
+        "The noise of Gaussian visible units, in preprocessed units. The model sees no finer detail, but with less "
+        "noise its chains mix more slowly. 'auto' is half of the columns' spread, or all of it if the hidden units "
+        "are not Bernoulli ones.",
         structural=True,
     )
     hidden: str = p.parameter(
@@ -70,18 +81,20 @@ class RBMTransformer(Generative):
         structural=True,
     )
     algorithm: str = p.parameter(
-        "pcd",
-        p.one_of("pcd", "cd", "tempering"),
+        "auto",
+        p.one_of("auto", "pcd", "cd", "tempering"),
         "Contrastive divergence with persistent chains, with chains that start at the data, or with persistent "
-        "chains at ten temperatures, which mix better at several times the cost.",
+        "chains at ten temperatures, which mix better at several times the cost. 'auto' is 'tempering' for a table "
+        "with categories, no Gaussian units and up to 100 encoded columns, and otherwise 'pcd'.",
     )
     k: int = p.parameter(1, limits.STEPS_IN_AN_UPDATE, "Gibbs steps in each update.")
     momentum: float = p.parameter(0.0, p.SHARE, "The share of each update that carries over into the next.")
-    centered: bool = p.parameter(
-        False,
-        p.BOOLEAN,
+    centered: bool | str = p.parameter(
+        "auto",
+        p.BOOLEAN | p.AUTO,
         "Whether the gradient treats each unit as its distance from its mean. That makes a better density model, "
-        "but its features are denser, and serve a classifier less well.",
+        "but the features of pixels are denser, and serve a classifier less well. "
+        "'auto' is False for such data, which is at or near 0 and 1, and otherwise True.",
     )
     sparsity: float | None = p.parameter(
         None, p.FRACTION | p.NONE, "The mean that each Bernoulli hidden unit is drawn towards."
@@ -93,7 +106,8 @@ class RBMTransformer(Generative):
     _attributes: ClassVar = {
         "components_ : ndarray of shape (n_components, n_visible)": "The weights.",
         "intercept_hidden_ : ndarray of shape (n_components,)": "The hidden biases.",
-        "intercept_visible_ : ndarray of shape (n_visible,)": "The visible biases.",
+        "intercept_visible_ : ndarray of shape (n_visible,)": "The visible biases. A Gaussian unit's mean is its total "
+        "input times the square of its deviation.",
         "free_energy_gap_ : list of float": "For each epoch that had X_val, how far its mean free energy lay above "
         "that of X, on up to 2,000 rows of each. A gap that keeps growing shows overfitting.",
     }
@@ -133,33 +147,41 @@ class RBMTransformer(Generative):
         return not self.settings_["visible"] == self.settings_["hidden"] == "bernoulli"
 
     def _choose(self, data: Data, partial: bool) -> dict[str, Any]:
-        visible = self.visible if self.visible != "auto" else "bernoulli" if data.unit_range else "gaussian"
+        width = data.inputs.width
+        sample = outputs(self._backend(), data.inputs, some(data.rows, min(BLOCK_CELLS // width + 16, 256)))
+        numbers = sample[:, : width - sum(data.one_hot)]
+        binary = data.unit_range and looks_binary(numbers)
+        visible = self._given("visible", "bernoulli" if binary else "gaussian")
+        # A few categories that follow from each other make modes that a plain chain never leaves.
+        tempered = visible == "bernoulli" and max(data.one_hot, default=0) > 1 and width <= _WIDEST_TEMPERED
         if visible == "bernoulli" and not data.unit_range:
             raise ValueError("visible='bernoulli' needs data in [0, 1]. Scale X, or use visible='auto'.")
-        batch_size = self._given("batch_size", int(np.clip(len(data.rows) // 100, 16, 64)))
+        batch_size = self._given("batch_size", int(np.clip(data.n_rows // 100, 16, 64)))
         # Gaussian units are unbounded, and overshoot unless the rate falls as hidden units are added.
         rate = 0.2 if visible == "bernoulli" else min(0.05, 2 / self.n_components)
         if self.hidden != "bernoulli":
-            rate = 0.03 if visible == "bernoulli" else min(0.01, 1 / max(self._widths(data.inputs.width)))
+            rate = 0.03 if visible == "bernoulli" else min(0.01, 1 / max(self._widths(width)))
         return {
             "visible": visible,
+            "deviation": typical_spread(numbers) * (0.5 if self.hidden == "bernoulli" else 1)
+            if visible == "gaussian"
+            else 1.0,
+            "centered": visible == "gaussian" or not binary,  # or columns that vary little would switch the units off
+            "algorithm": "tempering" if tempered else "pcd",
             "alpha": 0.0,
             "batch_size": batch_size,
             "learning_rate": rate * (1 - self.momentum),
-            "max_iter": epochs(
-                len(data.rows), batch_size, 3 * self._count_weights(data.inputs.width), usual=30, fewest_steps=1000
-            ),
+            "max_iter": epochs(data.n_rows, batch_size, 3 * self._count_weights(width), usual=30, fewest_steps=1000),
         }
 
     def _start(self, data: Data, rng: np.random.Generator, plan: Plan, partial: bool) -> None:
         self._progress = new_progress(rng)
         shape, bernoulli = (data.inputs.width, self.n_components), self.settings_["visible"] == "bernoulli"
         # From tiny weights, the hidden units over a few columns would all learn the same feature.
-        self.components_ = random_weights(
-            rng, shape, min(0.1, 0.3 * shape[0] ** -0.5 if bernoulli else max(shape) ** -0.5)
-        ).T
-        self._groups = list(data.one_hot)
+        weights = random_weights(rng, shape, min(0.1, 0.3 * shape[0] ** -0.5 if bernoulli else max(shape) ** -0.5))
+        self.components_, self._groups = weights.T, list(data.one_hot)
         visible, hidden = self._units()
+        weights[: visible.n_plain(shape[0])] /= visible.deviation
         # Each visible unit starts at its column's mean. Otherwise the hidden units are spent on learning that.
         sample = some(data.rows, 20_000 if self._groups else 1000)
         inputs = data.inputs
@@ -170,6 +192,9 @@ class RBMTransformer(Generative):
         ]
         self.intercept_visible_ = visible.fields(self._means[0], len(sample))[0]
         self.intercept_hidden_ = hidden.fields(self._means[1])[0] if self.sparsity else np.zeros(self.n_components)
+        if self.settings_["centered"]:
+            self.intercept_visible_ -= weights @ self._means[1][0]
+            self.intercept_hidden_ -= self._means[0][0] @ weights
         self._chains = aligned_zeros((0, self.n_components))
 
     def _train(self, data: Data, plan: Plan, partial: bool) -> History:
@@ -182,7 +207,8 @@ class RBMTransformer(Generative):
         rbm = self._assemble([learnt(array, str(n), self._progress, optimiser) for n, array in enumerate(arrays)])
 
         backend = reading(data.inputs, self._backend(training=True))
-        contrast = contrastive.Contrast(rbm, optimiser, self._means[0], self._means[1], self.centered, self.sparsity)
+        centered = self.settings_["centered"]
+        contrast = contrastive.Contrast(rbm, optimiser, self._means[0], self._means[1], centered, self.sparsity)
         learn = backend.compile(bind(contrastive.learn_rbm, contrast, data.inputs, self._sampler(rbm, plan.batch_size)))
         run = probed(learn, backend, bind(contrastive.reconstruct, rbm, data.inputs), data.rows)
         held_out = data.validation
@@ -190,12 +216,13 @@ class RBMTransformer(Generative):
         return train([Learner(run, data.rows, [each.value for each in rbm[:3]], self._progress, gap)], plan)
 
     def _sampler(self, rbm: RBM, batch_size: int) -> Callable[..., None]:
-        if self.algorithm == "cd":
+        algorithm = self.settings_["algorithm"]
+        if algorithm == "cd":
             return bind(contrastive.divergence, rbm, self.k)
-        count = batch_size * (contrastive.TEMPERATURES if self.algorithm == "tempering" else 1)
+        count = batch_size * (contrastive.TEMPERATURES if algorithm == "tempering" else 1)
         missing = np.zeros((max(0, count - len(self._chains)), self.n_components), np.float32)
         self._chains = trainable(np.vstack([self._chains, missing]))
-        if self.algorithm == "pcd":
+        if algorithm == "pcd":
             return bind(contrastive.persistence, rbm, self.k, self._chains)
         count = len(self._chains) // contrastive.TEMPERATURES * contrastive.TEMPERATURES
         return bind(contrastive.tempering, self._bridge(rbm), self.k, self._chains[:count])
@@ -210,7 +237,8 @@ class RBMTransformer(Generative):
 
     def _units(self) -> tuple[Units, Units]:
         visible, hidden = (Distribution[self.settings_[name].upper()] for name in ("visible", "hidden"))
-        return Units(visible, self._groups), Units(hidden)
+        deviation = float(self.settings_["deviation"]) if visible == Distribution.GAUSSIAN else 1.0
+        return Units(visible, self._groups, deviation), Units(hidden)
 
     def _assemble(self, parameters: list[Parameter]) -> RBM:
         weights, visible_bias, hidden_bias = parameters
@@ -239,6 +267,7 @@ class RBMTransformer(Generative):
 
     def _upgrade(self, version: int) -> None:
         if version < 2 and self.__sklearn_is_fitted__():  # it had no one-hot groups, and kept no means
-            self.settings_["hidden"], self._groups, self.free_energy_gap_ = "bernoulli", [], list[float]()
+            self.settings_ |= {"hidden": "bernoulli", "deviation": 1.0, "centered": False, "algorithm": self.algorithm}
+            self._groups, self.free_energy_gap_ = [], list[float]()
             visible_means = self._units()[0].means(np.array([self.intercept_visible_]))
             self._means = [visible_means, np.full((1, len(self.components_)), _RESTING["bernoulli"])]

@@ -143,12 +143,12 @@ class BoltzmannMachine(MinibatchEstimator):
                 f"The encoded columns and n_components make {n_units:,} units, but the limit is {_MOST_UNITS:,}, "
                 "since they are drawn one at a time. RBMTransformer has no limit."
             )
-        batch_size = self._given("batch_size", int(np.clip(len(data.rows) // 100, 32, 64)))
+        batch_size = self._given("batch_size", int(np.clip(data.n_rows // 100, 32, 64)))
         return {
             "alpha": 0.0,
             "batch_size": batch_size,
             "learning_rate": min(0.5, 2 / n_units**0.5),
-            "max_iter": epochs(len(data.rows), batch_size, 50 * self.k * n_units**2, usual=30, fewest_steps=2000),
+            "max_iter": epochs(data.n_rows, batch_size, 50 * self.k * n_units**2, usual=30, fewest_steps=2000),
         }
 
     def _start(self, data: Data, rng: np.random.Generator, plan: Plan, partial: bool) -> None:

@@ -104,6 +104,7 @@ class WakeSleep(DBN, Classifier):
             biases=[rbm.intercept_visible_.copy() for rbm in machines],
             means=[np.c_[top._means[0], shares[None]], top._means[1].copy()],
             visible=machines[0].settings_["visible"],
+            deviation=machines[0]._units()[0].deviation,
             groups=list(machines[0]._groups),
         )
         return stack
@@ -115,7 +116,7 @@ class WakeSleep(DBN, Classifier):
     def _machinery(self, member: Member, parameter: Any) -> tuple[list[Belief], RBM]:
         """The connections that lead down, and the top RBM, whose visible units end with the labels."""
         generator, coefs, intercepts = member["generator"], member["coefs"], member["intercepts"]
-        bottom = Units(Distribution[generator["visible"].upper()], generator["groups"])
+        bottom = Units(Distribution[generator["visible"].upper()], generator["groups"], generator["deviation"])
         *lower, top = bottom, *[Units()] * len(generator["weights"])
         beliefs = [
             Belief(parameter(weights, f"down {n}"), parameter(generator["biases"][n], f"down bias {n}"), lower[n])

@@ -25,8 +25,9 @@ class Generator(TypedDict):
     biases: list[Array]
     #: Rows: those of the top RBM's visible and hidden units.
     means: list[Array]
-    #: The kind of the input's units, and the sizes of their one-hot groups.
+    #: The kind and deviation of the input's units, and the sizes of their one-hot groups.
     visible: str
+    deviation: float
     groups: list[int]
 
 

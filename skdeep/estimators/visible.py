@@ -1,0 +1,24 @@
+"""Which visible units suit an RBM's numeric columns, judged from a few rows."""
+
+import numpy as np
+
+from skdeep.backends.operations import Array
+
+#: Fewer rows than this say too little about a column's spread.
+_FEWEST_ROWS = 10
+
+
+def looks_binary(numbers: Array) -> bool:
+    """Whether values in [0, 1] can pass for coin tosses, as pixels can. A coin's noise would drown measurements."""
+    if len(numbers) < _FEWEST_ROWS or np.isin(numbers, (0, 1)).sum() >= numbers.size / 4:
+        return True
+    means = numbers.mean(axis=0, dtype=float)
+    return bool(numbers.var(axis=0, dtype=float).sum() > 0.4 * (means * (1 - means)).sum())
+
+
+def typical_spread(numbers: Array) -> float:
+    """The deviation of normal columns. Large distances count for more, so that sparse columns do not seem narrow."""
+    squares = np.square(numbers - numbers.mean(axis=0, dtype=float))
+    if len(numbers) < _FEWEST_ROWS or not squares.any():
+        return 1.0
+    return float(np.sqrt(np.square(squares).sum() / squares.sum() / 3))

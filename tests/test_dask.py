@@ -193,6 +193,19 @@ def test_parquet_files_that_are_filtered_and_shuffled(frame, tmp_path):
     assert DistributedEstimator(model, n_workers=2).fit(X, lazy.label, lazy.chunks).score(X, lazy.label) > 0.95
 
 
+def test_a_frame_that_dask_has_sorted_is_never_paired_by_position(blobs):
+    X = pd.DataFrame(blobs[0]).add_prefix("x").sample(frac=1, random_state=0)
+    y, lazy = pd.Series(blobs[1])[X.index], dd.from_pandas(X, npartitions=2)
+    model = DistributedEstimator(DeepMLPClassifier(**SMALL).set_params(max_iter=30))
+    whole = dd.from_pandas(X.assign(y=y), npartitions=2)
+    for advised in (lazy, y.loc[lazy.index.compute()]), (whole.drop(columns="y"), whole.y):
+        assert model.fit(*advised).score(X, y) > 0.9
+    for method in model.fit, model.score:
+        for labels in y, y.to_numpy(), y.tolist(), da.from_array(y.to_numpy()):
+            with pytest.raises(ValueError, match="Make y a column of the frame"):
+                method(lazy, labels)
+
+
 def test_what_the_sample_misses_still_counts(frame, monkeypatch):
     monkeypatch.setattr(reading, "SAMPLE_ROWS", 20)
     X, y, model = frame.drop(columns="label"), frame.label, DeepMLPClassifier(**SMALL).set_params(n_members="auto")
@@ -312,6 +325,8 @@ REFUSALS = {
     "X has 150, y has 149": lambda fit, X, y: fit(X, y[1:]),
     "A partition has 0 rows": lambda fit, X, y: fit(X[X[:, 0] > 99], da.from_array(y, 50)),
     "different indexes": lambda fit, X, y: fit(dd.from_dask_array(X), pd.Series(y)[::-1]),
+    "y has no index": lambda fit, X, y: fit(dd.from_dask_array(X), y),
+    "sample_weight has no index": lambda fit, X, y: fit(dd.from_dask_array(X), pd.Series(y), da.ones(150, chunks=50)),
     "X has no rows": lambda fit, X, y: fit(X[:0], y[:0]),
     "one class": lambda fit, X, y: fit(X, y * 0),
     "continuous": lambda fit, X, y: fit(X, y + 0.5),

@@ -83,7 +83,8 @@ class DistributedEstimator(MetaEstimatorMixin, BaseEstimator):
             The rows to learn from. Each partition must fit in a worker's memory a few times over.
 
         y, sample_weight : array, Series or DataFrame, in Dask or in memory, default=None
-            As in the estimator's own ``fit``.
+            As in the estimator's own ``fit``. Beside a Dask DataFrame, whose rows Dask may have reordered,
+            they must have its index.
 
         Returns
         -------

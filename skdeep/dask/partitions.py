@@ -90,6 +90,8 @@ def _beside(X: Any, other: Any, name: str) -> list[Task]:
     """`other`, cut where X is."""
     if other is None or np.isscalar(other):
         return [other] * _count(X)
+    if hasattr(X, "index") and not hasattr(other, "loc"):
+        raise ValueError(f"X is a Dask DataFrame, but {name} has no index to pair the rows by. {_pairing_remedy(name)}")
     if is_lazy(other):
         blocks, known = blocks_of(other), [known_lengths(X), known_lengths(other)]
         if len(blocks) == _count(X) and (None in known or known[0] == known[1]):
@@ -124,7 +126,17 @@ def _together(X: Any, y: Any, weights: Any) -> Given:
                 f"A partition has {X.shape[0]} rows of X, but {name} has the shape {np.shape(other)} there. "
                 "Take both from one DataFrame, or call compute_chunk_sizes on both arrays."
             )
-        # Dask sorts and shuffles frames by itself, so position alone cannot be trusted.
+        # Either the positions or the labels may be right: a sorted index looks like one that was reset.
         if hasattr(X, "iloc") and hasattr(other, "iloc") and not X.index.equals(other.index):
-            raise ValueError(f"X and {name} have different indexes. To pair them by position, pass {name}.values.")
+            raise ValueError(
+                f"X and {name} have different indexes. {_pairing_remedy(name)} "
+                f"Or, to pair them by their index labels, pass {name}.loc[X.index.compute()]."
+            )
     return Given(*(each.tocsr() if sparse.issparse(each) else each for each in (X, y, weights)))
+
+
+def _pairing_remedy(name: str) -> str:
+    return (
+        "Dask reorders a frame's rows, as from_pandas does when it sorts them by index. "
+        f"Make {name} a column of the frame before Dask gets it, and pass that column of the Dask DataFrame."
+    )

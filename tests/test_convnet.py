@@ -64,6 +64,7 @@ def test_images_in_any_form_give_the_same_model():
         ({"image_shape": (8, 9)}, X[:9], "holds 72 values"),
         ({"image_shape": (4, 16)}, X[:9].reshape(9, 16, 4), "the model is for"),
         ({}, np.ones((9, 3, 8, 8)), "channels first"),
+        ({}, np.ones((9, 3, 100)), "channels first"),
         ({}, np.ones((9, 2, 2, 2, 2)), "An array of images is"),
         ({}, [np.ones((3, 3))] * 8 + [np.ones((3, 4))], "one shape"),
         ({}, [["a", "b"]] * 9, "make no image"),
@@ -87,6 +88,42 @@ def test_a_channels_pixels_share_one_scaling():
     pixels, encoded = np.delete(images, 3, 0).reshape(-1, 3), np.delete(encoded, 3, 0).reshape(-1, 3)
     assert_allclose(encoded[:, :2], pixels[:, :2] / [1, 255], atol=0.01)
     assert_allclose(encoded[:, 2], (pixels[:, 2] - 1e6 - 5e-4) / (1e-3 / 12**0.5), atol=0.1)
+
+
+@pytest.mark.parametrize(("rows", "value"), [(1, 999), (1, 65535), (1, -9999), (400, 65535)])
+def test_an_outlying_pixel_does_not_drown_the_others(rows, value):
+    images = X[:600].copy()
+    images[:rows, 10] = images[400 : 400 + rows, 10] = value
+    model = ConvNetClassifier(n_filters=(8, 16), max_iter=40, random_state=0)
+    clean, soiled = (model.fit(each[:400], y[:400]).score(each[400:600], y[400:600]) for each in (X, images))
+    assert soiled > clean - 0.08 > 0.7
+    encoding = model.preprocessor_
+    assert_allclose(encoding.inverse_transform(encoding.transform(images)), images, rtol=1e-5)
+    assert_array_equal(encoding.transform(sparse.csr_array(images)).toarray(), encoding.transform(images))
+    session = onnxruntime.InferenceSession(to_onnx(model).SerializeToString())
+    assert_allclose(session.run(None, {"X": images})[1], model.predict_proba(images), atol=1e-5)
+
+
+def test_a_spike_does_not_set_a_signals_scale():
+    signals = np.random.default_rng(0).normal(50, 2, (40, 30))
+    signals[0, 0] = 1e6
+    scaling = small().fit(signals, y[:40]).preprocessor_.scaling_
+    assert [scaling["center"][0], scaling["scale"][0]] == pytest.approx([50, 2], abs=0.2)
+
+
+def test_ordinary_images_are_divided_by_their_largest_value():
+    for images in X, 16 - X, (X > 15) * 255.0:
+        assert_array_equal(small().fit(images, y).preprocessor_.transform(images), images / images.max())
+
+
+@pytest.mark.parametrize(
+    ("given", "taken"), [((100, 3), (1, 100, 3)), ((128, 9), (1, 128, 9)), ((16, 8), (16, 8)), ((1, 50), (1, 50))]
+)
+def test_a_short_last_axis_holds_a_signals_channels(given, taken):
+    signals = np.random.default_rng(0).normal(size=(20, *given)) + 1000 * np.arange(given[1])
+    model, told = small().fit(signals, y[:20]), small(image_shape=taken).fit(signals, y[:20])
+    assert model.image_shape_ == taken
+    assert_array_equal(model.predict_proba(signals), told.predict_proba(signals))
 
 
 def test_the_defaults_read_digits_in_cross_validation():

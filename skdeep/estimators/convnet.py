@@ -17,7 +17,7 @@ from skdeep.estimators import parameters as p
 from skdeep.estimators.classifier import Classifier
 from skdeep.estimators.columns import Columns, read_columns
 from skdeep.estimators.data import Data
-from skdeep.estimators.images import ImagePreprocessor, as_window, flatten, guess_shape
+from skdeep.estimators.images import ImagePreprocessor, as_window, flatten, guess_shape, is_signal
 from skdeep.estimators.network import Parameters
 from skdeep.estimators.storage import public
 from skdeep.training.schedules import epochs
@@ -31,12 +31,28 @@ _SHAPE = p.Rule(
 _MOST_CHANNELS_TO_GUESS = 4
 
 
+def _read_shape(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """What the axes of an array's rows mean."""
+    if len(shape) == 2 and is_signal(*shape):
+        return (1, *shape)
+    if len(shape) == 2:
+        axes, are_first = "height, width", shape[0] > 1 and is_signal(shape[1], shape[0])
+    else:
+        axes, are_first = "height, width, channels", shape[2] > max(shape[0], _MOST_CHANNELS_TO_GUESS)
+    if are_first:
+        raise ValueError(
+            f"Rows of shape {shape} seem to have their channels first. Move them last, with "
+            f"np.moveaxis(X, 1, -1), or pass image_shape={shape} if that really is ({axes})."
+        )
+    return shape
+
+
 @public
 @p.estimator
 class ConvNetClassifier(Classifier):
     """A convolutional network for images and signals: filters and max pooling, and then dense layers.
 
-    X is flat rows, or an array of shape (n_samples, height, width[, channels]).
+    X is flat rows, or an array of shape (n_samples, height, width[, channels]) or (n_samples, length, channels).
 
     Parameters
     ----------
@@ -60,7 +76,8 @@ class ConvNetClassifier(Classifier):
         "auto",
         _SHAPE | p.AUTO,
         "What a flat row is: (height, width), (height, width, channels), or (length,) for a signal. 'auto' is "
-        "an array's own shape. For flat rows it is a square if they make one of at least 8 by 8, or else a signal.",
+        "an array's own shape, or (1, length, channels) if its last axis is at most 16 and under a quarter of the "
+        "one before. For flat rows it is a square if they make one of at least 8 by 8, or else a signal.",
         structural=True,
     )
     n_filters: Any = p.parameter(
@@ -98,13 +115,11 @@ class ConvNetClassifier(Classifier):
         return super()._columns(self._rows(*flatten(X)))
 
     def _first_shape(self, X: Any, shape: tuple[int, ...] | None) -> tuple[int, ...]:
-        is_auto, width = isinstance(self.image_shape, str), len(read_columns(self, X).is_categorical)
-        if is_auto and shape and len(shape) == 3 and shape[2] > max(shape[0], _MOST_CHANNELS_TO_GUESS):
-            raise ValueError(
-                f"Images of shape {shape} seem to have their channels first. Move them last, with "
-                f"np.moveaxis(X, 1, -1), or pass image_shape={shape} if there really are {shape[2]} channels."
-            )
-        shape = (shape or guess_shape(width)) if is_auto else p.widths(self.image_shape)
+        width = len(read_columns(self, X).is_categorical)
+        if isinstance(self.image_shape, str):
+            shape = _read_shape(shape) if shape else guess_shape(width)
+        else:
+            shape = p.widths(self.image_shape)
         if math.prod(shape) != width:
             raise ValueError(f"image_shape={shape} holds {math.prod(shape)} values, but X has {width} feature(s).")
         return shape

@@ -1,5 +1,6 @@
 """Images as rows: their shape, and a scaling that treats every position alike."""
 
+import itertools
 import math
 from typing import Any, Self
 
@@ -14,6 +15,10 @@ from skdeep.estimators.storage import public
 #: A row of 4, 9, ... or 49 numbers is seldom an image.
 _SMALLEST_SIDE = 8
 _SAMPLE_CELLS = 2**22
+#: A signal has at most this many channels, unless its shape is given.
+_MOST_SIGNAL_CHANNELS = 16
+#: An outlier is this many times as far from the median as nearly all the other values.
+_OUTLYING = 10
 
 
 def flatten(X: Any) -> tuple[Any, tuple[int, ...] | None]:
@@ -34,6 +39,11 @@ def guess_shape(n_columns: int) -> tuple[int, ...]:
     return (side, side) if side * side == n_columns and side >= _SMALLEST_SIDE else (n_columns,)
 
 
+def is_signal(length: int, channels: int) -> bool:
+    """Whether two axes are too unlike to be the sides of an image."""
+    return channels <= _MOST_SIGNAL_CHANNELS and length > 4 * channels
+
+
 def as_window(shape: tuple[int, ...]) -> Window:
     """A signal is one row of an image."""
     return Window(*((1, *shape, 1) if len(shape) == 1 else (*shape, 1)[:3]))
@@ -45,7 +55,8 @@ class ImagePreprocessor(Preprocessor):
 
     A filter sees every position, so all the pixels of a channel share a scaling. Values that start near zero,
     as intensities do, are divided by the largest unless they lie in [0, 1]. Others are standardised,
-    but not centred if they are mostly zero.
+    but not centred if they are mostly zero. Outliers are left out of that, and if there are any,
+    the scaled values are damped by the inverse hyperbolic sine.
     A missing pixel gets its position's median, and no marker.
 
     Parameters
@@ -73,17 +84,38 @@ class ImagePreprocessor(Preprocessor):
         if not self.enabled:
             return self
         (n, width), extremes = numbers.shape, self.scaling_["range"].reshape(2, -1, self.channels)
-        low, high = extremes[0].min(axis=0), extremes[1].max(axis=0)
-        center, scale = np.zeros(self.channels), np.where((high > 1) | ((high > 0) & (high < 0.01)), high, 1)
-        if (signed := (low < 0) | (low > high / 2)).any():
-            rows = np.arange(n)[sample_rows(n)]
-            sample = dense(numbers[rows[:: len(rows) * width // _SAMPLE_CELLS + 1]]).astype(float)
-            unit = np.where(signed, np.maximum(-low, high), 1)  # keeps the squares in range
-            sample = np.ma.masked_invalid(sample.reshape(-1, self.channels) / unit)
-            is_filled = (sample != 0).mean(axis=0).filled(0) > 0.5  # centring would fill the zeros of sparse data
-            center = np.where(signed & is_filled, sample.mean(axis=0).filled(0) * unit, 0)
-            scale = np.where(signed, np.ma.masked_equal(sample.std(axis=0) * unit, 0).filled(1), scale)
-        self.scaling_["kind"] = "shared" if signed.any() or (scale != 1).any() else "none"
+        rows = np.arange(n)[sample_rows(n)]
+        sample = dense(numbers[rows[:: len(rows) * width // _SAMPLE_CELLS + 1]]).astype(float)
+        channels = zip(
+            sample.reshape(-1, self.channels).T, extremes[0].min(axis=0), extremes[1].max(axis=0), strict=True
+        )
+        center, scale, signed, damped = map(np.array, zip(*itertools.starmap(_fit_channel, channels), strict=True))
+        self.scaling_["kind"] = "damped" if damped.any() else "shared" if signed.any() or (scale != 1).any() else "none"
         self.scaling_["center"], self.scaling_["scale"] = np.resize(center, width), np.resize(scale, width)
-        self.unit_range_ = not signed.any()
+        self.unit_range_ = not (signed | damped).any()
         return self
+
+
+def _fit_channel(sample: Array, low: float, high: float) -> tuple[float, float, bool, bool]:
+    """The centre and the scale, whether they standardise, and whether they leave out some outliers."""
+    sample = sample[~np.isnan(sample)]
+    median, reach = _bulk(sample)
+    if has_outliers := max(high - median, median - low) > reach:
+        sample = sample[abs(sample - median) <= reach]
+        low, high = sample.min(), sample.max()
+    if 0 <= low <= high / 2 or not len(sample):
+        return 0.0, high if high > 1 or 0 < high < 0.01 else 1.0, False, has_outliers
+    unit = max(-low, high)  # keeps the squares in range
+    is_filled = (sample != 0).mean() > 0.5  # centring would fill the zeros of sparse data
+    return (sample / unit).mean() * unit if is_filled else 0.0, (sample / unit).std() * unit or 1.0, True, has_outliers
+
+
+def _bulk(sample: Array) -> tuple[float, float]:
+    """The median, and the distance from it at which outliers begin."""
+    median = float(np.quantile(sample, 0.5, method="lower")) if len(sample) else 0.0
+    distances = abs(sample[sample != median] - median)
+    if not len(distances):
+        return median, math.inf
+    # A stuck pixel, or a code for "missing", may fill many cells, but is only one of the distinct values.
+    usual = min(np.quantile(each, 0.99, method="lower") for each in (distances, np.unique(distances)))
+    return median, _OUTLYING * float(usual)

@@ -17,7 +17,7 @@ _BLOCK_COLUMNS = 32
 
 
 class Scaling(TypedDict):
-    kind: Literal["none", "stretched", "shared", "robust"]
+    kind: Literal["none", "stretched", "shared", "damped", "robust"]
     center: Array
     scale: Array
     #: Each column's lowest and highest value.
@@ -135,6 +135,7 @@ def apply_scaling(scaling: Scaling, X: Table) -> Table:
 
 @np.errstate(over="ignore")  # a robust scaling clips the result
 def undo_scaling(scaling: Scaling, X: Array) -> Array:
+    X = np.sinh(X) if scaling["kind"] == "damped" else X
     if scaling["kind"] != "robust":
         return X if scaling["kind"] == "none" else X * scaling["scale"] + scaling["center"]
     unsquashed = X / np.sqrt(np.maximum(1 - (X.astype(float) / BOUND) ** 2, 1e-100))
@@ -157,6 +158,8 @@ def dense(X: Table) -> Array:
 
 def _squash(scaling: Scaling, z: Array) -> Array:
     z = np.clip(z, -1e15, 1e15, out=z)
+    if scaling["kind"] == "damped":
+        return np.arcsinh(z)
     return z / np.sqrt(1 + z * z / BOUND**2) if scaling["kind"] == "robust" else z
 
 

@@ -50,6 +50,8 @@ def _scale_and_mark(graph: Graph, x: str, preprocessor: Preprocessor) -> list[st
     if scaling["kind"] == "robust":
         z = graph("Clip", z, -1e15, 1e15)
         z = graph("Div", z, graph("Sqrt", graph("Add", graph("Div", graph("Mul", z, z), BOUND**2), 1.0)))
+    elif scaling["kind"] == "damped":  # onnxruntime has no Asinh for float64
+        z = graph("Asinh", graph.cast(graph("Clip", z, -1e15, 1e15), np.float32))
     return [z, graph.take(gaps, preprocessor.marked_)] if len(preprocessor.marked_) else [z]
 
 

@@ -1,5 +1,7 @@
 """Imputation and anomaly scores, on tables as users have them."""
 
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -70,7 +72,7 @@ def test_impute_answers_in_the_container_that_it_was_given(fitted):
     expected, cells = fitted.impute(holed), holed.astype(object).where(holed.notna(), None)
     tables = [
         pl.DataFrame(cells.to_dict("list")),
-        holed.convert_dtypes(),
+        holed.convert_dtypes().astype({"age": "Float64"}),
         holed.assign(job=holed.job.astype("category").cat.remove_unused_categories()),
         cells.to_numpy(),
     ]
@@ -79,6 +81,45 @@ def test_impute_answers_in_the_container_that_it_was_given(fitted):
         assert np.asarray(filled).tolist() == expected.to_numpy().tolist()
     alone = pd.DataFrame({"hours": [35.0], "job": np.nan, "pay": None, "site": "ward", "age": 40})
     assert fitted.impute(alone).job[0] == fitted.impute(pl.DataFrame(alone.to_dict("list")))["job"][0] == "nurse"
+
+
+BIG = 1_700_000_000_000_001_002
+TYPED = [
+    (pd, [BIG, BIG + 10**12], ["Int64", "UInt64", "int64[pyarrow]"]),
+    (pd, [False, True], ["boolean", "bool[pyarrow]", object, "category"]),
+    (pd, [Decimal("0.50"), Decimal("9.25")], [object]),
+    (pl, [BIG, BIG + 10**12], [pl.Int64]),
+    (pl, [0, 255], [pl.UInt8]),
+    (pl, [False, True], [pl.Boolean]),
+    (pl, [Decimal("0.50"), Decimal("9.25")], [pl.Decimal(5, 2)]),
+]
+
+
+@pytest.mark.parametrize("declared", ["from_dtype", ["typed"]], ids=str)
+@pytest.mark.parametrize(
+    ("library", "levels", "dtype"), [(*case, each) for *case, all in TYPED for each in all], ids=str
+)
+def test_impute_keeps_a_columns_dtype_and_known_cells(library, levels, dtype, declared):
+    def table(cells):
+        return library.DataFrame({"hint": 5.0 * (np.arange(200) % 2), "typed": library.Series(cells, dtype=dtype)})
+
+    model = RBMTransformer(4, categorical_features=declared, random_state=0).fit(truth := table(levels * 100))
+    filled = model.impute(table([None, None, *levels * 99]))["typed"]
+    low, high, *known = filled.to_list()
+    assert (filled.dtype, known) == (truth["typed"].dtype, levels * 99)
+    assert {type(low), type(high)} == {type(levels[0])}
+    assert low < sum(levels) / 2 < high
+
+
+def test_impute_keeps_masked_integers_and_numbers_in_text():
+    X = np.c_[np.arange(60), BIG + np.arange(60) * 10**12]
+    model, mask = RBMTransformer(4, max_iter=2, random_state=0), np.eye(60, 2, dtype=bool)
+    filled = model.fit(X).impute(np.ma.array(X, mask=mask))
+    assert (filled.dtype, filled[~mask].tolist()) == (X.dtype, X[~mask].tolist())
+    text = pd.DataFrame({"price": [None, *(f"{i}.50" for i in range(59))], "n": np.arange(60)})
+    filled = model.fit(text).impute(text)
+    pd.testing.assert_frame_equal(filled[1:], text[1:])
+    assert 0 < float(filled.price[0]) < 59
 
 
 @pytest.mark.parametrize("preprocessing", ["auto", None])
@@ -142,6 +183,34 @@ def test_samples_have_the_users_columns_and_associations():
     assert (rows.job.map({"clerk": "office", "nurse": "ward", "pilot": "air"}) == rows.site).mean() > 0.9
     assert (rows.job == "clerk").mean() == pytest.approx(0.5, abs=0.15)
     assert rows.groupby("job").hours.median()[["clerk", "nurse"]].tolist() == pytest.approx([20, 35], abs=4)
+
+
+def test_a_rare_category_is_drawn_as_none():
+    rng = np.random.default_rng(0)
+    city = np.where(rng.random(600) < 0.5, rng.choice(list("ABCDE"), 600), [f"u{i}" for i in range(600)])
+    X = pd.DataFrame({"size": rng.normal(size=600), "city": city})
+    rbm = RBMTransformer(8, random_state=0).fit(X)
+    for rows in rbm.sample(1000, n_steps=100), rbm.gibbs(X, random_state=0):
+        assert [rows.city.isna().mean(), (rows.city == "A").mean()] == pytest.approx([0.5, 0.1], abs=0.07)
+    for rows in rbm.sample(50, n_steps=100, smooth=True), rbm.inverse_transform(rbm.transform(X)):
+        assert rows.city.notna().all()
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "X",
+    [
+        people(60, 0)[["hours", "job"]].set_axis([7, 3], axis=1),
+        people(60, 0)[["hours", "age"]].astype("f4"),
+        pl.from_pandas(people(60, 0)[["hours", "age"]]),
+    ],
+)
+def test_drawn_rows_can_be_given_back_to_the_model(X):
+    rbm = RBMTransformer(4, max_iter=2, random_state=0).fit(X)
+    for rows in rbm.sample(2, n_steps=2), rbm.gibbs(X):
+        assert (type(rows), list(rows.columns)) == (type(X), list(X.columns))
+        assert np.isfinite(rbm.score(rows))
+    assert list(rows.dtypes) == list(X.dtypes)
 
 
 def test_a_search_can_rank_machines_by_their_score():

@@ -217,6 +217,8 @@ def test_skl2onnx_converts_ours_after_a_column_transformer_and_on_a_frame(table)
     model = DeepMLPClassifier(n_members=1, **QUICK)
     for whole in make_pipeline(columns, model), model:
         assert_matches(whole.fit(X, y), X, converted(whole, X))
+    with pytest.raises(ValueError, match=r"selects columns by name\. .*register_converters"):
+        to_onnx(make_pipeline(columns, model).fit(X, y))
 
 
 @pytest.mark.parametrize("cls", [DeepMLPClassifier, DeepMLPRegressor])

@@ -11,10 +11,11 @@ from helpers import output
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
-from sklearn.datasets import load_digits
-from sklearn.preprocessing import RobustScaler
+from sklearn.datasets import load_breast_cancer, load_digits, load_wine, make_classification
+from sklearn.decomposition import PCA
+from sklearn.preprocessing import MinMaxScaler, RobustScaler, StandardScaler
 
-from skdeep import DeepMLPClassifier, Preprocessor, StackedAutoencoder
+from skdeep import DBNRegressor, DeepMLPClassifier, Preprocessor, StackedAutoencoder, compare
 
 
 @pytest.fixture
@@ -122,6 +123,17 @@ def test_an_unusable_column_is_named(table_model, column):
         table_model.fit(pd.DataFrame({"fine": np.arange(40), "text": "a", "odd": column}), Y[:40])
 
 
+def test_a_lazy_frame_and_categories_of_dates_are_told_what_to_do(table_model):
+    with pytest.raises(TypeError, match=r"X\.collect\(\)"):
+        table_model.fit(pl.LazyFrame({"a": np.arange(40)}), Y[:40])
+    with pytest.raises(TypeError, match=r"X\.collect\(\)"):
+        compare(DeepMLPClassifier(), pl.LazyFrame({"a": np.arange(40)}), Y[:40])
+    days = pd.Series(pd.date_range("2020-01-01", periods=2).repeat(20), dtype="category")
+    with pytest.raises(ValueError, match=r"categories of the type datetime.*rename_categories\(str\)"):
+        table_model.fit(days.to_frame("day"), Y[:40])
+    assert len(Preprocessor().fit(days.cat.rename_categories(str).to_frame("day")).categories_[0]) == 2
+
+
 @pytest.mark.parametrize("column", [["a", "b"], [1, np.nan]])
 def test_without_preprocessing_only_numbers_pass(table_model, column):
     with pytest.raises(ValueError, match=r"Column 'odd'.*preprocessing='auto'"):
@@ -162,6 +174,34 @@ def test_a_validation_set_on_another_scale_is_refused(classifier):
     for train, other in (X / 16, X), (X, X / 16), (standard, X), (X[:, :9], X):
         with pytest.raises(ValueError, match="transform_input"):
             clone(classifier).fit(train, y, X_val=other[:99], y_val=y[:99])
+
+
+TABLES = {
+    "digits": load_digits().data / 16,
+    "wine": load_wine().data,
+    "cancer": load_breast_cancer().data,
+    "centred": make_classification(600, n_informative=8, n_redundant=8, random_state=0)[0],
+}
+
+
+def fit_beside(rows, unlabeled):
+    DBNRegressor(2, max_iter=1, pretrain_iter=1).fit(rows, np.arange(len(rows)), X_unlabeled=unlabeled)
+
+
+@pytest.mark.parametrize(
+    ("name", "step"), [("digits", StandardScaler()), ("digits", PCA()), ("centred", PCA())], ids=str
+)
+def test_unlabelled_rows_that_missed_a_transformer_are_refused(name, step):
+    with pytest.raises(ValueError, match="transform_input"):
+        fit_beside(step.fit_transform(TABLES[name][:100]), TABLES[name][100:])
+
+
+@pytest.mark.parametrize("n", [10, 20, 100])
+@pytest.mark.parametrize("name", TABLES)
+def test_unlabelled_rows_that_went_through_it_are_taken(name, n):
+    X = np.random.default_rng(0).permutation(TABLES[name])
+    for step in StandardScaler(), MinMaxScaler(), RobustScaler(), PCA():
+        fit_beside(step.fit_transform(X[:n]), step.transform(X[n:]))
 
 
 @pytest.mark.parametrize(("low", "span", "flag"), [(0.01, 0.02, 1), (0.95, 0.01, 1), (0, 1e-3, 1), (0, 0.1, 100)])

@@ -16,6 +16,7 @@ from skdeep.backends.operations import Array
 from skdeep.comparison import baselines, protocol
 from skdeep.comparison.encoding import Encoding
 from skdeep.comparison.result import Comparison
+from skdeep.estimators.columns import check_collected
 from skdeep.estimators.images import flatten
 from skdeep.estimators.labels import as_targets, find_classes, label_columns, side_by_side
 
@@ -78,6 +79,7 @@ def compare(
     """
     models = _named(models)
     classify = _are_classifiers(models)
+    check_collected(X)
     X, y = indexable(X, _read_targets(y, classify))
     params = dict(params or {})
     groups = params.get("groups") if groups is None else groups

@@ -184,12 +184,16 @@ class MinibatchEstimator(CallbackSupportMixin, ClassNamePrefixFeaturesOutMixin, 
             raise ValueError(f"X has {codes.shape[1]} columns, but the model has {self._n_features_out} components.")
         if abs(codes).max() > np.finfo(np.float32).max:
             raise ValueError(f"X holds a code of {abs(codes).max():g}, which is too large for float32.")
-        return self._restore(decode(np.array(codes, np.float32, order="C")), codes.dtype)
+        return self._restore(decode(np.array(codes, np.float32, order="C")), codes.dtype, named=False)
 
-    def _restore(self, encoded: Array, dtype: Any) -> Any:
-        """Rows in the original columns and units."""
-        rows = self.preprocessor_.inverse_transform(check_output(encoded))
-        return rows if self.preprocessor_.categories_ else rows.astype(dtype, copy=False)
+    def _restore(self, encoded: Array, dtype: Any, named: bool = True) -> Any:
+        """Rows in the original columns and units. If `named`, even plain numbers get back their columns' names."""
+        encoding = self.preprocessor_
+        rows = encoding.inverse_transform(check_output(encoded))
+        if encoding.categories_:
+            return rows
+        rows = rows.astype(dtype, copy=False)
+        return encoding._framed(rows) if named and hasattr(encoding, "feature_names_in_") else rows
 
     def _check_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():

@@ -82,6 +82,7 @@ def _read_table(model: Any, X: Any, reset: bool) -> Any:
     """A frame with columns that are not plain numbers, an array, or a canonical CSR array."""
     if not (reset or hasattr(model, "feature_names_in_")) and (plain := _plain(X, model.n_features_in_)) is not None:
         return plain
+    check_collected(X)
     is_frame = hasattr(X, "columns") and not _is_sparse_frame(X) and min(X.shape) > 0
     if is_frame and not all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in X.dtypes):
         return validate_data(model, X, reset=reset, skip_check_array=True)
@@ -114,6 +115,11 @@ def _plain(X: Any, width: int) -> Array | None:
     row = np.zeros(X.shape, X.dtype)
     np.add.at(row[0], X.indices[: X.nnz], X.data[: X.nnz])
     return row
+
+
+def check_collected(X: Any) -> None:
+    if type(X).__name__ == "LazyFrame":
+        raise TypeError("X is a LazyFrame, which holds no rows yet. Pass X.collect().")
 
 
 def check_indices(X: Any) -> None:
@@ -153,6 +159,11 @@ def _cells(column: Any, name: str) -> Array:
     values = np.asarray(column)
     if values.dtype.kind in "biuf" and values.ndim == 1:
         return values
+    if values.dtype.kind in "mM" and str(column.dtype) == "category":
+        raise ColumnError(
+            f"Column {name!r} has categories of the type {values.dtype}. "
+            "Convert them to strings, with .cat.rename_categories(str), or to numbers."
+        )
     if values.dtype.kind not in "OUST" or values.ndim != 1:
         raise ColumnError(f"Column {name!r} has the type {column.dtype}. Convert it to numbers, or drop it.")
     return np.fromiter((None if is_missing(cell) else cell for cell in values.tolist()), object, len(values))

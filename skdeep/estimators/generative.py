@@ -39,7 +39,7 @@ class Generative(MinibatchEstimator):
 
         Each row has a chain of its own, which takes `n_steps` Gibbs steps and is annealed for half of them.
         With `smooth`, the last step gives expected values, such as grey pixels, instead of a draw.
-        `random_state` defaults to the model's.
+        `random_state` defaults to the model's. A category that is too rare to have a unit is drawn as None.
         """
         p.check_arguments(n_samples=(n_samples, p.COUNT), n_steps=(n_steps, limits.STEPS_IN_A_CHAIN))
         bridge, seed = self._bridge(), draw_seed(self.random_state if random_state is None else random_state)
@@ -128,8 +128,9 @@ class Generative(MinibatchEstimator):
     def impute(self, X: Any, *, n_steps: int = 500) -> Any:
         """Return a copy of X with each missing cell filled, given the rest of its row.
 
-        A number gets its expected value, and a category the likeliest one. That is exact for up to 10 Bernoulli
-        hidden units, and otherwise the mean of `n_steps` Gibbs steps. A row's result depends on no other row.
+        A number gets its expected value, rounded in a column of integers or booleans, and a category the likeliest
+        one. That is exact for up to 10 Bernoulli hidden units, and otherwise the mean of `n_steps` Gibbs steps.
+        A row's result depends on no other row.
         """
         p.check_arguments(n_steps=(n_steps, limits.STEPS_IN_A_CHAIN))
         (columns, _), bridge = self._columns(X), self._bridge()

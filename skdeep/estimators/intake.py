@@ -14,7 +14,13 @@ from skdeep.estimators.cupy_arrays import on_host
 from skdeep.estimators.data import Data, Given
 from skdeep.estimators.preprocessor import Preprocessor
 from skdeep.estimators.settings import Settings
-from skdeep.estimators.validation import check_same_scale, pipeline_remedy, read_groups, read_weights
+from skdeep.estimators.validation import (
+    check_same_scale,
+    check_same_transform,
+    pipeline_remedy,
+    read_groups,
+    read_weights,
+)
 
 #: A row's weight is at least this share of the mean, which float32 can hold.
 _LIGHTEST = 1e-20
@@ -65,7 +71,10 @@ class Intake(Settings):
         if partial and not first and _is_wild(columns, self.preprocessor_):
             self.__dict__.update(self._copy_of_weights())
         if given.unlabeled is not None:
-            given = given._replace(unlabeled=self._read_beside(columns, given.unlabeled, "X_unlabeled"))
+            unlabeled = self._read_beside(columns, given.unlabeled, "X_unlabeled")
+            # X_val is spared this, since it may well be a later period.
+            check_same_transform(columns.numbers, unlabeled.numbers, "X_unlabeled")
+            given = given._replace(unlabeled=unlabeled)
         data = self._encode(columns, given, first, "sample_weight", running=partial and not first)
         if groups is not None:
             check_consistent_length(columns.numbers, groups)

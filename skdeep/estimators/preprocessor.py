@@ -3,6 +3,7 @@
 import importlib
 import itertools
 import math
+from collections.abc import Sequence
 from functools import partial as bind
 from typing import Any, Self
 
@@ -67,6 +68,7 @@ class Preprocessor(TransformerMixin, Stored, auto_wrap_output_keys=None):  # typ
         The numeric columns' ``"center"`` and ``"scale"``, and the ``"kind"`` of scaling. "none" leaves
         data in [0, 1] alone, and "stretched" widens its narrow columns. "shared" divides
         intensities, such as pixels, by their common maximum.
+        "damped" is for images with outliers: see `ImagePreprocessor`.
         "robust" scales each column by its median and quartiles, and squashes outliers into (-3, 3).
 
     is_categorical_ : ndarray of bool
@@ -82,7 +84,9 @@ class Preprocessor(TransformerMixin, Stored, auto_wrap_output_keys=None):  # typ
         Whether the encoded training data lies in [0, 1].
     """
 
-    to_unit_range = False  # for those stored in format 1
+    # For those that were stored without them.
+    to_unit_range = False
+    _numeric_names: Sequence[float] = ()
 
     def __init__(
         self, enabled: bool = True, categorical_features: Any = "from_dtype", to_unit_range: bool = False
@@ -102,16 +106,13 @@ class Preprocessor(TransformerMixin, Stored, auto_wrap_output_keys=None):  # typ
         return encoded.copy() if sparse.issparse(encoded) else encoded  # which gives its indices the usual dtypes
 
     def inverse_transform(self, X: Table) -> Any:
-        """Return encoded rows in the original columns and units: a frame, if categories came in one."""
+        """Return encoded rows in the original columns and units: a frame, if categories came in one.
+
+        A category is the largest of its one-hot columns, or None if they are all zero, as for a rare one.
+        """
         check_is_fitted(self)
         table = self._decode(dense(X))
-        if self.categories_ and self._library in ("pandas", "polars"):
-            columns = (
-                c.tolist() if labels else c.astype(float)
-                for c, labels in zip(table.T, self.is_categorical_, strict=True)
-            )
-            return importlib.import_module(self._library).DataFrame(dict(zip(column_names(self), columns, strict=True)))
-        return table
+        return self._framed(table) if self.categories_ else table
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Return the names of the encoded columns."""
@@ -157,7 +158,21 @@ class Preprocessor(TransformerMixin, Stored, auto_wrap_output_keys=None):  # typ
             allowed = [none_allowed or category is not None for category in categories]
             if categories:
                 table[:, j] = np.array(categories, object)[np.where(allowed, X[:, span], -np.inf).argmax(axis=1)]
+                table[none_allowed & ~X[:, span].any(axis=1), j] = None
         return table
+
+    def _framed(self, table: Array) -> Any:
+        """Decoded rows in the kind of frame that X was, if it was one."""
+        if self._library not in ("pandas", "polars"):
+            return table
+        columns = (
+            column.tolist() if labels else column.astype(float) if self.categories_ else column
+            for column, labels in zip(table.T, self.is_categorical_, strict=True)
+        )
+        frame = importlib.import_module(self._library).DataFrame(dict(zip(column_names(self), columns, strict=True)))
+        if not hasattr(self, "feature_names_in_"):
+            frame.columns = self._numeric_names or range(self.n_features_in_)
+        return frame
 
     def _fit(self, columns: Columns, source: Any, rows: Array | None = None) -> Self:
         """From some rows, or all."""
@@ -170,6 +185,8 @@ class Preprocessor(TransformerMixin, Stored, auto_wrap_output_keys=None):  # typ
 
     def _begin(self, is_categorical: Array, source: Any) -> None:
         self.is_categorical_, self._library = is_categorical, type(source).__module__.partition(".")[0]
+        names = list(getattr(source, "columns", ()))  # scikit-learn records only strings
+        self._numeric_names = names if all(isinstance(name, int | float) for name in names) else []
         if is_categorical.any() and not self.enabled:
             name = column_names(self)[is_categorical.argmax()]
             raise ValueError(f"Column {name!r} of X holds categories, which need preprocessing='auto'.")

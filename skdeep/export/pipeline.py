@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
+from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.utils.validation import check_is_fitted
 
@@ -61,6 +62,8 @@ def to_onnx(model: Any) -> Any:
     steps = _steps(model)
     for step in steps:
         check_is_fitted(step)
+        if _selects_by_name(step):
+            raise ValueError(f"The Pipeline's ColumnTransformer selects columns by name. {_ADVICE}")
     try:
         return _convert(steps, type(model).__name__)
     except Exception as error:
@@ -89,6 +92,11 @@ def _steps(model: Any) -> list[Any]:
     if isinstance(model, Pipeline):
         return [inner for _, step in model.steps for inner in _steps(step)]
     return [] if model is None or model == "passthrough" else [model]
+
+
+def _selects_by_name(step: Any) -> bool:
+    parts = step.transformers_ if isinstance(step, ColumnTransformer) else []
+    return any(isinstance(key, str) for _, part, columns in parts if part != "drop" for key in np.ravel(columns))
 
 
 def _inputs(first: Any) -> list[Tensor]:

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.special import expit, softmax
 from sklearn.base import clone
-from sklearn.datasets import load_digits, make_classification
+from sklearn.datasets import load_digits, load_wine, make_circles, make_classification
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
@@ -190,3 +190,11 @@ def test_up_down_classifies_digits_and_draws_the_ones_asked_for(widths):
 def test_up_down_refuses_what_is_not_a_belief_network(change):
     with pytest.raises(ValueError, match="finetune='up_down' needs"):
         small(finetune="up_down", **change).fit(X, y)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_second_machine_survives_features_that_vary_little(seed):
+    X, y = make_circles(2000, noise=0.05, random_state=0)
+    assert DBNClassifier(random_state=seed).fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.9
+    X, y = load_wine(return_X_y=True)
+    assert DBNClassifier(finetune="head", random_state=seed).fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.9

@@ -1,5 +1,7 @@
 """Imputation and anomaly scores, on tables as users have them."""
 
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -10,6 +12,7 @@ from sklearn.base import clone
 from sklearn.datasets import load_digits
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV
+from sklearn.preprocessing import minmax_scale
 
 from skdeep import RBMTransformer, StackedAutoencoder
 from skdeep.algorithms.completion import Spread, complete
@@ -70,7 +73,7 @@ def test_impute_answers_in_the_container_that_it_was_given(fitted):
     expected, cells = fitted.impute(holed), holed.astype(object).where(holed.notna(), None)
     tables = [
         pl.DataFrame(cells.to_dict("list")),
-        holed.convert_dtypes(),
+        holed.convert_dtypes().astype({"age": "Float64"}),
         holed.assign(job=holed.job.astype("category").cat.remove_unused_categories()),
         cells.to_numpy(),
     ]
@@ -79,6 +82,45 @@ def test_impute_answers_in_the_container_that_it_was_given(fitted):
         assert np.asarray(filled).tolist() == expected.to_numpy().tolist()
     alone = pd.DataFrame({"hours": [35.0], "job": np.nan, "pay": None, "site": "ward", "age": 40})
     assert fitted.impute(alone).job[0] == fitted.impute(pl.DataFrame(alone.to_dict("list")))["job"][0] == "nurse"
+
+
+BIG = 1_700_000_000_000_001_002
+TYPED = [
+    (pd, [BIG, BIG + 10**12], ["Int64", "UInt64", "int64[pyarrow]"]),
+    (pd, [False, True], ["boolean", "bool[pyarrow]", object, "category"]),
+    (pd, [Decimal("0.50"), Decimal("9.25")], [object]),
+    (pl, [BIG, BIG + 10**12], [pl.Int64]),
+    (pl, [0, 255], [pl.UInt8]),
+    (pl, [False, True], [pl.Boolean]),
+    (pl, [Decimal("0.50"), Decimal("9.25")], [pl.Decimal(5, 2)]),
+]
+
+
+@pytest.mark.parametrize("declared", ["from_dtype", ["typed"]], ids=str)
+@pytest.mark.parametrize(
+    ("library", "levels", "dtype"), [(*case, each) for *case, all in TYPED for each in all], ids=str
+)
+def test_impute_keeps_a_columns_dtype_and_known_cells(library, levels, dtype, declared):
+    def table(cells):
+        return library.DataFrame({"hint": 5.0 * (np.arange(200) % 2), "typed": library.Series(cells, dtype=dtype)})
+
+    model = RBMTransformer(4, categorical_features=declared, random_state=0).fit(truth := table(levels * 100))
+    filled = model.impute(table([None, None, *levels * 99]))["typed"]
+    low, high, *known = filled.to_list()
+    assert (filled.dtype, known) == (truth["typed"].dtype, levels * 99)
+    assert {type(low), type(high)} == {type(levels[0])}
+    assert low < sum(levels) / 2 < high
+
+
+def test_impute_keeps_masked_integers_and_numbers_in_text():
+    X = np.c_[np.arange(60), BIG + np.arange(60) * 10**12]
+    model, mask = RBMTransformer(4, max_iter=2, random_state=0), np.eye(60, 2, dtype=bool)
+    filled = model.fit(X).impute(np.ma.array(X, mask=mask))
+    assert (filled.dtype, filled[~mask].tolist()) == (X.dtype, X[~mask].tolist())
+    text = pd.DataFrame({"price": [None, *(f"{i}.50" for i in range(59))], "n": np.arange(60)})
+    filled = model.fit(text).impute(text)
+    pd.testing.assert_frame_equal(filled[1:], text[1:])
+    assert 0 < float(filled.price[0]) < 59
 
 
 @pytest.mark.parametrize("preprocessing", ["auto", None])
@@ -144,8 +186,53 @@ def test_samples_have_the_users_columns_and_associations():
     assert rows.groupby("job").hours.median()[["clerk", "nurse"]].tolist() == pytest.approx([20, 35], abs=4)
 
 
+def test_a_rare_category_is_drawn_as_none():
+    rng = np.random.default_rng(0)
+    city = np.where(rng.random(600) < 0.5, rng.choice(list("ABCDE"), 600), [f"u{i}" for i in range(600)])
+    X = pd.DataFrame({"size": rng.normal(size=600), "city": city})
+    rbm = RBMTransformer(8, random_state=0).fit(X)
+    for rows in rbm.sample(1000, n_steps=100), rbm.gibbs(X, random_state=0):
+        assert [rows.city.isna().mean(), (rows.city == "A").mean()] == pytest.approx([0.5, 0.1], abs=0.07)
+    for rows in rbm.sample(50, n_steps=100, smooth=True), rbm.inverse_transform(rbm.transform(X)):
+        assert rows.city.notna().all()
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "X",
+    [
+        people(60, 0)[["hours", "job"]].set_axis([7, 3], axis=1),
+        people(60, 0)[["hours", "age"]].astype("f4"),
+        pl.from_pandas(people(60, 0)[["hours", "age"]]),
+    ],
+)
+def test_drawn_rows_can_be_given_back_to_the_model(X):
+    rbm = RBMTransformer(4, max_iter=2, random_state=0).fit(X)
+    for rows in rbm.sample(2, n_steps=2), rbm.gibbs(X):
+        assert (type(rows), list(rows.columns)) == (type(X), list(X.columns))
+        assert np.isfinite(rbm.score(rows))
+    assert list(rows.dtypes) == list(X.dtypes)
+
+
 def test_a_search_can_rank_machines_by_their_score():
     search = GridSearchCV(
         RBMTransformer(max_iter=10, random_state=0), {"n_components": [2, 32], "learning_rate": [1e-4, 0.2]}, cv=2
     )
     assert search.fit(load_digits().data > 7).best_params_ == {"n_components": 32, "learning_rate": 0.2}
+
+
+@pytest.mark.parametrize("scale", [np.asarray, minmax_scale], ids=["raw", "in [0, 1]"])
+def test_a_default_machine_learns_how_measurements_go_together(scale):
+    rng = np.random.default_rng(0)
+    X = scale(rng.normal(size=(1000, 1)) + rng.normal(0, 0.1, (1000, 2)))
+    rbm = RBMTransformer(random_state=0).fit(X)
+    assert np.polyfit(X[:200, 0], rbm.impute(X[:200] * [1, np.nan])[:, 1], 1)[0] > 0.7
+    rows = rbm.sample(500, n_steps=200)
+    assert np.corrcoef(rows.T)[0, 1] > 0.65
+    assert_allclose(np.quantile(rows, [0.25, 0.75]), np.quantile(X, [0.25, 0.75]), atol=0.3 * X.std())
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_default_machine_keeps_the_shares_of_categories_that_follow_from_each_other(seed):
+    X = pd.DataFrame({"city": ["Lyon", "Graz", "Cork"] * 300, "country": ["France", "Austria", "Ireland"] * 300})
+    assert_allclose(np.exp(RBMTransformer(random_state=seed).fit(X).log_likelihood(X[:3])), 1 / 3, atol=0.12)

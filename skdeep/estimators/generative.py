@@ -39,7 +39,7 @@ class Generative(MinibatchEstimator):
 
         Each row has a chain of its own, which takes `n_steps` Gibbs steps and is annealed for half of them.
         With `smooth`, the last step gives expected values, such as grey pixels, instead of a draw.
-        `random_state` defaults to the model's.
+        `random_state` defaults to the model's. A category that is too rare to have a unit is drawn as None.
         """
         p.check_arguments(n_samples=(n_samples, p.COUNT), n_steps=(n_steps, limits.STEPS_IN_A_CHAIN))
         bridge, seed = self._bridge(), draw_seed(self.random_state if random_state is None else random_state)

@@ -30,6 +30,8 @@ from skdeep.training.state import fixed, learnt, new_progress, random_weights
 
 #: The most rows, of either kind, behind the free-energy gap.
 _GAP_ROWS = 2000
+#: As a share of the columns' spread.
+_MOST_NOISE = 1.2
 #: The most visible units for which "auto" pays for tempering.
 _WIDEST_TEMPERED = 100
 #: The mean of a hidden unit that has no input.
@@ -69,8 +71,8 @@ class RBMTransformer(Generative):
         "auto",
         p.POSITIVE | p.AUTO,
         "The noise of Gaussian visible units, in preprocessed units. The model sees no finer detail, but with less "
-        "noise its chains mix more slowly. 'auto' is half of the columns' spread, or all of it if the hidden units "
-        "are not Bernoulli ones.",
+        "noise its chains mix more slowly. 'auto' is half of the columns' spread, and rises to 1.2 times it for few "
+        "hidden units, or ones that are not Bernoulli.",
         structural=True,
     )
     hidden: str = p.parameter(
@@ -158,14 +160,15 @@ class RBMTransformer(Generative):
             raise ValueError("visible='bernoulli' needs data in [0, 1]. Scale X, or use visible='auto'.")
         batch_size = self._given("batch_size", int(np.clip(data.n_rows // 100, 16, 64)))
         # Gaussian units are unbounded, and overshoot unless the rate falls as hidden units are added.
-        rate = 0.2 if visible == "bernoulli" else min(0.05, 2 / self.n_components)
+        rate = 0.2 if visible == "bernoulli" else min(0.025, 2 / self.n_components)
+        # With little noise, a few hidden units would saturate to span the data, and unbounded ones be unstable.
+        noise = float(np.clip(2.4 * self.n_components ** (-1 / 3), 0.5, _MOST_NOISE))
         if self.hidden != "bernoulli":
+            noise = _MOST_NOISE
             rate = 0.03 if visible == "bernoulli" else min(0.01, 1 / max(self._widths(width)))
         return {
             "visible": visible,
-            "deviation": typical_spread(numbers) * (0.5 if self.hidden == "bernoulli" else 1)
-            if visible == "gaussian"
-            else 1.0,
+            "deviation": noise * typical_spread(numbers) if visible == "gaussian" else 1.0,
             "centered": visible == "gaussian" or not binary,  # or columns that vary little would switch the units off
             "algorithm": "tempering" if tempered else "pcd",
             "alpha": 0.0,

@@ -72,10 +72,15 @@ class Recorder:
         self._held: list[Any] = []
         self._matrices: dict[int, Matrix] = {}
         self._unrounded: set[int] = set()
+        #: Our own buffers, by address and width.
+        self._padded: dict[tuple[int, int], Array] = {}
 
     def buffer(self, rows: int, columns: int) -> Array:
-        width = pitch(columns) // 4 if columns > 1 else 1
-        return aligned_empty((rows, width))[:, :columns]
+        if columns == 1:
+            return aligned_empty((rows, 1))
+        buffer = aligned_empty((rows, pitch(columns) // 4))[:, :columns]
+        self._padded[buffer.ctypes.data, columns] = buffer
+        return buffer
 
     def constant(self, values: Array) -> Array:
         return np.ascontiguousarray(values, np.float32)
@@ -177,6 +182,7 @@ class Recorder:
 
     def unfold(self, images: Array, window: Window, patches: Array) -> None:
         pixels = self._pixels(patches, len(images), window, window.patch_size, written=True)
+        pixels = pixels._replace(columns=self._room(patches))
         self._slide(windows.unfold, self._matrix(images, (len(images), window.image_size)), pixels, window)
 
     def fold(self, patches: Array, window: Window, images: Array) -> None:
@@ -219,7 +225,7 @@ class Recorder:
     def _product_into(self, a: Matrix, b: Matrix, ending: Ending, out: Array) -> None:
         shape, adds = (a.rows, b.columns), ending.bias is out
         parts = None if adds else ending.bias, ending.gain, ending.slopes, ending.samples
-        if ending.activation or ending.dropout or b.columns % LANES or any(part is not None for part in parts):
+        if ending.activation or ending.dropout or self._room(out) % LANES or any(part is not None for part in parts):
             self._product(a, b, self._activate(ending, out, shape))
         else:  # tiles, which store whole vectors, can keep their sums in `out` itself
             self._product(a, b, Call(0, 0), self._matrix(out, shape, written=True), adds)
@@ -285,6 +291,10 @@ class Recorder:
             self._held.append(m)
             self._matrices[id(m)] = Matrix(m.ctypes.data, height, width, row_step if height > 1 else 4 * width)
         return self._matrices[id(m)]
+
+    def _room(self, m: Array) -> int:
+        """The columns that may be written. Our own buffers have room for whole vectors."""
+        return -(-m.shape[1] // LANES) * LANES if (m.ctypes.data, m.shape[1]) in self._padded else m.shape[1]
 
     def _repeated(self, m: Array | None, shapes: list[tuple[int, ...]]) -> Matrix:
         if m is None:

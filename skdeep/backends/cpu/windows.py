@@ -55,8 +55,9 @@ def unfold(arguments: int, context: int) -> None:
                 for j in range(0, span, LANES):
                     source = turn.scratch + (y + i) * line_step + 4 * j
                     target = at(patches, (image * height + y) * width, i * span + j)
+                    room = patches.columns - i * span - j  # a vector may overrun its span, since the next one follows
                     for x in range(width):
-                        store_first(target + x * patches.row_step, load_whole(source + 4 * x * channels), span - j)
+                        store_first(target + x * patches.row_step, load_whole(source + 4 * x * channels), room)
 
 
 @Kernel

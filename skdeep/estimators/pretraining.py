@@ -30,8 +30,8 @@ class Pretrained(Network):
     pretrain_iter: int | str = p.parameter(
         "auto",
         p.NATURAL | p.AUTO,
-        "Epochs of pre-training for each layer. 0 skips it. 'auto' is a DBN pretrainer's own max_iter, "
-        "or a quarter of an autoencoder's.",
+        "Epochs of pre-training for each layer. 0 skips it. 'auto' is, in a DBN, the pretrainer's own max_iter. "
+        "In an autoencoder, it is a quarter of the epochs that the whole network then trains for.",
     )
 
     _attributes: ClassVar = {

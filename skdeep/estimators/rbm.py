@@ -30,10 +30,8 @@ from skdeep.training.state import fixed, learnt, new_progress, random_weights
 
 #: The most rows, of either kind, behind the free-energy gap.
 _GAP_ROWS = 2000
-#: As a share of the columns' spread.
-_MOST_NOISE = 1.2
-#: The most visible units for which "auto" pays for tempering.
-_WIDEST_TEMPERED = 100
+#: Up to this size, "auto" pays for tempering. Wider tables mixed well without it.
+_MOST_WEIGHTS_TEMPERED = 10_000
 #: The mean of a hidden unit that has no input.
 _RESTING = {"bernoulli": 0.5, "rectified": 0.8, "gaussian": 0.0}
 
@@ -71,7 +69,7 @@ class RBMTransformer(Generative):
         "auto",
         p.POSITIVE | p.AUTO,
         "The noise of Gaussian visible units, in preprocessed units. The model sees no finer detail, but with less "
-        "noise its chains mix more slowly. 'auto' is half of the columns' spread, and rises to 1.2 times it for few "
+        "noise its chains mix more slowly. 'auto' is about half of the columns' spread, and more for under 128 "
         "hidden units, or ones that are not Bernoulli.",
         structural=True,
     )
@@ -87,7 +85,7 @@ class RBMTransformer(Generative):
         p.one_of("auto", "pcd", "cd", "tempering"),
         "Contrastive divergence with persistent chains, with chains that start at the data, or with persistent "
         "chains at ten temperatures, which mix better at several times the cost. 'auto' is 'tempering' for a table "
-        "with categories, no Gaussian units and up to 100 encoded columns, and otherwise 'pcd'.",
+        "with categories if the machine has up to 10,000 weights, and otherwise 'pcd'.",
     )
     k: int = p.parameter(1, limits.STEPS_IN_AN_UPDATE, "Gibbs steps in each update.")
     momentum: float = p.parameter(0.0, p.SHARE, "The share of each update that carries over into the next.")
@@ -153,29 +151,33 @@ class RBMTransformer(Generative):
         sample = outputs(self._backend(), data.inputs, some(data.rows, min(BLOCK_CELLS // width + 16, 256)))
         numbers = sample[:, : width - sum(data.one_hot)]
         binary = data.unit_range and looks_binary(numbers)
-        visible = self._given("visible", "bernoulli" if binary else "gaussian")
-        # A few categories that follow from each other make modes that a plain chain never leaves.
-        tempered = visible == "bernoulli" and max(data.one_hot, default=0) > 1 and width <= _WIDEST_TEMPERED
-        if visible == "bernoulli" and not data.unit_range:
+        bernoulli = self._given("visible", "bernoulli" if binary else "gaussian") == "bernoulli"
+        if bernoulli and not data.unit_range:
             raise ValueError("visible='bernoulli' needs data in [0, 1]. Scale X, or use visible='auto'.")
+        # A few categories that follow from each other make modes that a plain chain never leaves.
+        tempered = max(data.one_hot, default=0) > 1 and self._count_weights(width) <= _MOST_WEIGHTS_TEMPERED
         batch_size = self._given("batch_size", int(np.clip(data.n_rows // 100, 16, 64)))
         # Gaussian units are unbounded, and overshoot unless the rate falls as hidden units are added.
-        rate = 0.2 if visible == "bernoulli" else min(0.025, 2 / self.n_components)
-        # With little noise, a few hidden units would saturate to span the data, and unbounded ones be unstable.
-        noise = float(np.clip(2.4 * self.n_components ** (-1 / 3), 0.5, _MOST_NOISE))
+        rate = 0.2 if bernoulli else min(0.05, 2 / self.n_components)
         if self.hidden != "bernoulli":
-            noise = _MOST_NOISE
-            rate = 0.03 if visible == "bernoulli" else min(0.01, 1 / max(self._widths(width)))
+            rate = 0.03 if bernoulli else min(0.01, 1 / max(self._widths(width)))
         return {
-            "visible": visible,
-            "deviation": noise * typical_spread(numbers) if visible == "gaussian" else 1.0,
-            "centered": visible == "gaussian" or not binary,  # or columns that vary little would switch the units off
+            "visible": "bernoulli" if bernoulli else "gaussian",
+            "deviation": 1.0 if bernoulli else typical_spread(numbers) * 1.35 * 0.4 ** self._fineness(),
+            "centered": not (bernoulli and binary),  # or columns that vary little would switch the hidden units off
             "algorithm": "tempering" if tempered else "pcd",
             "alpha": 0.0,
             "batch_size": batch_size,
             "learning_rate": rate * (1 - self.momentum),
             "max_iter": epochs(data.n_rows, batch_size, 3 * self._count_weights(width), usual=30, fewest_steps=1000),
         }
+
+    def _fineness(self) -> float:
+        """From 0 to 1, how much detail to look for in Gaussian columns.
+
+        A few hidden units would saturate in trying to span the data finely, and unbounded ones would be unstable.
+        """
+        return float(np.interp(np.log2(self.n_components), [3, 7], [0, self.hidden == "bernoulli"]))
 
     def _start(self, data: Data, rng: np.random.Generator, plan: Plan, partial: bool) -> None:
         self._progress = new_progress(rng)
@@ -195,6 +197,10 @@ class RBMTransformer(Generative):
         ]
         self.intercept_visible_ = visible.fields(self._means[0], len(sample))[0]
         self.intercept_hidden_ = hidden.fields(self._means[1])[0] if self.sparsity else np.zeros(self.n_components)
+        # Thresholds that all lay at the centre of the data could not tell its middle from its rim.
+        if not (bernoulli or self.sparsity) and (fineness := self._fineness()):
+            self.intercept_hidden_ = rng.normal(0, 2 * fineness, self.n_components)
+            self._means[1] = hidden.means(self.intercept_hidden_[None])
         if self.settings_["centered"]:
             self.intercept_visible_ -= weights @ self._means[1][0]
             self.intercept_hidden_ -= self._means[0][0] @ weights

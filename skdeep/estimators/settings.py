@@ -83,7 +83,7 @@ class Settings(Stored):
     )
 
     _attributes: ClassVar = {
-        "settings_ : dict": "The value in force of each parameter that can be 'auto' or that shapes the model."
+        "settings_ : dict": "The value in force of each parameter that shapes the model, or that the data settles."
     }
 
     def _declarations(self) -> dict[str, p.Declaration]:

@@ -73,6 +73,6 @@ class DBNRegressor(DBN, Regressor):
     >>> from sklearn.datasets import make_friedman1
     >>> from skdeep import DBNRegressor
     >>> X, y = make_friedman1(1000, random_state=0)
-    >>> DBNRegressor(max_iter=400, random_state=0).fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.9
+    >>> DBNRegressor(random_state=0).fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.9
     True
     """

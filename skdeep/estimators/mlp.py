@@ -33,7 +33,8 @@ class DeepMLP(Supervised):
         "auto",
         p.one_of("auto", "periodic", None),
         "'periodic' gives the network four learnt periodic features of each numeric column beside its value, "
-        "and a learnt factor for every input. 'auto' does so for up to 100 numeric columns that are not pixels.",
+        "and a learnt factor for every input. 'auto' does so for up to 100 numeric columns, unless they were "
+        "scaled as pixels.",
         structural=True,
     )
     n_members: int | str = p.parameter(

@@ -350,3 +350,9 @@ def test_a_boltzmann_machine_can_be_drawn(n_hidden):
     assert_array_equal(plot.training_curves(machine, ax=axes[1]).values_["Training"], machine.loss_curve_)
     assert plot.samples(machine, ax=axes[2]).values_["Samples"].shape[1] == 64
     assert len(plot.representations(machine, X, ax=axes[3]).values_) == 2
+
+
+def test_a_draw_with_no_unit_or_several_on_gives_each_category_its_share():
+    X = pd.DataFrame({"colour": ["red", "green", "blue"] * 100})
+    rows = BoltzmannMachine(max_iter=1, learning_rate=1e-9, random_state=0).fit(X).sample(3000, n_steps=4)
+    assert_allclose(rows.colour.value_counts(normalize=True, dropna=False), [1 / 3] * 3, atol=0.03)

@@ -110,7 +110,16 @@ class BoltzmannMachine(MinibatchEstimator):
         states = np.vstack([draw(min(CHAINS_AT_ONCE, n_samples - i), n_steps, seed + i) for i in firsts])
         if smooth:
             states = evaluate(self._backend(), machine.visible_means, [states], machine.n_visible)
+        else:
+            self._break_ties(states, np.random.default_rng(seed))
         return self._restore(states[:, : machine.n_visible], np.float64)
+
+    def _break_ties(self, states: Array, rng: np.random.Generator) -> None:
+        """A column's units are not a group, so a draw may turn on several, or none though no category is rare."""
+        for span in self.preprocessor_._category_spans():
+            shares, chosen = self._means[0, span], states[:, span]
+            lots = rng.random(chosen.shape) ** (1 / shares.clip(1e-9))  # each is the largest with its share
+            chosen += (1 + lots) / 4 * (1 if shares.sum() > 0.999 else chosen)
 
     def log_likelihood(self, X: Any) -> Array:
         """Return the exact log probability of each encoded row, rounded to 0 and 1. The limit is 24 units in all."""

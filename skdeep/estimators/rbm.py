@@ -21,7 +21,7 @@ from skdeep.estimators.columns import Columns
 from skdeep.estimators.data import Data, Given
 from skdeep.estimators.generative import Generative
 from skdeep.estimators.storage import public
-from skdeep.estimators.visible import looks_binary, typical_spread
+from skdeep.estimators.visible import looks_binary, noise_for
 from skdeep.training.loop import train
 from skdeep.training.plan import History, Learner, Plan
 from skdeep.training.probes import probed, some
@@ -163,7 +163,7 @@ class RBMTransformer(Generative):
             rate = 0.03 if bernoulli else min(0.01, 1 / max(self._widths(width)))
         return {
             "visible": "bernoulli" if bernoulli else "gaussian",
-            "deviation": 1.0 if bernoulli else typical_spread(numbers) * 1.35 * 0.4 ** self._fineness(),
+            "deviation": 1.0 if bernoulli else noise_for(numbers, 1.35 * 0.4 ** self._fineness()),
             "centered": not (bernoulli and binary),  # or columns that vary little would switch the hidden units off
             "algorithm": "tempering" if tempered else "pcd",
             "alpha": 0.0,

@@ -16,9 +16,12 @@ def looks_binary(numbers: Array) -> bool:
     return bool(numbers.var(axis=0, dtype=float).sum() > 0.4 * (means * (1 - means)).sum())
 
 
-def typical_spread(numbers: Array) -> float:
-    """The deviation of normal columns. Large distances count for more, so that sparse columns do not seem narrow."""
-    squares = np.square(numbers - numbers.mean(axis=0, dtype=float))
-    if len(numbers) < _FEWEST_ROWS or not squares.any():
-        return 1.0
-    return float(np.sqrt(np.square(squares).sum() / squares.sum() / 3))
+def noise_for(numbers: Array, share: float) -> float:
+    """A `share` of the columns' spread, but less than the widest direction's, or there would be nothing to learn."""
+    centred = numbers - numbers.mean(axis=0, dtype=float)
+    if len(numbers) < _FEWEST_ROWS or not centred.any():
+        return share
+    # The deviation of normal columns. Large distances count for more, so that sparse columns do not seem narrow.
+    spread = np.sqrt((centred**4).sum() / (centred**2).sum() / 3)
+    widest = np.sqrt(np.linalg.eigvalsh(centred @ centred.T)[-1] / len(numbers))
+    return float(min(share * spread, 0.7 * widest))

@@ -12,15 +12,10 @@ from skdeep.estimators import mapped
 from skdeep.estimators.columns import Columns, read_columns
 from skdeep.estimators.cupy_arrays import on_host
 from skdeep.estimators.data import Data, Given
+from skdeep.estimators.likeness import check_same_scale, check_same_transform, pipeline_remedy
 from skdeep.estimators.preprocessor import Preprocessor
 from skdeep.estimators.settings import Settings
-from skdeep.estimators.validation import (
-    check_same_scale,
-    check_same_transform,
-    pipeline_remedy,
-    read_groups,
-    read_weights,
-)
+from skdeep.estimators.validation import read_groups, read_weights
 
 #: A row's weight is at least this share of the mean, which float32 can hold.
 _LIGHTEST = 1e-20

@@ -15,6 +15,7 @@ from skdeep import DBNClassifier, RBMTransformer, StackedAutoencoder
 #: A fit that takes less than this many seconds runs with three seeds, and the table has their median.
 SHORT = 120
 WIDTHS = 500, 500, 2000
+DRAWS = 10
 DROPOUT = {"corruption": 0.2, "dropout": 0.2, "label_smoothing": 0.1, "learning_rate": 0.001}
 
 
@@ -35,10 +36,11 @@ def reconstruct(X, y, X_test, y_test, seed):
 
 
 def model_bits(X, y, X_test, y_test, seed):
-    """Each pixel is drawn once, with its grey level as the probability, and alike for every seed."""
+    """A pixel's grey level is its probability. A test image is drawn once, and a training image DRAWS times."""
     rng = np.random.default_rng(0)
-    bits, test_bits = (rng.random(rows.shape, np.float32) < rows for rows in (X, X_test))
-    return {"X": bits}, lambda model: [model.log_likelihood(test_bits, method=m).mean() for m in ("forward", "reverse")]
+    test_bits, *draws = (rng.random(rows.shape, np.float32) < rows for rows in (X_test, *[X] * DRAWS))
+    methods = "forward", "reverse"
+    return {"X": np.vstack(draws)}, lambda model: [model.log_likelihood(test_bits, method=m).mean() for m in methods]
 
 
 #: Title, published figure, experiment, the format of its result, and the model. All were tuned with --validation.
@@ -71,7 +73,15 @@ EXPERIMENTS = {
         "1.28%",
         classify,
         "{:.2f}%",
-        DBNClassifier(WIDTHS, pretrainer="autoencoder", pretrain_iter=40, max_iter=70, **DROPOUT),
+        DBNClassifier(
+            WIDTHS,
+            activation="relu",
+            pretrainer="autoencoder",
+            pretrain_iter=8,
+            max_iter=50,
+            alpha=0.3,
+            **DROPOUT | {"corruption": 0.25},
+        ),
     ),
     "autoencoder": (
         "Autoencoder 784-1000-500-250-30, squared error per image",
@@ -95,8 +105,8 @@ EXPERIMENTS = {
         "RBM with 500 hidden units, log-likelihood of binarised digits",
         "-86.3",
         model_bits,
-        "{:.1f}; reverse {:.1f}",
-        RBMTransformer(500, centered=True, k=5, max_iter=50, batch_size=128, learning_rate=0.4, alpha=1e-4),
+        "forward {:.1f}, reverse {:.1f}",
+        RBMTransformer(500, centered=True, k=5, max_iter=12, batch_size=128, learning_rate=0.4, alpha=1e-4),
     ),
     "few_labels": (
         "1,000 labels, and the other images unlabelled",

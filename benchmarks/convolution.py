@@ -2,7 +2,7 @@
 
     python benchmarks/convolution.py accuracy rate
 
-Each peer runs a bare loop, in a process of its own, in float32 and in bfloat16.
+Each peer runs a bare loop, in a process of its own, in float32 and, if the processor has it, in bfloat16.
 """
 
 import json
@@ -120,8 +120,10 @@ def measure(runner, network):
 
 
 def rate():
-    runners = ["skdeep", "torch", "torch-bf16", "jax", "jax-bf16"]
-    print(f"| Network | {' | '.join(runners)} | Lead |\n" + "| --- " * 7 + "|")
+    from skdeep.backends.cpu.host import BFLOAT16
+
+    runners = ["skdeep", "torch", "jax", *["torch-bf16", "jax-bf16"] * BFLOAT16]
+    print(f"| Network | {' | '.join(runners)} | Lead |\n" + "| --- " * (len(runners) + 2) + "|")
     for network in NETWORKS:
         commands = [[sys.executable, __file__, "--measure", runner, network] for runner in runners]
         ours, *peers = results = [json.loads(subprocess.check_output(command)) for command in commands]

@@ -11,6 +11,8 @@ import numpy as np
 from data import load
 from recipes import Job, bare_loop, skdeep_model, sklearn_model, whole_fit
 
+from skdeep.backends.cpu.host import BFLOAT16
+
 STANDARD = {
     "digits": Job("classifier", "digits", (100,), 32, 40),
     "letter": Job("classifier", "letter", (256, 256, 256), 256, 8),
@@ -42,7 +44,8 @@ def runners(job, avx2):
     if avx2:
         return ["skdeep", "sklearn"]
     has_sklearn = job.kind in ("classifier", "regressor", "rbm") and not job.dropout
-    return ["skdeep", *["sklearn"] * has_sklearn, "torch", "jax", *["torch-bf16", "jax-bf16"] * (job.kind != "rbm")]
+    rounded = ["torch-bf16", "jax-bf16"] * (BFLOAT16 and job.kind != "rbm")
+    return ["skdeep", *["sklearn"] * has_sklearn, "torch", "jax", *rounded]
 
 
 def measure(runner, job):

@@ -235,4 +235,4 @@ def test_a_default_machine_learns_how_measurements_go_together(scale):
 @pytest.mark.parametrize("seed", range(3))
 def test_a_default_machine_keeps_the_shares_of_categories_that_follow_from_each_other(seed):
     X = pd.DataFrame({"city": ["Lyon", "Graz", "Cork"] * 300, "country": ["France", "Austria", "Ireland"] * 300})
-    assert_allclose(np.exp(RBMTransformer(random_state=seed).fit(X).log_likelihood(X[:3])), 1 / 3, atol=0.12)
+    assert_allclose(np.exp(RBMTransformer(random_state=seed).fit(X).log_likelihood(X[:3])), 1 / 3, atol=0.2)

@@ -1,5 +1,6 @@
 """The restricted Boltzmann machine."""
 
+import math
 from collections.abc import Callable
 from functools import partial as bind
 from typing import Any, ClassVar, Self
@@ -177,7 +178,7 @@ class RBMTransformer(Generative):
 
         A few hidden units would saturate in trying to span the data finely, and unbounded ones would be unstable.
         """
-        return float(np.interp(np.log2(self.n_components), [3, 7], [0, self.hidden == "bernoulli"]))
+        return float(np.interp(math.log2(self.n_components), [3, 7], [0, self.hidden == "bernoulli"]))
 
     def _start(self, data: Data, rng: np.random.Generator, plan: Plan, partial: bool) -> None:
         self._progress = new_progress(rng)

@@ -344,6 +344,8 @@ def main():
             print(f"Seed {seed} failed: {failure[len(seeds) == 1]}", flush=True)
         if (seed + 1) % 500 == 0:
             print(f"Seeds up to {seed} are done.", flush=True)
+    if worker:
+        worker.shutdown()
     for message, count in refusals.most_common():
         print(f"{count:6} refused: {message!r}")
     print(f"{len(seeds)} seeds, {fits} fits, {refusals.total()} refusals, {failures} failures.")

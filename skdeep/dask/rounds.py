@@ -46,8 +46,8 @@ class LocalSGD:
     """The `Remote` rows of a fit."""
 
     def __init__(self, reading: Reading, lanes: Lanes, rounds: int, seed: int) -> None:
-        self._lanes, self._seed = lanes, seed
-        share, sample = reading.sample.n_rows // len(lanes), reading.sample
+        self._lanes, self._seed, sample = lanes, seed, reading.sample
+        share = sample.n_rows // len(lanes)
         row_bytes = Shard(sample.inputs.table, sample.targets, sample.inputs.weights).nbytes / len(sample.rows)
         self.rounds = rounds
         legs = min(math.ceil(share * row_bytes / self.rounds / _SHARD_BYTES), share // self.rounds)

@@ -24,6 +24,7 @@ from skdeep.estimators.rbm import RBMTransformer
 from skdeep.estimators.storage import public
 from skdeep.estimators.validation import check_output
 from skdeep.training.plan import Plan
+from skdeep.training.probes import some
 
 
 @public
@@ -196,7 +197,7 @@ class StackedAutoencoder(Pretrained):
             del member["coefs"][depth:]
 
     def _summarise(self, data: Data, partial: bool) -> None:
-        sample = data.rows[:: len(data.rows) // (2 * MEMORY_ROWS) + 1]
+        sample = some(data.rows, 2 * MEMORY_ROWS)
         rows = outputs(self._backend(), data.inputs, sample[: BLOCK_CELLS * 16 // data.inputs.width + 1])
         (encoder, decoder), before = self._halves(), self._spread if partial and self.loss_curve_ else None
         codes = check_output(self._run(encoder, rows))

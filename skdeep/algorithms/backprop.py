@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skdeep.algorithms.arithmetic import apply, multiply, ones
+from skdeep.algorithms.arithmetic import add, apply, multiply, ones
 from skdeep.algorithms.convolution import Convolution
 from skdeep.algorithms.inputs import Inputs
 from skdeep.algorithms.layers import Layer
@@ -31,6 +31,8 @@ class Objective(NamedTuple):
     noise: Distribution = Distribution.BERNOULLI
     #: Whether to validate by the Brier score. Cross-entropy starts to rise while accuracy still improves.
     brier: bool = False
+    #: The rows through a fixed linear model, whose outputs are added to the network's.
+    shortcut: Inputs | None = None
 
 
 class Backprop:
@@ -47,6 +49,11 @@ class Backprop:
         weight = len(rows) if self.inputs.weights is None else self.inputs.weights[rows].sum(dtype=float)
         return float(self._losses[: len(rows)].sum(dtype=float) / weight)
 
+    def row_losses(self, rows: Array) -> Array:
+        """The weighted loss of each of the rows that have just run. Their mean is `mean_loss`."""
+        losses = self._losses[: len(rows)].sum(axis=1, dtype=float)
+        return losses if self.inputs.weights is None else losses / self.inputs.weights[rows].mean(dtype=float)
+
     def learn(self, optimiser: Optimiser, ops: Operations, n: int) -> None:
         x, target = self._read(ops, n)
         trace = ascend(ops, self.layers, self.corrupt(ops, x))
@@ -58,7 +65,7 @@ class Backprop:
         (x, target), objective = self._read(ops, n), self.objective
         for layer in self.layers:
             x = layer.up(ops, x, ops.buffer(n, layer.width))
-        errors = ops.buffer(*x.shape)
+        x, errors = self.with_shortcut(ops, x, n), ops.buffer(*x.shape)
         if objective.brier:  # cross-entropy's derivative is the probabilities' error
             compare(ops, objective._replace(option=0.0), x, target, ones(ops, n), errors)
             objective = Objective([Head(Loss.SQUARED, head.outputs, head.outputs) for head in objective.heads])
@@ -67,7 +74,14 @@ class Backprop:
 
     def record(self, ops: Operations, z: Array, target: Array, weights: Array, errors: Array) -> None:
         """Keep the batch's losses, and put their derivatives in `errors`."""
+        z = self.with_shortcut(ops, z, len(z))
         ops.scatter(compare(ops, self.objective, z, target, weights, errors), self._losses)
+
+    def with_shortcut(self, ops: Operations, z: Array, n: int) -> Array:
+        """The model's outputs, given the network's for the last rows of a batch of `n`."""
+        if not (shortcut := self.objective.shortcut):
+            return z
+        return add(ops, z, shortcut.gather(ops, ops.buffer(n, z.shape[1]))[n - len(z) :])
 
     def targets(self, ops: Operations, n: int) -> Array:
         table = Inputs(self.objective.targets)

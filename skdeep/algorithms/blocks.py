@@ -22,6 +22,16 @@ class LazyTable:
         return self.read(np.arange(*rows.indices(self.shape[0])) if isinstance(rows, slice) else rows)
 
 
+def rows_of(table: Table, first: int, last: int) -> Table:
+    """A run of rows, in the table's own form."""
+    if isinstance(table, LazyTable):
+        return LazyTable((min(last, table.shape[0]) - first, table.shape[1]), lambda rows: table.read(rows + first))
+    rows = table[first:last]
+    if not isinstance(rows, np.ndarray):  # SciPy chooses the type of a selection's indices anew
+        rows.indices, rows.indptr = rows.indices.astype(np.int32), rows.indptr.astype(np.int64)
+    return rows
+
+
 def reading(inputs: Inputs, backend: Backend) -> Backend:
     """A back end for steps that read `inputs`."""
     return _Blockwise(backend, inputs.table.shape[1]) if isinstance(inputs.table, LazyTable) else backend

@@ -45,7 +45,8 @@ class Consistency(Backprop):
         shares = (1 + RATIO) * np.where(is_labelled, 1, self.cost / RATIO)
         weights = multiply(ops, inputs.batch_weights(ops, n), ops.constant(shares))
         trace = ascend(ops, self.layers, self.corrupt(ops, x))
-        losses = compare(ops, self.objective, trace.outputs[-1], targets, weights, errors := trace.errors[-1])
+        student, teacher = (self.with_shortcut(ops, z, n) for z in (trace.outputs[-1], teacher))
+        losses = compare(ops, self.objective, student, targets, weights, errors := trace.errors[-1])
         ops.scatter(multiply(ops, losses, ops.constant(is_labelled / (1 + RATIO))), self._losses)
 
         # An error is a prediction less a target, so the teacher's error takes the placeholders out again.

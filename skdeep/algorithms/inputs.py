@@ -1,11 +1,14 @@
 """The rows that flow into whatever is being trained or evaluated."""
 
+import copy
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from scipy.sparse import csr_array
+
 from skdeep.algorithms.arithmetic import ones
-from skdeep.algorithms.layers import Dense, Layer
-from skdeep.backends.operations import Array, Batch, Operations, Table
+from skdeep.algorithms.layers import Dense, Layer, Scale
+from skdeep.backends.operations import Array, Batch, Operations, Parameter, Table
 
 
 class Inputs(NamedTuple):
@@ -25,6 +28,14 @@ class Inputs(NamedTuple):
 
     def through(self, *layers: Layer) -> "Inputs":
         return Inputs(self.table, self.weights, (*self.below, *layers))
+
+    def scaled(self, factors: Array) -> "Inputs":
+        """With a factor for each column of the table. Sparse rows stay sparse."""
+        if not isinstance(table := self.table, csr_array):
+            return self._replace(below=(Scale(Parameter(factors[None])), *self.below))
+        table = copy.copy(table)
+        table.data = table.data * factors[table.indices]
+        return self._replace(table=table)
 
     def batch_for(self, layer: Layer, ops: Operations, n: int) -> Batch:
         """The batch, which may stay sparse if `layer` can take that."""

@@ -20,7 +20,6 @@ from skdeep.estimators.intake import copy_column_attributes
 
 #: Parameters that cannot be true here, and why.
 _UNSUPPORTED = {
-    "early_stopping": "no rows are held out. Choose max_iter or max_time instead",
     "warm_start": "each fit starts afresh. The fitted estimator_ can go on with partial_fit",
     "memory": "its cache is keyed on all the rows. Pre-train once, and pass that as a frozen pretrainer",
 }
@@ -54,7 +53,7 @@ class DistributedEstimator(MetaEstimatorMixin, BaseEstimator):
     estimator: Any = p.parameter(
         None,
         p.instance("a skdeep model that trains by minibatch", MinibatchEstimator),
-        "It is cloned. There is no early stopping, even for an ensemble.",
+        "It is cloned.",
         kw_only=False,
     )
     n_workers: int | None = p.parameter(

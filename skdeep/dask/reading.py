@@ -8,6 +8,7 @@ from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.utils import get_tags
 
 from skdeep.algorithms.inputs import Inputs
 from skdeep.backends.operations import Array, Table
@@ -22,11 +23,14 @@ from skdeep.estimators.columns import Columns, read_columns
 from skdeep.estimators.data import Data, Given
 from skdeep.estimators.intake import copy_column_attributes
 from skdeep.estimators.scaling import SAMPLE_ROWS, Extent
+from skdeep.estimators.validation import as_counts
 
 #: A column's rarer values than these are forgotten along the way, so that an identifier cannot fill the memory.
 _MOST_COUNTED = 20_000
 #: These say which columns are text, and what the median of y is.
 _GLIMPSE_ROWS = 2000
+#: A model with targets validates on the sample, and fits its linear path to it. So it takes more rows, if they are narrow.
+_SAMPLE_CELLS, _MOST_SAMPLED = 2**22, 200_000
 
 
 class Reading(NamedTuple):
@@ -49,13 +53,17 @@ def read(draft: MinibatchEstimator, parts: list[Task]) -> Reading:
     is_new = _open_preprocessor(model, stack([each.X for each in glimpses]))
     encoding = model.preprocessor_
 
-    share, reader = SAMPLE_ROWS / sum(each.n_rows for each in glimpses), constant(targets)
+    n_rows, width = sum(each.n_rows for each in glimpses), len(encoding.is_categorical_)
+    wanted = np.clip(_SAMPLE_CELLS // width, SAMPLE_ROWS, _MOST_SAMPLED) if get_tags(model).target_tags.required else SAMPLE_ROWS
+    share, reader = wanted / n_rows, constant(targets)
     pooled, _ = combine(_pool, [task(bind(_survey, share), reader, part) for part in parts])
     (whole,) = compute([pooled])
     if not whole.weight:
         raise ValueError("class_weight and sample_weight leave no row with a weight above zero.")
+    repeats = as_counts(whole.sample.weights) if share >= 1 else None
     if is_new:
-        categories = [commonest(counts, originals, sum(whole.lengths)) for counts, originals in whole.counts]
+        tallies = whole.counts if repeats is None else [count_categories(each, repeats) for each in whole.sample.columns.labels]
+        categories = [commonest(counts, originals, sum(whole.lengths)) for counts, originals in tallies]
         encoding._conclude(whole.sample.columns.numbers, whole.extent, categories)
     draft.__dict__.update(vars(model), _weight_totals=(whole.weight, sum(whole.lengths)))
 
@@ -70,7 +78,12 @@ def read(draft: MinibatchEstimator, parts: list[Task]) -> Reading:
         rows[:0],
         codes,
         stands_for=sum(whole.lengths),
+        counts=repeats,
     )
+    sample = model._group_rows(sample)
+    if share >= 1 and len(sample.rows) != len(rows):  # its repeats were rewritten
+        shard = Shard(table, codes, sample.inputs.weights).take(sample.rows)
+        return Reading(sample._replace(stands_for=0), [constant(shard)], [len(sample.rows)])
     shards = [task(bind(_shard, factor), reader, part) for part, n in zip(parts, whole.lengths, strict=True) if n]
     return Reading(sample, shards, list(filter(None, whole.lengths)))
 

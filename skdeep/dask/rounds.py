@@ -6,9 +6,10 @@ Every task is a pure function of a state and a shard, so Dask can repeat whateve
 import copy
 import math
 from collections import deque
+from collections.abc import Callable, Sequence
 from functools import partial as bind
 from operator import attrgetter
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -23,6 +24,7 @@ from skdeep.dask.tasks import Lanes, Task, combine, compute, constant, groups, p
 from skdeep.estimators.base import MinibatchEstimator
 from skdeep.estimators.callbacks import without_callbacks
 from skdeep.estimators.data import Data
+from skdeep.estimators.selection.copies import fingerprints
 from skdeep.training.course import Divergence
 from skdeep.training.loop import train
 from skdeep.training.plan import History, Learner, Plan
@@ -31,6 +33,8 @@ from skdeep.training.state import Progress
 
 #: Small enough for a worker to spill and fetch at ease.
 _SHARD_BYTES = 2**25
+#: The mean target of this many like rows can be learnt by heart without harm.
+_COMMON = 10
 
 
 class _Stage(NamedTuple):
@@ -40,6 +44,8 @@ class _Stage(NamedTuple):
     #: Without rows.
     data: Data
     plan: Plan
+    #: The fingerprints of the rows that are kept for validation.
+    held_out: Array
 
 
 class LocalSGD:
@@ -56,14 +62,21 @@ class LocalSGD:
         #: By lane, round and leg.
         self._shards = groups(groups(shards, legs), self.rounds)
 
-    def train(self, model: MinibatchEstimator, sample: Data, plan: Plan) -> History:
+    def train(
+        self,
+        model: MinibatchEstimator,
+        sample: Data,
+        plan: Plan,
+        members: Sequence[Learner] = (),
+        scouts: Sequence[Learner] = (),
+    ) -> History:
         """The usual loop runs here, with a round for each of its steps, and says how far the schedule has come."""
         stage, first = persist([constant(self._stage(model, sample, plan)), constant(State(model._copy_of_weights()))])
         # Successive merges run on different workers, so the loss of one seldom costs more than two rounds.
         recent, done, half = deque([first], maxlen=2), 0.0, 0.5 / (plan.epochs * self.rounds)
 
         def fetch() -> None:
-            model.__dict__.update(compute([recent[-1]])[0].final())
+            compute([recent[-1]])[0].write_to(vars(model))
 
         def run(epoch: Epoch) -> float:
             nonlocal done
@@ -75,14 +88,28 @@ class LocalSGD:
                 recent.append(merged)
                 if not math.isfinite(loss):
                     break
-            if plan.watchers:  # a callback may look at the weights
+            if plan.watchers or members:  # a callback or early stopping will look at the weights
                 fetch()
             return float(np.mean(losses))
 
-        learner = Learner(run, np.arange(self.rounds), [], Progress(seed=self._seed, steps=0, moments={}))
-        history = train([learner], plan._replace(batch_size=1, schedule=np.asarray))
-        fetch()
+        validators = [member.validate for member in members if member.validate]
+        learner = Learner(
+            run,
+            np.arange(self.rounds),
+            [weights for member in members for weights in member.weights],
+            Progress(seed=self._seed, steps=0, moments={}),
+            (lambda cancelled: np.mean([each(cancelled) for each in validators], axis=0)) if validators else None,
+            lambda plan: plan._replace(batch_size=1, schedule=np.asarray),
+        )
+        history = train([learner, *scouts], plan)
+        if not members:
+            fetch()
         return history
+
+    def mean_target(self, encode: Callable[[Array], Array]) -> Array:
+        shards = [shard for lane in self._shards for legs in lane for shard in legs]
+        totals, weights = zip(*compute([task(bind(_total_target, encode), shard) for shard in shards]), strict=True)
+        return np.sum(totals, axis=0) / sum(weights)
 
     def _stage(self, model: MinibatchEstimator, sample: Data, plan: Plan) -> _Stage:
         shell = without_callbacks(model)
@@ -90,7 +117,7 @@ class LocalSGD:
         none, batch_size = sample.rows[:0], lane_batch_size(int(model.settings_["batch_size"]), len(self._lanes))
         inputs, targets = Inputs(None, below=sample.inputs.below), take(sample.targets, none)
         data = Data(inputs, none, sample.unit_range, sample.one_hot, none, targets)
-        return _Stage(shell, data, Plan(plan.stage, 1, batch_size, plan.learning_rate, plan.schedule))
+        return _Stage(shell, data, Plan(plan.stage, 1, batch_size, plan.learning_rate, plan.schedule), _held_out(model, sample))
 
     def _round(self, stage: Task, start: Task, number: int, span: tuple[float, float], turn: int) -> tuple[Task, float]:
         """The merged state, which may not be ready yet, and the loss."""
@@ -108,14 +135,33 @@ class LocalSGD:
         return merged, float(np.mean(compute(losses)))
 
 
+def _held_out(model: MinibatchEstimator, sample: Data) -> Array:
+    """Workers know a row by its values, and so leave out its copies too. A common row has to stay."""
+    if not sample.validation:
+        return np.zeros(0, np.uint64)
+    table, rows = Inputs(sample.inputs.table), sample.validation.rows
+    held, kept = (fingerprints(model._backend(), table, each) for each in (rows, sample.rows))
+    values, counts = np.unique(kept, return_counts=True)
+    return np.setdiff1d(held, values[counts * sample.n_rows >= _COMMON * len(kept)])
+
+
+def _total_target(encode: Callable[[Array], Array], shard: Shard) -> tuple[Array, float]:
+    weights = np.ones(shard.table.shape[0]) if shard.weights is None else shard.weights[:, 0].astype(float)
+    return weights @ encode(cast(Array, shard.targets)), weights.sum()
+
+
 def _train(lane: int, leg: int, span: Array, threads: int | None, stage: _Stage, state: State, shard: Shard) -> State:
     """One pass over a shard, through a `span` of the schedule."""
-    (model, data, plan), n = stage, shard.table.shape[0]
+    (model, data, plan, held_out), rows = stage, np.arange(shard.table.shape[0])
     model = copy.copy(model)
     model.n_threads = model.n_threads or threads
     model.__dict__.update(state.resume(lane))
     inputs = data.inputs._replace(table=shard.table, weights=shard.weights)
-    data = data._replace(inputs=inputs, rows=np.arange(n), targets=None if data.targets is None else shard.targets)
+    if len(held_out):
+        rows = rows[~np.isin(fingerprints(model._backend(), Inputs(shard.table), rows), held_out)]
+    if not (n := len(rows)):
+        return State(state.trained, state.loss)
+    data = data._replace(inputs=inputs, rows=rows, targets=None if data.targets is None else shard.targets)
     schedule = SCHEDULES[str(plan.schedule)]
     plan = plan._replace(
         batch_size=math.ceil(n / math.ceil(n / plan.batch_size)),  # or each shard would end in a batch of a few rows

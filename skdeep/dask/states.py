@@ -31,8 +31,9 @@ class State(NamedTuple):
             weights += push
         return trained
 
-    def final(self) -> dict[str, Any]:
-        return _map(_own, self.trained)
+    def write_to(self, attributes: dict[str, Any]) -> None:
+        """Arrays are overwritten where they lie, since recorded steps may read them."""
+        _overwrite(attributes, self.trained)
 
 
 def reseeded(trained: dict[str, Any], lane: int) -> dict[str, Any]:
@@ -74,6 +75,18 @@ def _own(name: str, value: Any) -> Any:
     copy = aligned_empty(value.shape[::-1]).T if np.isfortran(value) else aligned_empty(value.shape)
     copy[...] = value
     return copy
+
+
+def _overwrite(old: Any, new: Any) -> Any:
+    if isinstance(old, dict) and isinstance(new, dict):
+        old.update({key: _overwrite(old.get(key), value) for key, value in new.items()})
+    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        old[:] = map(_overwrite, old, new)
+    elif isinstance(old, np.ndarray) and isinstance(new, np.ndarray) and (old.shape, old.dtype) == (new.shape, new.dtype):
+        old[...] = new
+    else:
+        return _map(_own, new)
+    return old
 
 
 def _weights(tree: Any) -> Iterator[Array]:

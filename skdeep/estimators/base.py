@@ -99,8 +99,9 @@ class MinibatchEstimator(CallbackSupportMixin, ClassNamePrefixFeaturesOutMixin, 
             if plan.stage != stage:
                 return None
             twin = copy.copy(draft)
+            twin.__dict__.update(draft._copy_of_weights())
             twin._summarise(data, partial)
-            return vars(twin) | draft._copy_of_weights() | draft._curves(history)
+            return vars(twin) | draft._curves(history)
 
         with calling_back(self, given, snapshot) as watchers:
             draft, first = self._draft(partial)
@@ -144,9 +145,12 @@ class MinibatchEstimator(CallbackSupportMixin, ClassNamePrefixFeaturesOutMixin, 
         if first:
             entropy = check_random_state(self.random_state).randint(2**31, size=4)
             self._start(data, np.random.default_rng(entropy), plan, partial)
-        history = data.remote.train(self, data, plan) if data.remote else self._train(data, plan, partial)
+        history = self._fit_weights(data, plan, first, partial)
         self._summarise(data, partial)
         self.__dict__.update(self._curves(history), **scalars)
+
+    def _fit_weights(self, data: Data, plan: Plan, first: bool, partial: bool) -> History:
+        return data.remote.train(self, data, plan) if data.remote else self._train(data, plan, partial)
 
     def _count_weights(self, n_inputs: int) -> int:
         return sum(int(a) * int(b) for a, b in itertools.pairwise(self._widths(n_inputs)))

@@ -140,13 +140,13 @@ class DBN(Pretrained, Supervised):
         stack = [self._layer_model(width, depth) for depth, width in enumerate(self._hidden_widths())]
         if self.pretrainer != "supervised":
             data = data._replace(rows=np.r_[data.rows, data.unlabeled], targets=None)
-        elif self._stops_early(data, partial) and data.validation is None:  # its targets must not leak into validation
-            data = self._split(data, 0)
+        elif self._stops_early(data, partial):  # its targets must not leak into validation
+            data = self._folds(data, plan).splits[0]
         return self._pretrain(stack, data, rng, plan, partial, self.memory)
 
     def _layer_model(self, width: int, depth: int) -> MinibatchEstimator:
         if self.pretrainer == "supervised":
-            model = type(self)(width, activation=self.activation, pretrain_iter=0)
+            model = type(self)(width, activation=self.activation, pretrain_iter=0, early_stopping=False)
             model.__dict__.update({name: getattr(self, name) for name in self._about_targets})
             return model
         usual = {
@@ -160,6 +160,10 @@ class DBN(Pretrained, Supervised):
 
     def _objective(self, data: Data) -> Objective:
         return super()._objective(data)._replace(corruption=self.settings_["corruption"])  # type: ignore[safe-super]
+
+    def _screens(self, data: Data) -> bool:
+        """The targets of a few rows must not undo what other rows have taught."""
+        return not (self._frozen_layers() or len(data.unlabeled) or self._fixed_depth())
 
     def _fixed_depth(self) -> int:
         return len(self.settings_["hidden_layer_sizes"]) if self.finetune == "head" else 0

@@ -12,14 +12,20 @@ from skdeep.backends.operations import Array
 _FEW, _MOST = 32, 256
 
 
-def common_categories(column: Array) -> list[Any]:
-    return commonest(*count_categories(column), len(column))
+def common_categories(column: Array, repeats: Array | None = None) -> list[Any]:
+    return commonest(*count_categories(column, repeats), len(column))
 
 
-def count_categories(column: Array) -> tuple[Counter[str], dict[str, Any]]:
-    """The rows that have each category, and its original value, both by its text."""
-    texts = _texts(column)
-    return Counter(texts), dict(zip(texts, column.tolist(), strict=True))
+def count_categories(column: Array, repeats: Array | None = None) -> tuple[Counter[str], dict[str, Any]]:
+    """The rows that have each category, and its original value, both by its text.
+
+    A row counts for its `repeats` unless it is its category's only one, or weights would make identifiers common.
+    """
+    counts = Counter(texts := _texts(column))
+    if repeats is not None:
+        for text, count in zip(texts, repeats.tolist(), strict=True):
+            counts[text] += (count - 1) * (counts[text] > 1)
+    return counts, dict(zip(texts, column.tolist(), strict=True))
 
 
 def commonest(counts: Counter[str], originals: dict[str, Any], n_rows: int) -> list[Any]:

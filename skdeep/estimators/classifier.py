@@ -45,10 +45,10 @@ class Classifier(ClassifierMixin, Supervised):
 
     def predict_log_proba(self, X: Any) -> Array | list[Array]:
         """Return the logarithm of `predict_proba`."""
-        scores = self._log_probabilities(self._head_outputs(X))
-        if self._target_kind == "multilabel":
-            return np.column_stack([score[:, 1] for score in scores])
-        return scores[0] if self._target_kind == "single" else scores
+        scores = self._predict(X, lambda members: _joined(self._log_probabilities(members)))
+        if self._target_kind == "several":
+            return np.hsplit(scores, np.cumsum([len(classes) for classes in self._classes[:-1]]))
+        return scores if self._target_kind == "single" else scores[:, 1::2].copy()
 
     def predict_proba(self, X: Any) -> Array | list[Array]:
         """Return the probability of each class in `classes_`, or of each label. Several targets give a list."""
@@ -57,16 +57,16 @@ class Classifier(ClassifierMixin, Supervised):
 
     def decision_function(self, X: Any) -> Array | list[Array]:
         """Return a logit for each class or label, or just one for two classes. Several targets give a list."""
-        logits = self._logits(X)
+        joined = self._predict(X, lambda members: _joined(self._logits(members)))
         if self._target_kind == "multilabel":
-            return np.hstack(logits)
-        logits = [z[:, 0] if z.shape[1] == 1 else z for z in logits]
+            return joined
+        logits = [joined[:, each.start if each.stop - each.start == 1 else each] for each in self._outputs()]
         return logits[0] if self._target_kind == "single" else logits
 
     def predict(self, X: Any) -> Array:
         """Return the likeliest class of each row, for each target."""
-        codes = [(z[:, 0] > 0).astype(int) if z.shape[1] == 1 else z.argmax(axis=1) for z in self._logits(X)]
-        labels = [classes[code] for classes, code in zip(self._classes, codes, strict=True)]
+        codes = self._predict(X, lambda members: _joined(list(map(_likeliest, self._logits(members)))))
+        labels = [classes[code] for classes, code in zip(self._classes, codes.T, strict=True)]
         return labels[0] if self._target_kind == "single" else side_by_side(labels)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -82,9 +82,8 @@ class Classifier(ClassifierMixin, Supervised):
             )
         )
 
-    def _logits(self, X: Any) -> list[Array]:
+    def _logits(self, members: list[Array]) -> list[Array]:
         """For each target. An ensemble's are those of its mean probabilities."""
-        members = self._head_outputs(X)
         if len(members) == 1:
             return [members[0][:, outputs] for outputs in self._outputs()]
         return [np.diff(score) if score.shape[1] == 2 else score for score in self._log_probabilities(members)]
@@ -144,15 +143,23 @@ class Classifier(ClassifierMixin, Supervised):
             for target, (classes, outputs) in enumerate(zip(self._classes, self._outputs(), strict=True))
         ]
         heads = [Head(Loss.SIGMOID)] if self._target_kind == "multilabel" else heads
-        return Objective(heads, data.targets, option=self.label_smoothing, brier=True)
+        return Objective(heads, data.targets, self.label_smoothing, brier=True, shortcut=self._shortcut(data))
 
-    def _strata(self, data: Data) -> Array | None:
-        return None if data.targets is None else data.targets[:, 0]
+    def _strata(self, data: Data) -> Array:
+        return data.encoded_targets[:, 0]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
+
+
+def _joined(parts: list[Array]) -> Array:
+    return np.hstack(parts) if parts[1:] else parts[0]
+
+
+def _likeliest(logits: Array) -> Array:
+    return (logits > 0).astype(int) if logits.shape[1] == 1 else logits.argmax(axis=1, keepdims=True)
 
 
 def _log_softmax(logits: Array) -> Array:

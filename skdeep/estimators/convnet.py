@@ -185,6 +185,10 @@ class ConvNetClassifier(Classifier):
             layers.append(Convolution(filters[level], biases[level], window, pool_size, activation, dropout))
         return layers + super()._arrange(Parameters(filters[depth:], biases[depth:], []))
 
+    def _screens(self, data: Data) -> bool:
+        """A filter treats every pixel alike."""
+        return False
+
     def _rule(self, data: Data) -> Callable[..., Backprop]:
         images = as_window(self.image_shape_)
         if self.shift >= max(images.height, images.width):

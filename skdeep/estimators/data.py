@@ -1,11 +1,13 @@
 """What a call of ``fit`` was given, before and after it is checked and encoded."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, cast
+
+import numpy as np
 
 from skdeep.algorithms.inputs import Inputs
 from skdeep.backends.operations import Array
-from skdeep.training.plan import History, Plan
+from skdeep.training.plan import History, Learner, Plan
 
 
 class Given(NamedTuple):
@@ -22,13 +24,21 @@ class Given(NamedTuple):
 class Remote(Protocol):
     """Rows that lie on other machines."""
 
-    def train(self, model: Any, sample: "Data", plan: Plan) -> History:
-        """Takes the place of the model's own training."""
+    def train(
+        self, model: Any, sample: "Data", plan: Plan, members: Sequence[Learner] = (), scouts: Sequence[Learner] = ()
+    ) -> History:
+        """Takes the place of the model's own training, on the rows that are not held out from `sample`.
+
+        Of the `members`, only the weights and the validation are used. The `scouts` train here, alongside.
+        """
+
+    def mean_target(self, encode: Callable[[Array], Array]) -> Array:
+        """The weighted mean over all the rows."""
 
 
 class Data(NamedTuple):
     inputs: Inputs
-    #: The rows whose weight is not zero.
+    #: The rows whose weight is not zero. One may be listed several times.
     rows: Array
     #: Whether the inputs lie in [0, 1], and so can be taken for probabilities.
     unit_range: bool
@@ -43,6 +53,23 @@ class Data(NamedTuple):
     remote: Remote | None = None
     #: How many rows that sample stands for.
     stands_for: int = 0
+    #: How many rows each stands for, if the weights can be read so.
+    counts: Array | None = None
+
+    @property
+    def weights(self) -> Array:
+        """Those of `rows`."""
+        return np.ones(len(self.rows)) if self.inputs.weights is None else self.inputs.weights[self.rows, 0].astype(float)
+
+    @property
+    def encoded_targets(self) -> Array:
+        """The `targets` of a supervised fit."""
+        return cast(Array, self.targets)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether all the rows are here."""
+        return self.n_rows == len(self.rows)
 
     @property
     def n_rows(self) -> int:

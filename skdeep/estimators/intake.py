@@ -15,7 +15,7 @@ from skdeep.estimators.data import Data, Given
 from skdeep.estimators.likeness import check_same_scale, check_same_transform, pipeline_remedy
 from skdeep.estimators.preprocessor import Preprocessor
 from skdeep.estimators.settings import Settings
-from skdeep.estimators.validation import read_groups, read_weights
+from skdeep.estimators.validation import as_counts, read_groups, read_weights
 
 #: A row's weight is at least this share of the mean, which float32 can hold.
 _LIGHTEST = 1e-20
@@ -50,6 +50,10 @@ class Intake(Settings):
     def _check_range(self, columns: Columns, first: bool) -> None:
         """Refuse training data that this model cannot describe."""
 
+    def _group_rows(self, data: Data) -> Data:
+        """Say which rows a validation split must keep together, when the user has not."""
+        return data
+
     def _copy_of_weights(self) -> dict[str, Any]:
         return {name: copy.deepcopy(getattr(self, name)) for name in self._trained}
 
@@ -75,7 +79,7 @@ class Intake(Settings):
             check_consistent_length(columns.numbers, groups)
             data = data._replace(groups=read_groups(on_host(groups), len(data.unlabeled)))
         if validation is None or all(part is None for part in validation):
-            return data
+            return data if partial or groups is not None else self._group_rows(data)
         if validation.X is None:
             raise ValueError("y_val and sample_weight_val need X_val.")
         if validation.y is None and data.targets is not None:
@@ -101,6 +105,7 @@ class Intake(Settings):
     def _encode(self, columns: Columns, given: Given, first: bool, weights_name: str, running: bool = False) -> Data:
         n, encoding = columns.numbers.shape[0], self.preprocessor_
         weights = read_weights(given.weights, n, weights_name, may_be_zero=running)
+        counts = as_counts(weights) if first else None
         targets, weights = self._read_targets(given, n, weights, first)
         rows = np.arange(n) if weights is None else np.flatnonzero(weights)
         if not (len(rows) or running):
@@ -109,7 +114,8 @@ class Intake(Settings):
         unlabeled = np.arange(n, columns.numbers.shape[0])
         if not hasattr(encoding, "scaling_"):
             copy_column_attributes(self, encoding)
-            encoding._fit(columns, given.X, None if len(rows) == n else np.r_[rows, unlabeled])
+            repeats = None if counts is None else np.r_[counts[rows], np.ones(len(unlabeled), int)]
+            encoding._fit(columns, given.X, None if len(rows) == n else np.r_[rows, unlabeled], repeats)
         # Weights are relative to their mean, which runs over all calls of partial_fit: a chunk may outweigh another.
         total, count = self._weight_totals if running else (0.0, 0)
         total, count = total + float(n if weights is None else weights.sum()), count + len(rows)
@@ -120,4 +126,4 @@ class Intake(Settings):
         if len(unlabeled) and targets is not None:
             targets = np.pad(targets, [(0, len(unlabeled)), (0, 0)])
         inputs = Inputs(encoding._table(columns), weights)
-        return Data(inputs, rows, encoding.unit_range_, encoding._groups(), unlabeled, targets)
+        return Data(inputs, rows, encoding.unit_range_, encoding._groups(), unlabeled, targets, counts=counts)

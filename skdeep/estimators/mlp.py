@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from skdeep.algorithms.layers import Layer, Periodic, Scale
-from skdeep.backends.operations import EMBEDDING_SIZE, WAVES
+from skdeep.backends.operations import EMBEDDING_SIZE, WAVES, Array
 from skdeep.estimators import parameters as p
 from skdeep.estimators.classifier import Classifier
 from skdeep.estimators.data import Data
@@ -16,7 +16,8 @@ from skdeep.estimators.supervised import Supervised
 from skdeep.training.schedules import BUDGET
 from skdeep.training.state import Member, random_weights
 
-_MOST_EMBEDDED = 100
+import os
+_MOST_EMBEDDED = int(os.environ.get("K_EMB", 400))
 _MEMBERS = 5
 #: The deviation of the embedding's first frequencies, in turns for each unit of a scaled column.
 _FREQUENCY = 0.2
@@ -51,8 +52,8 @@ class DeepMLP(Supervised):
         weights = self._count_weights(
             data.inputs.width + (EMBEDDING_SIZE * self.preprocessor_._n_numbers if embedding else 0)
         )
-        affordable = _MEMBERS * 40 * data.n_rows * weights <= BUDGET
-        members = self._given("n_members", _MEMBERS if affordable and not partial else 1)
+        affordable = int(np.clip(BUDGET // (40 * data.n_rows * weights), 1, _MEMBERS))
+        members = self._given("n_members", 1 if partial else affordable)
         return {**self._choose_pace(data, members * weights), "numeric_embedding": embedding, "n_members": members}
 
     def _new_member(self, n_inputs: int, rng: np.random.Generator) -> Member:
@@ -65,6 +66,14 @@ class DeepMLP(Supervised):
         factors = np.ones(len(member["coefs"][0]))
         member["embedding"] = [waves, factors] if n else [factors]
         return member
+
+    def _absorb(self, member: Member, gates: Array) -> None:
+        if not member["embedding"]:
+            return super()._absorb(member, gates)
+        *waves, factors = member["embedding"]
+        factors[: len(gates)] *= gates
+        for each in waves:
+            each[:WAVES] *= gates[: each.shape[1]]
 
     def _arrange(self, parameters: Parameters) -> list[Layer]:
         layers = super()._arrange(parameters)

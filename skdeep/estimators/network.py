@@ -16,20 +16,18 @@ from skdeep.algorithms.inference import in_order, outputs
 from skdeep.algorithms.inputs import Inputs
 from skdeep.algorithms.layers import Dense, Layer
 from skdeep.backends.arrays import aligned_zeros, trainable
-from skdeep.backends.operations import Activation, Array, Epoch, Optimiser, Parameter, Solver
+from skdeep.backends.operations import Activation, Array, Backend, Epoch, Optimiser, Parameter, Solver
 from skdeep.estimators import parameters as p
 from skdeep.estimators.base import MinibatchEstimator
 from skdeep.estimators.data import Data
+from skdeep.estimators.selection.folds import split
 from skdeep.estimators.validation import check_output
 from skdeep.training.loop import train
 from skdeep.training.plan import History, Learner, Plan
 from skdeep.training.schedules import epochs
-from skdeep.training.splits import hold_out
 from skdeep.training.state import Member, fixed, learnt, new_progress, random_weights
 
 ACTIVATIONS = p.one_of(*(activation.name.lower() for activation in Activation))
-#: Averaging cancels much of what a little overfitting adds, so an ensemble's members train further.
-_ENSEMBLE_TOLERANCE = 0.04
 #: Adam's steps are about as long as its rate, whatever the error, and short ones cannot overflow.
 _SAFE_ADAM_RATE = 0.05
 Group = Literal["coefs", "intercepts", "embedding"]
@@ -74,10 +72,13 @@ class Network(MinibatchEstimator):
         "auto",
         p.BOOLEAN | p.AUTO,
         "Whether fit watches the validation loss, stops when that no longer falls, and restores the best weights. "
-        "'auto' does for an ensemble, or if X_val is given.",
+        "'auto' does in a classifier or regressor, and in an autoencoder if X_val is given.",
     )
-    validation_fraction: float = p.parameter(
-        0.1, p.FRACTION, "The share of rows, or of groups, that early stopping holds out when there is no X_val."
+    validation_fraction: float | str = p.parameter(
+        "auto",
+        p.FRACTION | p.AUTO,
+        "The share of rows, or of groups, that a network holds out when there is no X_val. "
+        "'auto' falls from 0.2 to 0.02 as the rows grow in number, and is 0.1 in an autoencoder.",
     )
     n_iter_no_change: int = p.parameter(
         40, p.COUNT, "The epochs that early stopping waits for a better validation loss."
@@ -120,10 +121,6 @@ class Network(MinibatchEstimator):
     def _rule(self, data: Data) -> Callable[..., Backprop]:
         """The kind of backpropagation."""
         return Backprop
-
-    def _strata(self, data: Data) -> Array | None:
-        """What a validation split should keep in proportion."""
-        return None
 
     def _fixed_depth(self) -> int:
         """How many of the lowest layers backpropagation leaves alone."""
@@ -171,37 +168,43 @@ class Network(MinibatchEstimator):
         return Parameters(*([fixed(array) for array in member[group]] for group in _GROUPS))
 
     def _stops_early(self, data: Data, partial: bool) -> bool:
-        return not partial and self._given("early_stopping", data.validation is not None or len(self.members_) > 1)
+        return not partial and self._given("early_stopping", data.validation is not None)
+
+    def _fit_weights(self, data: Data, plan: Plan, first: bool, partial: bool) -> History:
+        if self._stops_early(data, partial):
+            return self._train(data, plan, partial)
+        return super()._fit_weights(data, plan, first, partial)
 
     def _train(self, data: Data, plan: Plan, partial: bool) -> History:
-        stopping = self._stops_early(data, partial)
-        learners = [
-            self._learner(member, self._split(data, fold) if stopping and data.validation is None else data)
-            for fold, member in enumerate(self.members_)
-        ]
-        tolerance = _ENSEMBLE_TOLERANCE if len(learners) > 1 else 0.0
-        plan = plan._replace(patience=self.n_iter_no_change if stopping else None, tolerance=tolerance)
+        if self._stops_early(data, partial):
+            plan, seed = plan._replace(patience=self.n_iter_no_change), self.members_[0]["seed"]
+            data = data if data.validation else split(data, None, self._given("validation_fraction", 0.1), seed)
+        return self._train_each([(member, data) for member in self.members_], plan, partial)
+
+    def _train_each(self, pupils: Sequence[tuple[Member, Data]], plan: Plan, partial: bool) -> History:
+        """Train each network on its own rows. The members come last."""
+        learners, (_, data) = [self._learner(*each, len(pupils)) for each in pupils], pupils[-1]
+        if data.remote:
+            n_scouts = len(pupils) - len(self.members_)
+            return data.remote.train(self, data, plan, learners[n_scouts:], learners[:n_scouts])
         return train(learners, plan, self._threads())
 
-    def _split(self, data: Data, fold: int) -> Data:
-        seed = self.members_[0]["seed"]
-        rows, held = hold_out(data.rows, self._strata(data), data.groups, self.validation_fraction, seed, fold)
-        return data._replace(rows=rows, validation=data._replace(rows=held) if len(held) else None)
-
-    def _learner(self, member: Member, data: Data) -> Learner:
+    def _learner(self, member: Member, data: Data, peers: int) -> Learner:
         optimiser = Optimiser(Solver[self.solver.upper()], self.momentum, self.settings_["alpha"])
-        training, weights = self._training(member, data, optimiser)
-        backend = reading(data.inputs, self._backend(training=True, members=len(self.members_)))
-        learn = backend.compile(bind(training.learn, optimiser))
+        inputs = gated(data.inputs, member)
+        training, weights = self._training(member, data, inputs, optimiser)
+        backend = self._backend(training=not data.remote, members=peers)  # a cluster's client need not have a GPU
+        learn = reading(data.inputs, backend).compile(bind(training.learn, optimiser))
 
         def run(epoch: Epoch) -> float:
             learn(training.extend(epoch))
             return training.mean_loss(epoch.order)
 
-        layers = [*training.inputs.below[len(data.inputs.below) :], *training.layers]
-        return Learner(run, data.rows, weights, member, data.validation and self._validator(layers, data.validation))
+        layers = [*training.inputs.below[len(inputs.below) :], *training.layers]
+        validate = data.validation and self._validator(member, layers, data.validation, backend)
+        return Learner(run, data.rows, weights, member, validate)
 
-    def _training(self, member: Member, data: Data, optimiser: Optimiser) -> tuple[Backprop, list[Array]]:
+    def _training(self, member: Member, data: Data, inputs: Inputs, optimiser: Optimiser) -> tuple[Backprop, list[Array]]:
         """The learning rule, and the arrays that it changes."""
         for group in _GROUPS:
             member[group][:] = map(trainable, member[group])
@@ -213,18 +216,23 @@ class Network(MinibatchEstimator):
         )
         layers, depth = self._checked(self._arrange(parameters)), self._fixed_depth()
         training = self._rule(data)(
-            data.inputs.through(*layers[:depth]), layers[depth:], self._objective(data), data.rows
+            inputs.through(*layers[:depth]), layers[depth:], self._objective(data), data.rows
         )
         return training, [parameter.value for group in parameters for parameter in group]
 
-    def _validator(self, layers: Sequence[Layer], data: Data) -> Callable[[Event], float]:
-        validation = Backprop(data.inputs, layers, self._objective(data), data.rows)
+    def _validator(
+        self, member: Member, layers: Sequence[Layer], data: Data, backend: Backend
+    ) -> Callable[[Event], Array]:
+        validation = Backprop(gated(data.inputs, member), layers, self._objective(data), data.rows)
         epoch = in_order(data.rows, max(layer.width for layer in layers))
-        backend = reading(data.inputs, self._backend(training=True, members=len(self.members_)))
-        measure = backend.compile(validation.measure)
+        measure = reading(data.inputs, backend).compile(validation.measure)
 
-        def validate(cancelled: Event) -> float:
+        def validate(cancelled: Event) -> Array:
             measure(epoch._replace(cancelled=cancelled))
-            return validation.mean_loss(data.rows)
+            return validation.row_losses(data.rows)
 
         return validate
+
+
+def gated(inputs: Inputs, member: Member) -> Inputs:
+    return inputs.scaled(member["gates"]) if "gates" in member else inputs

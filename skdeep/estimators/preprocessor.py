@@ -174,14 +174,15 @@ class Preprocessor(TransformerMixin, Stored, auto_wrap_output_keys=None):  # typ
             frame.columns = self._numeric_names or range(self.n_features_in_)
         return frame
 
-    def _fit(self, columns: Columns, source: Any, rows: Array | None = None) -> Self:
-        """From some rows, or all."""
+    def _fit(self, columns: Columns, source: Any, rows: Array | None = None, repeats: Array | None = None) -> Self:
+        """From some rows, or all. Each may stand for a number of `repeats`."""
         self._begin(columns.is_categorical, source)
         if rows is not None and stays_on_disk(columns.numbers):
             extent = self._checked(measure(columns.numbers, rows), math.inf)
             return self._conclude(columns.numbers[rows[sample_rows(len(rows))]], extent, [])
         columns = columns if rows is None else columns.take(rows)
-        return self._conclude(columns.numbers, self._extent(columns), list(map(common_categories, columns.labels)))
+        categories = [common_categories(column, repeats) for column in columns.labels]
+        return self._conclude(columns.numbers, self._extent(columns), categories)
 
     def _begin(self, is_categorical: Array, source: Any) -> None:
         self.is_categorical_, self._library = is_categorical, type(source).__module__.partition(".")[0]

@@ -43,12 +43,14 @@ class Regressor(RegressorMixin, Supervised):
 
     def predict(self, X: Any) -> Array:
         """Return the prediction for each row, with a column for each target if y had columns."""
-        members = self._head_outputs(X)
-        with np.errstate(over="ignore"):
-            scaled = sum(map(np.exp, members) if self.settings_["loss"] == "poisson" else members) / len(members)
-            y = scaled * self.target_scale_ + self.target_center_
-            y = check_output(y.astype(members[0].dtype) if self._fits_float32() else y)
+        y = self._predict(X, self._in_units)
         return y[:, 0] if self._flat_targets else y
+
+    @np.errstate(over="ignore")
+    def _in_units(self, members: list[Array]) -> Array:
+        scaled = sum(map(np.exp, members) if self.settings_["loss"] == "poisson" else members) / len(members)
+        y = scaled * self.target_scale_ + self.target_center_
+        return check_output(y.astype(members[0].dtype) if self._fits_float32() else y)
 
     def _fits_float32(self) -> bool:
         """float32 would flatten a target such as 1e9 + noise, and cannot hold 1e40."""
@@ -97,6 +99,12 @@ class Regressor(RegressorMixin, Supervised):
         return len(self.target_scale_)
 
     def _objective(self, data: Data) -> Objective:
-        return Objective(
-            [Head(_LOSSES[self.loss])], data.targets, option=self.quantile if self.loss == "quantile" else 0.5
-        )
+        option = self.quantile if self.loss == "quantile" else 0.5
+        return Objective([Head(_LOSSES[self.loss])], data.targets, option, shortcut=self._shortcut(data))
+
+    def _strata(self, data: Data) -> Array:
+        """Equal shares of the rows, by their first target."""
+        strata, n = np.zeros(len(data.encoded_targets), int), len(data.rows)
+        order = data.rows[data.encoded_targets[data.rows, 0].argsort(kind="stable")]
+        strata[order] = np.arange(n) * min(n // 20 + 1, 10) // n
+        return strata

@@ -1,7 +1,7 @@
 """The deep stacking network."""
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +14,7 @@ from skdeep.backends.operations import Array
 from skdeep.estimators import parameters as p
 from skdeep.estimators.classifier import Classifier
 from skdeep.estimators.data import Data
-from skdeep.estimators.network import Parameters
+from skdeep.estimators.network import Parameters, gated
 from skdeep.estimators.storage import public
 from skdeep.training.plan import History, Plan
 from skdeep.training.state import Member, new_progress, random_weights
@@ -135,9 +135,17 @@ class DeepStackingClassifier(Classifier):
     def _rule(self, data: Data) -> Callable[..., Backprop]:
         return Stacking
 
-    def _train(self, data: Data, plan: Plan, partial: bool) -> History:
-        history = super()._train(data, plan, partial)
-        if not partial:  # one chunk of a stream cannot decide the output weights
-            modules = self._modules(self._parameters(self.members_[0]))
-            solve_outputs(self._backend(), modules, data.inputs, self._objective(data), data.rows)
+    def _heads(self, member: Member) -> Sequence[int]:
+        return range(_LAYERS - 1, len(member["coefs"]), _LAYERS)
+
+    def _absorb(self, member: Member, gates: Array) -> None:
+        for hidden in member["coefs"][::_LAYERS]:
+            hidden[: len(gates)] *= gates[:, None]
+
+    def _train_each(self, pupils: Sequence[tuple[Member, Data]], plan: Plan, partial: bool) -> History:
+        history = super()._train_each(pupils, plan, partial)
+        for member, data in pupils:
+            if not (partial or data.remote):  # a chunk or a sample cannot decide the output weights
+                modules = self._modules(self._parameters(member))
+                solve_outputs(self._backend(), modules, gated(data.inputs, member), self._objective(data), data.rows)
         return history

@@ -1,22 +1,51 @@
 """A network of hidden layers under a linear head, fitted to targets."""
 
+import copy
+import os
 from abc import abstractmethod
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Self
 
+import numpy as np
 from sklearn.utils import Tags
 
+from skdeep.algorithms.blocks import rows_of
+from skdeep.algorithms.inference import BLOCK_CELLS, served_outputs
+from skdeep.algorithms.inputs import Inputs
 from skdeep.algorithms.layers import Dense, Layer
-from skdeep.backends.operations import Activation, Array
+from skdeep.backends.operations import Activation, Array, Table
 from skdeep.estimators import parameters as p
-from skdeep.estimators.data import Given
+from skdeep.estimators.data import Data, Given
 from skdeep.estimators.labels import as_targets
 from skdeep.estimators.network import Network, Parameters
+from skdeep.estimators.selection.copies import group_copies
+from skdeep.estimators.selection.folds import Folds, make_folds
+from skdeep.estimators.selection.links import Link
+from skdeep.estimators.selection.supervision import Supervision
+from skdeep.estimators.validation import check_output
+from skdeep.training.plan import History, Plan
+from skdeep.training.schedules import BUDGET
+from skdeep.training.state import Member, fixed
+
+#: Averaging cancels much of what a little overfitting adds, so an ensemble's members train further.
+_ENSEMBLE_TOLERANCE = float(os.environ.get("K_TOL", 0.04))
+_SCOUTS_BUDGET = BUDGET / 8
 
 
 @p.estimator
 class Supervised(Network):
     """A subclass encodes the targets, and decodes the head's outputs."""
 
+    linear_path: bool = p.parameter(
+        True,
+        p.BOOLEAN,
+        "Whether a fit that stops early also fits a linear model, and weighs it against the network on held-out rows.",
+    )
+
+    _attributes: ClassVar = {
+        "linear_coef_, linear_intercept_ : ndarray or None": "The linear path's weights, as encoded columns by "
+        "outputs, and its biases. Its outputs are added to each network's. None if it has no part in the model."
+    }
     #: The parameters and attributes that say what the encoded targets mean.
     _about_targets: ClassVar[tuple[str, ...]]
     __metadata_request__fit = {"groups": True, "X_val": True, "y_val": True, "sample_weight_val": True}  # noqa: RUF012
@@ -68,10 +97,107 @@ class Supervised(Network):
             raise ValueError(f"Found input variables with inconsistent numbers of samples: X has {n}, y has {len(y)}.")
         return y
 
-    def _head_outputs(self, X: Any) -> list[Array]:
-        """The last layer of each member."""
-        self._check_fitted()
-        return self._through(X, *map(self._layers, range(len(self.members_))))
+    def _group_rows(self, data: Data) -> Data:
+        return group_copies(self._backend(), data) if self._stops_early(data, partial=False) else data
+
+    def _stops_early(self, data: Data, partial: bool) -> bool:
+        return not partial and self._given("early_stopping", True)
+
+    def _start(self, data: Data, rng: np.random.Generator, plan: Plan, partial: bool) -> None:
+        super()._start(data, rng, plan, partial)
+        self.linear_coef_: Array | None = None
+        self.linear_intercept_: Array | None = None
+
+    def _folds(self, data: Data, plan: Plan) -> Folds:
+        members = 1 if data.remote else len(self.members_)  # a cluster's members all train on the same rows
+        affordable = int(_SCOUTS_BUDGET // (plan.epochs * data.n_rows * self._count_weights(data.inputs.width)))
+        fraction, seed = self._given("validation_fraction", None), self.members_[0]["seed"]
+        return make_folds(data, self._strata(data), fraction, members, affordable, seed)
+
+    def _fit_weights(self, data: Data, plan: Plan, first: bool, partial: bool) -> History:
+        if not self._stops_early(data, partial):
+            return super()._fit_weights(data, plan, first, partial)
+        splits, scouted = self._folds(data, plan)
+        if not splits[0].validation:
+            return super()._fit_weights(data, plan, first, partial)
+        validated = [copy.deepcopy(self.members_[0]) for _ in splits] if scouted else self.members_
+        pupils = [(member, splits[n % len(splits)]) for n, member in enumerate(validated)]
+        pupils += [(member, data) for member in self.members_ if scouted]
+        plan = plan._replace(patience=self.n_iter_no_change, tolerance=_ENSEMBLE_TOLERANCE * bool(self.members_[1:]))
+        if not (first and self._supervises()):
+            return self._train_each(pupils, plan, partial)
+        supervision = Supervision(self._backend(), Link.of(self._objective(data), self._head_width()), data, splits)
+        if self.linear_path:
+            supervision.fit_linear(plan.deadline)
+        for n, (member, rows) in enumerate(pupils):
+            gates = supervision.gates(n % len(splits) if rows.validation else -1)
+            if self._screens(data) and (gates < 1).any():
+                member["gates"] = gates
+        history = self._train_each(pupils, plan, partial)
+        self._absorb_gates([member for member, _ in pupils])
+        networks = [[self._arrange(self._parameters(each)) for each in some] for some in (validated, self.members_)]
+        factor, term, linear = supervision.calibrate(*networks)
+        for member in self.members_:
+            for depth in self._heads(member):
+                member["coefs"][depth] *= factor
+                member["intercepts"][depth][:] = member["intercepts"][depth] * factor + term
+        self.linear_coef_, self.linear_intercept_ = linear or (None, None)
+        self._debug = supervision.debug
+        return history
+
+    def _summarise(self, data: Data, partial: bool) -> None:
+        """For a callback's copy of a model that is still training."""
+        self._absorb_gates(self.members_)
+
+    def _absorb_gates(self, members: Sequence[Member]) -> None:
+        for member in members:
+            if "gates" in member:
+                self._absorb(member, member.pop("gates"))
+
+    def _supervises(self) -> bool:
+        return True
+
+    def _screens(self, data: Data) -> bool:
+        return True
+
+    def _heads(self, member: Member) -> Sequence[int]:
+        """The layers that give outputs."""
+        return [-1]
+
+    def _absorb(self, member: Member, gates: Array) -> None:
+        """Make a factor for each input part of the weights."""
+        member["coefs"][0] *= gates[:, None]
+
+    @abstractmethod
+    def _strata(self, data: Data) -> Array:
+        """What a validation split should keep in proportion, for each row of the table."""
+
+    def _linear_path(self) -> list[Layer]:
+        """One layer, or none."""
+        return [] if self.linear_coef_ is None else [Dense(fixed(self.linear_coef_), fixed(self.linear_intercept_))]
+
+    def _shortcut(self, data: Data) -> Inputs | None:
+        return data.inputs.through(*layers) if (layers := self._linear_path()) else None
+
+    def _predict(self, X: Any, decode: Callable[[list[Array]], Array]) -> Array:
+        """`decode` the members' outputs, for a block of rows at a time."""
+        (inputs, dtype), backend, n_members = self._inputs(X), self._backend(), len(self.members_)
+        stacks = [*map(self._layers, range(n_members)), *filter(None, [self._linear_path()])]
+
+        def block(table: Table) -> Array:
+            results = [served_outputs(backend, Inputs(table, below=layers), self.preprocessor_) for layers in stacks]
+            members = [sum(results[n_members:], z) for z in results[:n_members]]
+            return decode([check_output(z).astype(dtype, copy=False) for z in members])
+
+        n, size = inputs.table.shape[0], BLOCK_CELLS // (n_members * self._head_width()) + 1
+        if n <= size:
+            return block(inputs.table)
+        for first in range(0, n, size):
+            result = block(rows_of(inputs.table, first, first + size))
+            if not first:
+                out = np.empty((n, *result.shape[1:]), result.dtype)
+            out[first : first + size] = result
+        return out
 
     def _output_width(self) -> int:
         return self._head_width()

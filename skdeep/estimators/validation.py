@@ -25,6 +25,17 @@ def read_weights(weights: Any, n_rows: int, name: str, may_be_zero: bool = False
     return weights
 
 
+def as_counts(weights: Array | None) -> Array | None:
+    """The smallest whole numbers that are in the weights' proportions, if they differ and there are any."""
+    if weights is None or len(levels := np.unique(np.r_[0, weights])) < 3:
+        return None
+    counts = weights if (levels % 1 == 0).all() else weights / np.diff(levels).min()
+    if counts.max() > 2**53 or abs(counts - counts.round()).max() > 1e-6:
+        return None
+    counts = counts.round().astype(np.int64)
+    return counts // np.gcd.reduce(counts)
+
+
 def read_groups(groups: Any, n_unlabeled: int) -> Array:
     """A number for each row. Each unlabelled row is a group of its own."""
     try:

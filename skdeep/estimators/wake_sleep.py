@@ -11,6 +11,7 @@ from skdeep.algorithms.backprop import Backprop
 from skdeep.algorithms.boltzmann import RBM, Bridge
 from skdeep.algorithms.contrastive import Contrast
 from skdeep.algorithms.inference import evaluate
+from skdeep.algorithms.inputs import Inputs
 from skdeep.algorithms.layers import Dense, Layer, Recognition
 from skdeep.algorithms.units import Units
 from skdeep.algorithms.up_down import Belief, UpDown, generate
@@ -80,6 +81,14 @@ class WakeSleep(DBN, Classifier):
         if self._is_generative() != (self.finetune == "up_down"):
             raise ValueError("finetune changed to or from 'up_down' after the fit. Call fit with warm_start=False.")
 
+    def _stops_early(self, data: Data, partial: bool) -> bool:
+        if self.finetune == "up_down":  # the labels' loss says little about the rows that it will draw
+            return not partial and self._given("early_stopping", data.validation is not None)
+        return super()._stops_early(data, partial)
+
+    def _supervises(self) -> bool:
+        return self.finetune != "up_down"
+
     def _layer_model(self, width: int, depth: int) -> MinibatchEstimator:
         model = super()._layer_model(width, depth)
         return self._check_machine(model) if self.finetune == "up_down" else model
@@ -129,10 +138,10 @@ class WakeSleep(DBN, Classifier):
             top._replace(groups=[*top.groups, len(intercepts[-1])]),
         )
 
-    def _training(self, member: Member, data: Data, optimiser: Optimiser) -> tuple[Backprop, list[Array]]:
+    def _training(self, member: Member, data: Data, inputs: Inputs, optimiser: Optimiser) -> tuple[Backprop, list[Array]]:
         self._check_finetuning()
         if not self._is_generative():
-            return super()._training(member, data, optimiser)
+            return super()._training(member, data, inputs, optimiser)
         generator, coefs, intercepts = member["generator"], member["coefs"], member["intercepts"]
         for arrays in coefs, intercepts, generator["weights"], generator["biases"], generator["means"]:
             arrays[:] = map(trainable, arrays)
@@ -146,7 +155,7 @@ class WakeSleep(DBN, Classifier):
             for name, arrays in (("coefs", coefs), ("intercepts", intercepts))
         ]
         training = UpDown(
-            data.inputs,
+            inputs,
             self._arrange(Parameters(upward[0], upward[1], [])),
             self._objective(data)._replace(option=0.0),
             data.rows,

@@ -1,4 +1,4 @@
-"""One learner's epochs: shuffling, the schedule and the clock, early stopping and divergence."""
+"""One learner's epochs: shuffling, the schedule and the clock, validation and divergence."""
 
 import math
 import time
@@ -8,8 +8,9 @@ from threading import Event
 import numpy as np
 
 from skdeep.backends.operations import Array, Epoch
-from skdeep.training.plan import History, Learner, Plan
+from skdeep.training.plan import Learner, Plan
 from skdeep.training.schedules import SCHEDULES
+from skdeep.training.stopping import Average
 
 #: Saturated units keep a diverged loss finite: it shows against the lowest so far, or by its sheer size.
 _BLOW_UP, _LARGEST_LOSS = 1e4, 1e15
@@ -22,36 +23,43 @@ class Divergence(ValueError):
 
 
 class Course:
-    def __init__(self, learner: Learner, plan: Plan, cancelled: Event) -> None:
+    def __init__(self, learner: Learner, plan: Plan, cancelled: Event, parts: int = 1) -> None:
+        """An epoch is run in `parts`, between which another learner may have the thread."""
         self.learner, self.plan, self.cancelled = learner, plan, cancelled
-        self.history, self.is_over = History([], []), False
+        self.losses, self.is_over = list[float](), False
+        #: Those of the validation rows after the last epoch, each times the row's weight.
+        self.validation_losses = np.zeros(0)
         #: The share of the schedule that has passed.
         self.done = 0.0
         self._schedule = SCHEDULES[plan.schedule] if isinstance(plan.schedule, str) else plan.schedule
-        self._best_epoch, self._best_weights = 0, list[Array]()
+        self._average, self._kept = Average(learner.weights if plan.patience else []), list[Array]()
         self._steps = math.ceil(len(learner.rows) / plan.batch_size)
-        self._stride = self._steps if plan.deadline is None else 1
+        self._stride = math.ceil(self._steps / parts) if plan.deadline is None else 1
         self._started: float | None = None
         self._time_spent = 0.0
         self._turns = self._epochs()
 
     def advance(self) -> None:
-        """Train for an epoch or, under a deadline, for a moment."""
+        """Train for a part of an epoch or, under a deadline, for a moment."""
         next(self._turns)
 
     def close(self) -> None:
         """Break the cycle with the generator, which would keep a GPU's memory until the next garbage collection."""
         del self._turns
 
+    def keep(self) -> None:
+        """End with the weights that were validated last, unless later ones are kept."""
+        self._kept = [mean.copy() for mean in self._average.means]
+
     def finish(self) -> None:
-        for weights, best in zip(self.learner.weights, self._best_weights, strict=False):
-            weights[...] = best
+        for weights, kept in zip(self.learner.weights, self._kept, strict=False):
+            weights[...] = kept
         # The last update comes after the last loss. Biases see every error signal, and are quick to check.
         if not all(np.isfinite(weights).all() for weights in self.learner.weights if len(weights) == 1):
             raise self._divergence()
 
     def _epochs(self) -> Iterator[None]:
-        learner, (losses, validation_losses), lowest = self.learner, self.history, math.inf
+        learner, losses, lowest = self.learner, self.losses, math.inf
         rng = np.random.default_rng([learner.progress["seed"], learner.progress["steps"]])
         while True:
             loss = yield from self._pass(rng.permutation(learner.rows))
@@ -59,14 +67,17 @@ class Course:
             lowest = min(lowest, loss)
             if not (loss < min(_BLOW_UP * (lowest + 1), _LARGEST_LOSS) or self.cancelled.is_set()):
                 raise self._divergence()
+            self._average.update()
             if learner.validate:
-                validation_losses.append(learner.validate(self.cancelled))
-            self.is_over = self._is_stuck() or len(losses) == self.plan.epochs or self._time_spent >= 1
+                self._average.swap()
+                self.validation_losses = learner.validate(self.cancelled)
+                self._average.swap()
+            self.is_over = len(losses) == self.plan.epochs or self._time_spent >= 1
             yield
 
     def _pass(self, order: Array) -> Generator[None, None, float]:
         """Returns the mean loss."""
-        plan, progress, before = self.plan, self.learner.progress, len(self.history.losses) * self._steps
+        plan, progress, before = self.plan, self.learner.progress, len(self.losses) * self._steps
         first, losses, sizes = 0, [], []
         while True:
             last, began = min(first + self._stride, self._steps), time.monotonic()
@@ -95,17 +106,8 @@ class Course:
         if now - began < allowed / _GLANCES / 2:
             self._stride = min(2 * self._stride, self._steps)
 
-    def _is_stuck(self) -> bool:
-        """Keeps the best weights on the way."""
-        plan, losses = self.plan, self.history.validation_losses
-        if not losses or plan.patience is None:
-            return False
-        if len(losses) == 1 or losses[-1] <= (1 + plan.tolerance) * min(losses):
-            self._best_epoch, self._best_weights = len(losses), [weights.copy() for weights in self.learner.weights]
-        return len(losses) - self._best_epoch >= plan.patience
-
     def _divergence(self) -> Divergence:
         return Divergence(
-            f"{self.plan.stage} diverged in epoch {len(self.history.losses)}. Lower learning_rate "
+            f"{self.plan.stage} diverged in epoch {len(self.losses)}. Lower learning_rate "
             f"(now {self.plan.learning_rate:g}), or scale the data, as preprocessing='auto' does."
         )

@@ -2,33 +2,44 @@
 
 from collections import deque
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Executor, ThreadPoolExecutor, wait
 from contextlib import ExitStack, suppress
+from statistics import fmean
 from threading import Event
 
 import numpy as np
 
 from skdeep.training.course import Course
 from skdeep.training.plan import History, Learner, Plan
+from skdeep.training.stopping import EarlyStopping
 
 
 def train(learners: Sequence[Learner], plan: Plan, threads: int = 1) -> History:
-    """Train the learners, and average their histories."""
-    cancelled, names = Event(), [f"{plan.stage}, member {n + 1}" for n in range(len(learners))]
-    plans = [plan._replace(stage=name) for name in names] if learners[1:] else [plan]
-    courses = [Course(*each, cancelled) for each in zip(learners, plans, strict=True)]
+    """Train the learners. The history has the means of their losses."""
+    cancelled, validates = Event(), any(learner.validate for learner in learners)
+    stopping = EarlyStopping(plan.patience, plan.tolerance) if plan.patience else None
+    # Learners that validate wait for each other after each epoch. In halves, an odd number keeps two threads busy.
+    parts = 2 if validates and len(learners) % 2 and learners[1:] else 1
+    courses = [Course(learner, learner.adapt(plan), cancelled, parts) for learner in learners]
+    history = History([], [])
     with ExitStack() as endings:
         for course in courses:
             endings.callback(course.close)
         for watcher in plan.watchers:
             watcher.stage_begins(plan)
             endings.callback(watcher.stage_ends)
-        # Learners wait for each other after each epoch only if someone is watching.
-        for goal in range(1 if plan.watchers else plan.epochs, plan.epochs + 1):
+        pool = endings.enter_context(ThreadPoolExecutor(threads))
+        for goal in range(1 if plan.watchers or validates else plan.epochs, plan.epochs + 1):
             for watcher in plan.watchers:
                 watcher.epoch_begins()
-            _advance(courses, goal, threads, cancelled)
-            history, going = _average(courses), [course.done for course in courses if not course.is_over]
+            _advance(courses, goal, pool, min(threads, len(courses)), cancelled)
+            history = History(history.losses + _mean_losses(courses, len(history.losses)), history.validation_losses)
+            if validates:
+                losses = np.concatenate([course.validation_losses for course in courses])
+                history.validation_losses.append(float(losses.mean()))
+                for course in courses if stopping and stopping.prefers(losses) else ():
+                    course.keep()
+            going = [course.done for course in courses if not (course.is_over or (stopping and stopping.is_stuck))]
             stops = [watcher.epoch_ends(history, min(going, default=1.0)) for watcher in plan.watchers]
             if any(stops) or not going:
                 break
@@ -37,30 +48,29 @@ def train(learners: Sequence[Learner], plan: Plan, threads: int = 1) -> History:
     return history
 
 
-def _advance(courses: Sequence[Course], goal: int, threads: int, cancelled: Event) -> None:
+def _advance(courses: Sequence[Course], goal: int, pool: Executor, threads: int, cancelled: Event) -> None:
     """Up to the end of epoch `goal`. Threads take turns, which keeps all busy whatever the two counts are."""
     queue = deque(courses)
 
     def work() -> None:
         try:
             while not cancelled.is_set() and (course := _pop(queue)):
-                if not course.is_over and len(course.history.losses) < goal:
+                if not course.is_over and len(course.losses) < goal:
                     course.advance()
                     queue.append(course)
         except BaseException:
             cancelled.set()
             raise
 
-    if len(courses) == 1:
+    if threads == 1:
         return work()
-    with ThreadPoolExecutor(threads) as pool:
-        try:
-            workers = [pool.submit(work) for _ in range(min(threads, len(courses)))]
-            while wait(workers, timeout=0.1).not_done:  # on Windows, an endless wait would miss Ctrl-C
-                pass
-        except BaseException:
-            cancelled.set()
-            raise
+    try:
+        workers = [pool.submit(work) for _ in range(threads)]
+        while wait(workers, timeout=0.1).not_done:  # on Windows, an endless wait would miss Ctrl-C
+            pass
+    except BaseException:
+        cancelled.set()
+        raise
     for worker in workers:
         worker.result()
 
@@ -71,13 +81,7 @@ def _pop(queue: deque[Course]) -> Course | None:
     return None
 
 
-def _average(courses: Sequence[Course]) -> History:
-    histories = [course.history for course in courses]
-    return History(*map(_mean, zip(*histories, strict=True))) if histories[1:] else histories[0]
-
-
-def _mean(curves: Sequence[list[float]]) -> list[float]:
-    """A curve that stopped early counts with its last value."""
-    curves = [curve for curve in curves if curve]
-    padded = [np.pad(curve, (0, max(map(len, curves)) - len(curve)), "edge") for curve in curves]
-    return np.mean(padded, axis=0).tolist() if curves else []
+def _mean_losses(courses: Sequence[Course], first: int) -> list[float]:
+    """From epoch `first` on. A learner that ran out of time counts with its last loss."""
+    epochs = range(first, max(len(course.losses) for course in courses))
+    return [fmean(course.losses[min(epoch, len(course.losses) - 1)] for course in courses) for epoch in epochs]

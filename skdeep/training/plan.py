@@ -34,7 +34,7 @@ class Plan(NamedTuple):
     learning_rate: float
     #: One of `SCHEDULES`, or a function like them.
     schedule: str | Callable[[Array], Array]
-    #: Stop after this many epochs without a better validation loss, and keep the best weights.
+    #: Stop after this many epochs without a better validation loss, and keep the best of the averaged weights.
     patience: int | None = None
     #: A later epoch is the better one if its validation loss is within this share of the lowest.
     tolerance: float = 0.0
@@ -50,4 +50,7 @@ class Learner(NamedTuple):
     #: The arrays that `run` changes.
     weights: Sequence[Array]
     progress: Progress
-    validate: Callable[[Event], float] | None = None
+    #: Returns the loss of each validation row, times its weight.
+    validate: Callable[[Event], Array] | None = None
+    #: The stage's plan as this learner follows it.
+    adapt: Callable[[Plan], Plan] = lambda plan: plan

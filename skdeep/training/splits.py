@@ -4,8 +4,10 @@ import numpy as np
 
 from skdeep.backends.operations import Array
 
+#: In place of a group: each time that the row is listed, it is a group of its own.
+INDEPENDENT = -1
 #: With fewer rows than this, a validation score is noise and the rows are better spent on training.
-_FEWEST_ROWS = 20
+_FEWEST_ROWS = 10
 
 
 def hold_out(
@@ -18,7 +20,7 @@ def hold_out(
     """
     if len(rows) < _FEWEST_ROWS:
         return rows, rows[:0]
-    _, first, group = np.unique(rows if groups is None else groups[rows], return_index=True, return_inverse=True)
+    _, first, group = np.unique(_units(rows, groups), return_index=True, return_inverse=True)
     stratum = np.zeros(len(rows), int) if strata is None else strata[rows]
     rank = np.lexsort((np.random.default_rng(seed).random(len(first)), stratum[first])).argsort() + fold
     held = (np.floor((rank + 0.5) * fraction) != np.floor((rank - 0.5) * fraction))[group]
@@ -26,3 +28,15 @@ def hold_out(
         held = rank[group] == fold + fold % len(first)
     held &= ~np.isin(group, group[~np.isin(stratum, stratum[~held])])
     return rows[~held], rows[held]
+
+
+def effective_size(rows: Array, groups: Array | None, weights: Array) -> float:
+    """How many independent rows of equal weight would tell as much (Kish, 1965)."""
+    totals = np.bincount(_units(rows, groups), weights)
+    return float(totals.sum() ** 2 / (totals**2).sum())
+
+
+def _units(rows: Array, groups: Array | None) -> Array:
+    """A number for each of the rows, which only those of one group share."""
+    own = np.arange(len(rows))
+    return own if groups is None else np.where(groups[rows] == INDEPENDENT, own, groups[rows] + len(rows))

@@ -38,6 +38,8 @@ class Member(Progress):
     intercepts: list[Array]
     #: The waves and the input factors of the numeric embedding, or nothing.
     embedding: list[Array]
+    #: While it trains, a factor for each input. They then become part of the weights.
+    gates: NotRequired[Array]
     generator: NotRequired[Generator]
 
 

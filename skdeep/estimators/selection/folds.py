@@ -1,0 +1,54 @@
+"""Which networks train on which rows."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from skdeep.backends.operations import Array
+from skdeep.estimators.data import Data
+from skdeep.training.splits import hold_out
+
+#: A fit validates on this many rows, and on this many of a class in the minority, if it can.
+_ENOUGH_ROWS, _ENOUGH_EVENTS = 2000, 200
+#: The least and the most that a network holds out.
+_LEAST, _MOST = 0.02, 0.2
+#: The most that a single network gives up for the sake of enough rows. If that is too few, it sends scouts.
+_SPARE = 0.1
+_MOST_SCOUTS = 5
+#: Up to this many rows, one scout is always affordable.
+_FEW_ROWS = 10_000
+
+
+class Folds(NamedTuple):
+    #: Each has its validation rows, unless the table is too small for any.
+    splits: list[Data]
+    #: Whether the splits are for scouts: copies of the network that validate while it trains on all the rows.
+    scouted: bool = False
+
+
+def make_folds(
+    data: Data, strata: Array | None, fraction: float | None, members: int, affordable_scouts: int, seed: int
+) -> Folds:
+    """A split for each member, or for each scout."""
+    if data.validation:
+        return Folds([data])
+    n = len(data.rows)
+    events = n if strata is None else n - np.unique(strata[data.rows], return_counts=True)[1].max()
+    for_rows, for_events = _ENOUGH_ROWS / n, _ENOUGH_EVENTS / max(events, 1)
+    wanted, scouts = min(max(for_rows, for_events), 1), 0
+    if members > 1:
+        share = wanted / members
+    elif wanted > _SPARE and data.is_whole and (affordable_scouts or n <= _FEW_ROWS):
+        share, scouts = _MOST, min(math.ceil(wanted / (fraction or _MOST)), max(affordable_scouts, 1), _MOST_SCOUTS)
+    else:
+        share = max(min(for_rows, _SPARE * data.n_rows / n), for_events)
+    fraction = fraction or float(np.clip(share, _LEAST, _MOST))
+    splits = [split(data, strata, fraction, seed, fold) for fold in range(scouts or members)]
+    splits = [each for each in splits if each.validation]
+    return Folds(splits, scouted=scouts > 0) if splits else Folds([data])
+
+
+def split(data: Data, strata: Array | None, fraction: float, seed: int, fold: int = 0) -> Data:
+    rows, held = hold_out(data.rows, strata, data.groups, fraction, seed, fold)
+    return data._replace(rows=rows, validation=data._replace(rows=held) if len(held) else None)

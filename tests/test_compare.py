@@ -1,6 +1,7 @@
 """compare: its folds, its baselines, its statistics, and how it shows them."""
 
 import pickle
+import re
 from functools import partial
 from html.parser import HTMLParser
 
@@ -11,14 +12,16 @@ import pytest
 import sklearn
 from matplotlib.figure import Figure
 from scipy import sparse, stats
-from sklearn.datasets import make_circles, make_classification, make_friedman1
+from sklearn.datasets import load_digits, make_circles, make_classification, make_friedman1
 from sklearn.dummy import DummyClassifier
-from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier, VotingClassifier
 from sklearn.exceptions import FitFailedWarning
 from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.linear_model import LinearRegression, LogisticRegression
-from sklearn.metrics import recall_score
+from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
+from sklearn.metrics import log_loss, recall_score
 from sklearn.model_selection import GridSearchCV, KFold, ShuffleSplit, cross_val_predict, cross_val_score
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.multioutput import MultiOutputClassifier
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -27,6 +30,7 @@ from sklearn.svm import SVC
 
 from skdeep import DeepMLPClassifier, DeepMLPRegressor, RBMTransformer, compare
 from skdeep.comparison import baselines
+from skdeep.comparison.result import Comparison
 
 DUMMY, LINEAR, SVM, BOOSTING = (
     f"{name} (untuned)" for name in ("dummy", "logistic regression", "SVM", "gradient boosting")
@@ -42,6 +46,17 @@ def folds_of(result, name, metric="balanced_accuracy"):
 
 def untimed(result):
     return result.scores.drop(columns=["fit_time", "score_time"])
+
+
+def scored(scores):
+    """A comparison of k-fold scores that are given."""
+    k = len(next(iter(scores.values())))
+    runs = {name: {"test_score": np.array(each), "fit_time": np.ones(k)} for name, each in scores.items()}
+    return Comparison(runs, list(scores), test_to_train=1 / (k - 1))
+
+
+def verdicts(result):
+    return re.findall(r"  (best|worse|within noise|too erratic to tell)", str(result))
 
 
 @pytest.fixture
@@ -95,22 +110,160 @@ def test_scores_equal_those_of_models_cross_validated_by_hand(result):
 
 
 def test_p_values_are_the_paired_tests_with_nadeau_and_bengios_variance(result):
-    for (name, other), row in result.differences("accuracy").iterrows():
-        a, b = (folds_of(result, each, "accuracy") for each in (name, other))
-        t = stats.ttest_rel(a, b).statistic * np.sqrt((1 / 4) / (1 / 4 + 30 / 90))
-        assert (row.difference, row.p_value) == pytest.approx((a.mean() - b.mean(), 2 * stats.t.cdf(-abs(t), 3)))
-    assert result.differences().beyond_noise["bayes", DUMMY]
+    a, b = (folds_of(result, each, "accuracy") for each in ("bayes", SVM))
+    row = scored({"a": a, "b": b}).differences().loc["a", "b"]  # with no other pair, there is nothing to pool
+    t = stats.ttest_rel(a, b).statistic * np.sqrt((1 / 4) / (1 / 4 + 30 / 90))
+    assert (row.difference, row.p_value) == pytest.approx((a.mean() - b.mean(), 2 * stats.t.cdf(-abs(t), 3)))
+    assert result.differences("accuracy").p_value.equals(
+        scored({name: folds_of(result, name, "accuracy") for name in result.summary.index}).differences().p_value
+    )
+    assert result.differences("balanced_accuracy").beyond_noise["bayes", DUMMY]
     assert not result.differences().beyond_noise.all()
 
 
 def test_the_table_ranks_the_models_and_gives_a_verdict(result):
     lines = str(pickle.loads(pickle.dumps(result))).splitlines()[1:7]
     assert [line.split("  ")[0] for line in lines] == list(result.summary.index)
-    assert result.summary.balanced_accuracy.is_monotonic_decreasing
+    assert result.summary.neg_log_loss.is_monotonic_decreasing
     assert lines[0].endswith("best")
     assert "within noise" in lines[1]
-    assert "0.500 ± 0.000" in lines[-1]
-    assert "worse" in lines[-1]
+    dummy = next(line for line in lines if line.startswith(DUMMY))
+    assert "0.500 ± 0.000" in dummy
+    assert "worse" in dummy
+
+
+def test_folds_that_agree_by_luck_do_not_make_a_small_gap_real():
+    scores = {
+        "best": [0.983, 0.987, 0.991],
+        "close": [0.981, 0.990, 0.987],
+        "lucky": [0.978, 0.982, 0.9861],
+        "behind": [0.971, 0.967, 0.969],
+        "last": [0.951, 0.959, 0.955],
+    }
+    assert verdicts(scored(scores)) == ["best", "within noise", "within noise", "worse", "worse"]
+
+
+def test_models_that_vary_alike_are_judged_by_their_means_alone():
+    scores = np.random.default_rng(0).normal(size=(100, 7, 3)) + np.c_[np.arange(7) * 0.7]
+    tables = [verdicts(scored(dict(zip("abcdefg", each, strict=True)))) for each in scores]
+    assert np.mean(["worse" in each for each in tables]) > 0.8
+    assert np.mean(["too erratic to tell" in each for each in tables]) < 0.1
+
+
+def test_wild_models_hide_no_gap_between_steady_ones_and_are_called_erratic():
+    scores = {"best": [0.990, 0.992, 0.991], "steady": [0.981, 0.981, 0.982]}
+    scores |= {"wild": [0.99, 0.5, 0.9], "wilder": [0.2, 0.99, 0.9], "wildest": [0.9, 0.9, 0.1]}
+    assert verdicts(scored(scores)) == ["best", "worse", *["too erratic to tell"] * 3]
+
+
+def test_equal_models_are_seldom_told_apart_and_unequal_ones_mostly_are():
+    rng = np.random.default_rng(0)
+    draws = rng.normal(size=(200, 5, 3)) + rng.normal(size=(200, 1, 3)) + np.c_[[0, 0, 5, 0, 0]]
+    found = [scored(dict(zip("abcde", each, strict=True))).differences().beyond_noise["a"] for each in draws]
+    assert np.mean([each["b"] for each in found]) < 0.05
+    assert np.mean([each["c"] for each in found]) > 0.7
+
+
+def test_a_rare_class_and_a_weak_signal_do_not_crown_the_worst_probabilities():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(1500, 5))
+    rare = rng.random(1500) < 1 / (1 + np.exp(3 - 0.7 * rows[:, 0]))
+    summary = compare({"alarmist": LogisticRegression(class_weight="balanced")}, rows, rare, cv=3).summary
+    assert summary.index[0] == LINEAR
+    assert summary.index[-1] == summary.balanced_accuracy.idxmax() == "alarmist"
+
+
+THREE = np.array(["low", "mid", "high"])[np.digitize(X[:, 0], [-0.5, 0.5])]
+TAGS = np.c_[X[:, 0] > 0.5, X[:, 1] > 0].astype(int)
+FOREST = RandomForestClassifier(5, min_samples_leaf=10, random_state=0)
+
+
+@pytest.mark.usefixtures("only_the_dummy")
+@pytest.mark.parametrize("weighted", ["no", "yes", "by routing"])
+@pytest.mark.parametrize(
+    ("model", "targets"),
+    [(FOREST, y), (FOREST, THREE), (FOREST, TAGS), (FOREST, np.c_[THREE, y]), (DeepMLPClassifier(**TINY), TAGS)],
+    ids=["binary", "strings", "multilabel", "several", "multilabel in one array"],
+)
+def test_log_loss_is_scikit_learns_averaged_over_the_targets(model, targets, weighted):
+    weights, model = np.ones(120) if weighted == "no" else WEIGHTS, sklearn.clone(model)
+    params = {} if weighted == "no" else {"sample_weight": weights}
+    with sklearn.config_context(enable_metadata_routing=weighted == "by routing"):
+        model = model.set_fit_request(sample_weight=True) if weighted == "by routing" else model
+        result = compare({"model": model, "ridge": ridge_for(targets)}, X, targets, cv=KFold(2), params=params)
+    chances = model.fit(X[60:], targets[60:], **{key: each[60:] for key, each in params.items()}).predict_proba(X[:60])
+    chances = [chances] if targets.ndim == 1 else chances if isinstance(chances, list) else chances.T
+    truths = targets[:60].reshape(60, -1).T
+    expected = np.mean([log_loss(*each, sample_weight=weights[:60]) for each in zip(truths, chances, strict=True)])
+    assert folds_of(result, "model", "neg_log_loss")[0] == pytest.approx(-expected, rel=1e-5)
+    assert result.summary.neg_log_loss["ridge"] > result.summary.neg_log_loss[DUMMY]
+
+
+def ridge_for(targets):
+    model = RidgeClassifier()
+    model = model.set_fit_request(sample_weight=True) if sklearn.get_config()["enable_metadata_routing"] else model
+    return model if targets.ndim == 1 else MultiOutputClassifier(model)
+
+
+@pytest.mark.usefixtures("only_the_dummy")
+@pytest.mark.parametrize(
+    ("model", "rows", "targets"),
+    [
+        (SVC(), X, y),
+        (SVC(break_ties=True), X, THREE),
+        (GridSearchCV(make_pipeline(SVC(decision_function_shape="ovo")), {}, cv=2), X, THREE),
+        (SVC(kernel="precomputed"), X @ X.T, y),
+        (RidgeClassifier(), X, TAGS),
+        (OneVsRestClassifier(SVC()), X, TAGS),
+        (make_pipeline(StandardScaler(), MultiOutputClassifier(SVC())), X, TAGS),
+        (VotingClassifier([("bayes", GaussianNB())]), X, THREE),
+    ],
+)
+def test_a_model_with_no_probabilities_is_calibrated_and_keeps_its_labels(model, rows, targets):
+    result = compare({"model": model}, rows, targets, cv=KFold(2))
+    assert result.summary.neg_log_loss["model"] > 0.8 * result.summary.neg_log_loss[DUMMY]
+    own = cross_val_score(model, rows, targets, cv=KFold(2), scoring="accuracy")
+    assert folds_of(result, "model", "accuracy") == pytest.approx(own)
+    assert str(result).endswith("for lack of probabilities: model.")
+
+
+@pytest.mark.usefixtures("only_the_dummy")
+def test_an_svm_is_not_handicapped_among_many_classes():
+    rows, digits = load_digits(return_X_y=True)
+    assert compare(SVC(), rows[:900], digits[:900]).summary.neg_log_loss["SVC"] > -0.1
+
+
+@pytest.mark.usefixtures("only_the_dummy")
+def test_calibration_keeps_groups_whole():
+    rng = np.random.default_rng(0)
+    groups = np.repeat(np.arange(90), 4)
+    rows, noise = rng.normal(size=(90, 3))[groups], rng.integers(2, size=90)[groups]
+    assert compare(SVC(C=100, gamma=3), rows, noise, groups=groups).summary.neg_log_loss["SVC"] > -0.8
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning:sklearn")
+@pytest.mark.parametrize("n_rare", [1, 2, 3])
+@pytest.mark.parametrize("kind", ["binary", "multiclass", "multilabel"])
+def test_a_class_may_be_missing_from_a_fold(kind, n_rare):
+    rare = np.isin(np.arange(120), [0, 50, 100][:n_rare])
+    targets = {"binary": rare, "multiclass": np.where(rare, "rare", THREE), "multilabel": np.c_[y, rare]}[kind]
+    loss = compare([FOREST, RidgeClassifier()], X, targets, cv=KFold(3)).summary.neg_log_loss
+    assert len(loss) == 6
+    assert loss.notna().all()
+    assert loss[[LINEAR, SVM, "RidgeClassifier"]].min() > loss[DUMMY] - 0.1 > -1.3
+
+
+def test_boosting_takes_a_class_of_one_row_when_it_would_stop_early():
+    model = baselines.ForRareClasses(HistGradientBoostingClassifier(max_iter=2, early_stopping=True))
+    assert model.fit(X, np.r_[2, y[1:]]).predict_proba(X).shape == (120, 3)
+
+
+@pytest.mark.usefixtures("only_the_dummy")
+@pytest.mark.filterwarnings("ignore:Scoring failed")
+def test_a_fold_that_fails_costs_only_its_own_score():
+    with pytest.warns(FitFailedWarning, match="1 of 2 folds failed"):
+        result = compare(KNeighborsClassifier(30), X, y, cv=[np.split(np.arange(120), [n]) for n in (20, 60)])
+    assert np.isnan(folds_of(result, "KNeighborsClassifier", "neg_log_loss")).tolist() == [True, False]
 
 
 def test_names_stay_text_in_html_and_in_the_plot(result):
@@ -124,7 +277,7 @@ def test_names_stay_text_in_html_and_in_the_plot(result):
     ax.figure.draw_without_rendering()  # "$a^$" is not a valid formula
     assert [text.get_text() for text in ax.get_legend().get_texts()] == list(result.summary.index)
     points = [bar.lines[0].get_xydata()[0].astype(float) for bar in ax.containers]
-    assert np.array(points) == pytest.approx(result.summary[["fit_time", "balanced_accuracy"]].to_numpy())
+    assert np.array(points) == pytest.approx(result.summary[["fit_time", "neg_log_loss"]].to_numpy())
     with pytest.raises(ValueError, match="metric must be one of"):
         result.plot("f1")
 
@@ -285,7 +438,7 @@ def test_a_failure_costs_only_its_own_row_and_a_name_cannot_hide_a_baseline():
     with pytest.warns(FitFailedWarning, match="(?s)'broken' failed.*'dropout' parameter"):
         result = compare({"broken": DeepMLPClassifier(dropout=2), DUMMY: GaussianNB()}, X, y, cv=2)
     assert list(result.summary.index) == [DUMMY, f"{DUMMY} 2", "broken"]
-    assert str(result).splitlines()[3].split() == ["broken", "-", "-", "-", "failed"]
+    assert str(result).splitlines()[3].split() == ["broken", "-", "-", "-", "-", "failed"]
     assert not result.differences().loc["broken"].beyond_noise.any()
     assert len(result.plot(ax=Figure().subplots()).containers) == 2
 
@@ -334,7 +487,7 @@ def test_bad_input_is_named(arguments, error, message):
 
 
 def test_the_plot_zooms_past_a_dummy_that_is_far_below():
-    result = compare(GaussianNB(), X, y, cv=2)
+    result = compare(GaussianNB(), X, y, cv=2, scoring="balanced_accuracy")
     ax, (*others, dummy) = result.plot(ax=Figure().subplots()), result.summary["balanced_accuracy"]
     assert dummy < ax.get_ylim()[0] < min(others) <= max(others) < ax.get_ylim()[1]
     assert ax.get_title("right") == f"Below the scale: {DUMMY}, {dummy:.3f}"

@@ -46,9 +46,13 @@ def test_an_extra_builds_on_the_core_and_knows_no_other_extra_and_no_hardware(ex
 def test_the_demo_compares_four_deep_models_with_the_baselines(capsys, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["demo"])
     demo.main()
-    *accuracies, dummy = map(float, re.findall(r"([\d.]+) ± .* ± ", capsys.readouterr().out))
+    rows = re.findall(r"(-[\d.]+) ± \S+ +([\d.]+) ± .*  ([a-z ]*[a-z])", capsys.readouterr().out)
+    scores, (*accuracies, dummy) = ([float(row[column]) for row in rows] for column in (0, 1))
     assert len(accuracies) == 7
     assert dummy < 0.94 < min(accuracies)
+    assert scores == sorted(scores, reverse=True)
+    verdicts = "".join(f"{row[2]}," for row in rows)
+    assert re.fullmatch("best,(within noise,)*(worse,|too erratic to tell,)*worse,", verdicts)
 
 
 # The examples and the notebook are run by the Sphinx build.

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn import config_context
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.decomposition import TruncatedSVD
@@ -19,6 +20,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, SVR, LinearSVC, LinearSVR
 from sklearn.utils.metadata_routing import MetadataRequest
+from sklearn.utils.metaestimators import available_if
 
 from skdeep.backends.operations import Array, Table
 from skdeep.comparison.encoding import Encoding
@@ -52,6 +54,36 @@ class Baseline(Pipeline):
         request = MetadataRequest(owner=type(self).__name__)
         request.fit.add_request(param="sample_weight", alias=True)
         return request
+
+
+class ForRareClasses(ClassifierMixin, BaseEstimator):
+    """A classifier that also fits a fold with one class, or with one row of a class."""
+
+    def __init__(self, model: Any) -> None:
+        self.model = model
+
+    def fit(self, X: Table, y: Array, sample_weight: Any = None) -> Self:
+        self.classes_, counts = np.unique(y, return_counts=True)
+        self.model_ = clone(self.model) if len(counts) > 1 else DummyClassifier()
+        if counts.min() == 1 and hasattr(self.model_, "early_stopping"):  # its stratified split needs two
+            self.model_.early_stopping = False
+        self.model_.fit(X, y, sample_weight=sample_weight)
+        return self
+
+    def predict(self, X: Table) -> Array:
+        return self.model_.predict(X)
+
+    @available_if(lambda self: hasattr(self.model, "predict_proba"))
+    def predict_proba(self, X: Table) -> Array:
+        return self.model_.predict_proba(X)
+
+    @available_if(lambda self: hasattr(self.model, "predict_log_proba"))
+    def predict_log_proba(self, X: Table) -> Array:
+        return self.model_.predict_log_proba(X)
+
+    @available_if(lambda self: hasattr(self.model, "decision_function"))
+    def decision_function(self, X: Table) -> Array:
+        return self.model_.decision_function(X) if len(self.classes_) > 1 else np.zeros(X.shape[0])
 
 
 class ScaledNystroem(Nystroem):
@@ -107,7 +139,7 @@ def _boosting(encoding: Encoding, classify: bool) -> tuple[str, list[Any]]:
 
 def _for_targets(model: Any, y: Array, classify: bool) -> Any:
     if classify:
-        return MultiOutputClassifier(model) if y.ndim > 1 else model
+        return MultiOutputClassifier(ForRareClasses(model)) if y.ndim > 1 else ForRareClasses(model)
     # An SVR's margin and penalty are in the target's units.
     model = MultiOutputRegressor(model) if y.ndim > 1 else model
     return TransformedTargetRegressor(model, transformer=StandardScaler(), check_inverse=False)

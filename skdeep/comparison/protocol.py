@@ -32,7 +32,7 @@ def folds(cv: Any, X: Any, y: Array, groups: Any, classify: bool) -> list[tuple[
 
 
 def default_scoring(y: Array, classify: bool) -> dict[str, Any]:
-    """The first measure ranks the models, so it is the one that imbalance cannot flatter."""
+    """For classifiers, these follow the log loss of a `Trial`."""
     if classify and y.ndim > 1:
         scorers = {"balanced_accuracy": make_scorer(_mean_balanced_accuracy), "accuracy": make_scorer(_all_correct)}
     else:
@@ -60,15 +60,19 @@ def check_taken(params: dict[str, Any], models: list[Any], scoring: Any) -> None
 def params_for(name: str, model: Any, params: dict[str, Any], scoring: Any) -> dict[str, Any]:
     """The part of `params` that a model takes. The rows' weights, under whichever name, are for every model."""
     taken = {key: value for key, value in params.items() if _takes(model, key, scoring)}
-    weights = [value for key, value in params.items() if key.split("__")[-1] == "sample_weight" and value is not None]
-    if not weights:
+    if (weights := row_weights(params)) is None:
         return taken
     # Under routing, it is for scikit-learn to object to a model that has not said whether it wants them.
     key = "sample_weight" if routing() else _weights_key(model)
     if routing() or _takes(model, key, scoring):
-        return {key: weights[-1], **taken}
+        return {key: weights, **taken}
     warnings.warn(f"{name!r} takes no sample_weight, so it is fitted without the others' weights.", stacklevel=2)
     return taken
+
+
+def row_weights(params: dict[str, Any]) -> Any:
+    weights = [value for key, value in params.items() if key.split("__")[-1] == "sample_weight" and value is not None]
+    return weights[-1] if weights else None
 
 
 def _weights_key(model: Any) -> str:

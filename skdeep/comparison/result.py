@@ -3,6 +3,8 @@
 import html
 import itertools
 import math
+import statistics
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -28,7 +30,7 @@ class Comparison:
     >>> from skdeep import compare
     >>> result = compare({"bayes": GaussianNB()}, *load_iris(return_X_y=True), cv=2)
     >>> list(result.scores)
-    ['model', 'fold', 'balanced_accuracy', 'accuracy', 'fit_time', 'score_time']
+    ['model', 'fold', 'neg_log_loss', 'balanced_accuracy', 'accuracy', 'fit_time', 'score_time']
     >>> bool(result.differences().loc[("bayes", "dummy (untuned)"), "beyond_noise"])
     True
     """
@@ -37,6 +39,7 @@ class Comparison:
         found = {key: values for run in runs.values() for key, values in run.items()}
         self._metrics = [key.removeprefix("test_") for key in found if key.startswith("test_")]
         self._n_folds, self._given, self._test_to_train = len(found["fit_time"]), given, test_to_train
+        self._calibrated = [name for name, run in runs.items() if np.nansum(run.get("calibrated", 0))]
         keys = {metric: f"test_{metric}" for metric in self._metrics} | {time: time for time in _TIMES}
         self._values = {
             name: {column: run.get(key, np.full(self._n_folds, np.nan)) for column, key in keys.items()}
@@ -57,7 +60,7 @@ class Comparison:
         return require("pandas", "notebook").DataFrame.from_dict(rows, orient="index").rename_axis("model")
 
     def differences(self, metric: str | None = None) -> Any:
-        """Test each pair of models, by Nadeau and Bengio's corrected paired t-test.
+        """Test each pair of models, by Nadeau and Bengio's corrected paired t-test, with a variance pooled over the pairs.
 
         Parameters
         ----------
@@ -153,36 +156,50 @@ class Comparison:
     def _table(self) -> list[list[str]]:
         names = self._ranked(self._metrics[0])
         rows = [["model", *self._metrics, "fit (s)", "against the best"]]
-        for name in names:
+        for name, verdict in zip(names, self._verdicts(names), strict=True):
             row = self._summarise(name)
             scores = [_format(row[metric], row[f"{metric}_std"]) for metric in self._metrics]
             seconds = "-" if math.isnan(row["fit_time"]) else f"{row['fit_time']:.2f}"
-            rows.append([name, *scores, seconds, self._verdict(name, names[0])])
+            rows.append([name, *scores, seconds, verdict])
         return rows
 
     def _notes(self) -> list[str]:
-        if self._n_folds == 1:
-            return ["One split gives no estimate of the noise."]
-        return [
+        notes = [
             f"Mean ± deviation over {self._n_folds} folds; higher is better.",
             f"p is from a corrected paired t-test on {self._metrics[0]}.",
         ]
+        notes = notes if self._n_folds > 1 else ["One split gives no estimate of the noise."]
+        if self._calibrated:
+            notes.append(
+                f"Calibrated for {self._metrics[0]}, for lack of probabilities: {', '.join(self._calibrated)}."
+            )
+        return notes
 
-    def _verdict(self, name: str, best: str) -> str:
-        if np.isnan(self._values[name][self._metrics[0]]).any():
-            return "failed"
-        _, p = self._test(name, best, self._metrics[0])
-        if name == best or math.isnan(p):
-            return "best" if name == best else "untested"
-        return f"{'worse' if p < _LEVEL else 'within noise'} (p{'<0.001' if p < 0.001 else f'={p:.3f}'})"
+    def _verdicts(self, ranked: list[str]) -> Iterator[str]:
+        metric, close = self._metrics[0], "within noise"
+        for name in ranked:
+            _, p = self._test(name, ranked[0], metric)
+            if np.isnan(self._values[name][metric]).any():
+                yield "failed"
+            elif name == ranked[0] or math.isnan(p):
+                yield "best" if name == ranked[0] else "untested"
+            else:
+                yield f"{'worse' if p < _LEVEL else close} (p{'<0.001' if p < 0.001 else f'={p:.3f}'})"
+                if p < _LEVEL:  # from here on the gaps are larger, so only a larger noise can hide one
+                    close = "too erratic to tell"
 
     def _test(self, name: str, other: str, metric: str) -> tuple[float, float]:
-        """Folds share training rows, so their differences vary less than a plain t-test assumes."""
-        gaps = self._values[name][metric] - self._values[other][metric]
-        error = _deviation(gaps) * math.sqrt(1 / self._n_folds + self._test_to_train)
-        if error == 0:
-            return gaps.mean(), float(gaps.mean() == 0)
-        return gaps.mean(), 2 * stats.t.sf(abs(gaps.mean()) / error, self._n_folds - 1)
+        first, second = self._values[name][metric], self._values[other][metric]
+        gap = (first - second).mean()
+        if self._n_folds == 1 or not math.isfinite(gap):
+            return gap, math.nan
+        scores = [each[metric] for key, each in self._values.items() if not key.startswith(DUMMY)]
+        variance, freedom = _noise(first, second, [each for each in scores if np.isfinite(each).all()])
+        if variance == 0:
+            return gap, float(gap == 0)
+        # Folds share training rows, so their differences vary less than a plain t-test assumes.
+        error = math.sqrt(variance * (1 / self._n_folds + self._test_to_train))
+        return gap, 2 * stats.t.sf(abs(gap) / error, freedom)
 
     def _summarise(self, name: str) -> dict[str, float]:
         values, row = self._values[name], {}
@@ -197,6 +214,23 @@ class Comparison:
         if metric is not None and metric not in self._metrics:
             raise ValueError(f"metric must be one of {self._metrics}. Got {metric!r}.")
         return metric or self._metrics[0]
+
+
+def _noise(first: Array, second: Array, models: list[Array]) -> tuple[float, float]:
+    """The variance of two models' gaps over the folds, and its degrees of freedom.
+
+    A few folds agree or differ by luck, so all pairs share one variance, unless luck cannot explain their own.
+    """
+    own, freedom = (first - second).var(ddof=1), len(first) - 1
+    pairs = [(a - b).var(ddof=1) for a, b in itertools.combinations(models, 2)] or [own]
+    luck = stats.chi2.ppf(0.99, freedom) / stats.chi2.median(freedom)
+    most = luck * statistics.median_low(pairs)
+    usual = [each for each in pairs if each <= most]
+    pooled, unpaired = statistics.fmean(usual), first.var(ddof=1) + second.var(ddof=1)
+    if own > most or unpaired * luck < pooled:  # far wilder than the rest, or far steadier
+        return max(own, min(pooled, unpaired / 4)), freedom
+    # As in an analysis of variance: m models make m (m - 1) / 2 pairs, of which m - 1 are independent.
+    return pooled, freedom * (math.sqrt(1 + 8 * len(usual)) - 1) / 2
 
 
 def _deviation(values: Array) -> float:

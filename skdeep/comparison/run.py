@@ -16,6 +16,7 @@ from skdeep.backends.operations import Array
 from skdeep.comparison import baselines, protocol
 from skdeep.comparison.encoding import Encoding
 from skdeep.comparison.result import Comparison
+from skdeep.comparison.trial import Trial
 from skdeep.estimators.columns import check_collected
 from skdeep.estimators.images import flatten
 from skdeep.estimators.labels import as_targets, find_classes, label_columns, side_by_side
@@ -51,15 +52,16 @@ def compare(
         and that None and an int keep `groups` whole.
 
     scoring : str, callable, list or dict, default=None
-        As in ``cross_validate``. The first measure ranks the models. None is balanced accuracy and accuracy,
-        or R² and the negated root mean squared error.
+        As in ``cross_validate``. The first measure ranks the models. None is the negated log loss, balanced
+        accuracy and accuracy, or R² and the negated root mean squared error. For that log loss, a classifier
+        with no ``predict_proba`` is calibrated, by three more fits in each fold.
 
     groups : array of shape (n_samples,), default=None
         Each row's group, for `cv`.
 
     params : dict, default=None
         Arguments of ``fit`` and, with metadata routing, of the scorers. Each model gets those that it takes.
-        The baselines take ``sample_weight``.
+        The baselines take ``sample_weight``, and so does the default log loss.
 
     n_jobs : int, default=None
         The number of folds to fit at once.
@@ -86,6 +88,7 @@ def compare(
     if protocol.routing() and groups is not None:
         params["groups"] = groups
     splits = protocol.folds(cv, X, y, groups, classify)
+    by_log_loss = classify and scoring is None
     scoring = protocol.default_scoring(y, classify) if scoring is None else scoring
     scoring = [scoring] if isinstance(scoring, str) else scoring  # so that the measure keeps its name
     protocol.check_taken(params, list(models.values()), scoring)
@@ -93,7 +96,12 @@ def compare(
     def run(name: str, model: Any, X: Any) -> dict[str, Array] | Exception:
         taken = protocol.params_for(name, model, params, scoring)
         try:
-            found = cross_validate(model, X, y, cv=splits, scoring=scoring, params=taken, n_jobs=n_jobs)
+            if by_log_loss:
+                weights = protocol.row_weights(params)
+                weights = np.ones(len(y)) if weights is None else np.asarray(weights, float)
+                found = Trial(model, X, y, scoring, taken, groups, weights).run(splits, n_jobs)
+            else:
+                found = cross_validate(model, X, y, cv=splits, scoring=scoring, params=taken, n_jobs=n_jobs)
         except (ValueError, TypeError) as error:
             return error
         if all(np.isnan(values).all() for key, values in found.items() if key.startswith("test_")):

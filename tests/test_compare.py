@@ -253,6 +253,11 @@ def test_a_class_may_be_missing_from_a_fold(kind, n_rare):
     assert loss[[LINEAR, SVM, "RidgeClassifier"]].min() > loss[DUMMY] - 0.1 > -1.3
 
 
+def test_a_class_may_weigh_nothing():
+    result = compare(FOREST, X, THREE, cv=2, params={"sample_weight": THREE != "mid"})
+    assert result.summary.neg_log_loss[SVM] > result.summary.neg_log_loss[DUMMY]
+
+
 def test_boosting_takes_a_class_of_one_row_when_it_would_stop_early():
     model = baselines.ForRareClasses(HistGradientBoostingClassifier(max_iter=2, early_stopping=True))
     assert model.fit(X, np.r_[2, y[1:]]).predict_proba(X).shape == (120, 3)

@@ -38,7 +38,7 @@ def ask(model: Any, X: Any, classes: list[Array]) -> Answer:
         return Answer([each.values[0] for each in answers], all(each.are_probabilities for each in answers))
     if hasattr(model, "predict_proba"):
         return Answer(_by_class(model.predict_proba(X), model.classes_, classes, total=1), True)
-    if hasattr(model, "decision_function"):
+    if hasattr(model, "decision_function") and not _lost_a_class(_innermost(model)):
         return Answer(_by_class(_margins(model, X), model.classes_, classes, total=0), False)
     labels = columns(np.asarray(model.predict(X)))
     return Answer([one_hot(each, known) * 1.0 for each, known in zip(labels, classes, strict=True)], False)
@@ -49,6 +49,11 @@ def _innermost(model: Any) -> Any:
         model[-1] if isinstance(model, Pipeline) else getattr(model, "best_estimator_", getattr(model, "model_", None))
     )
     return model if inner is None else _innermost(inner)
+
+
+def _lost_a_class(model: Any) -> bool:
+    """An SVC drops a class whose rows all weigh nothing, and its decision function then fails."""
+    return isinstance(model, SVC | NuSVC) and len(model.n_support_) < len(model.classes_)
 
 
 def _margins(model: Any, X: Any) -> Array:

@@ -60,7 +60,7 @@ class Comparison:
         return require("pandas", "notebook").DataFrame.from_dict(rows, orient="index").rename_axis("model")
 
     def differences(self, metric: str | None = None) -> Any:
-        """Test each pair of models, by Nadeau and Bengio's corrected paired t-test, with a variance pooled over the pairs.
+        """Test each pair of models, by Nadeau and Bengio's corrected paired t-test, with a pooled variance.
 
         Parameters
         ----------

@@ -1,7 +1,6 @@
 """The convolutional network, against SciPy's correlation and on data where position should not matter."""
 
 import numpy as np
-import onnxruntime
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
@@ -44,7 +43,7 @@ def test_a_layer_correlates_pools_and_rectifies(case):
 @pytest.mark.parametrize("case", SHAPES, ids=str)
 def test_onnx_agrees(case):
     model, rows = fitted_to_noise(*case)
-    session = onnxruntime.InferenceSession(to_onnx(model).SerializeToString())
+    session = pytest.importorskip("onnxruntime").InferenceSession(to_onnx(model).SerializeToString())
     assert_allclose(session.run(None, {session.get_inputs()[0].name: rows})[1], model.predict_proba(rows), atol=1e-5)
 
 
@@ -100,7 +99,7 @@ def test_an_outlying_pixel_does_not_drown_the_others(rows, value):
     encoding = model.preprocessor_
     assert_allclose(encoding.inverse_transform(encoding.transform(images)), images, rtol=1e-5)
     assert_array_equal(encoding.transform(sparse.csr_array(images)).toarray(), encoding.transform(images))
-    session = onnxruntime.InferenceSession(to_onnx(model).SerializeToString())
+    session = pytest.importorskip("onnxruntime").InferenceSession(to_onnx(model).SerializeToString())
     assert_allclose(session.run(None, {"X": images})[1], model.predict_proba(images), atol=1e-5)
 
 

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 import onnx
-import onnxruntime
 import pandas as pd
 import polars as pl
 import pytest
@@ -34,6 +33,7 @@ QUICK = {"hidden_layer_sizes": (8,), "max_iter": 4, "random_state": 0, "early_st
 
 def run(exported, X):
     onnx.checker.check_model(exported, full_check=True)
+    onnxruntime = pytest.importorskip("onnxruntime")
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(exported.SerializeToString(), options, ["CPUExecutionProvider"])

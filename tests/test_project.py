@@ -62,7 +62,8 @@ def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     plt.switch_backend("agg")
     code = "\n".join(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
-    if "sklearn.callback" in code:
-        pytest.importorskip("sklearn.callback")
+    for module in "sklearn.callback", "onnxruntime":  # the oldest scikit-learn lacks one, the newest Python the other
+        if module in code:
+            pytest.importorskip(module)
     exec(code, {})
     plt.close("all")

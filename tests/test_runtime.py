@@ -1,16 +1,14 @@
-"""Threads, processes, Ctrl-C and the kernel cache."""
+"""Threads, processes and Ctrl-C."""
 
 import _thread
 import multiprocessing
 import os
-import shutil
 import signal
 import subprocess
 import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -21,8 +19,7 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 
 from skdeep import DBNClassifier, DeepMLPClassifier, RBMTransformer
-from skdeep.backends.cpu import host, kernels
-from skdeep.backends.cpu.rows import scatter
+from skdeep.backends.cpu import host
 
 
 def test_threads_can_share_a_model_and_fit_side_by_side(model, blobs):
@@ -149,8 +146,8 @@ def test_joblibs_thread_limit_is_honoured(monkeypatch):
     assert host.default_threads() == 1
 
 
-def python(code, **variables):
-    return subprocess.Popen([sys.executable, "-c", code], env=os.environ | variables, stdout=subprocess.PIPE, text=True)
+def python(code):
+    return subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE, text=True)
 
 
 def printed(process):
@@ -167,34 +164,3 @@ with event.install_recorder("numba:run_pass") as passes:
 print(len(passes.buffer))
 """
     assert printed(python(code)) == "0"
-
-
-CACHE_HITS = "from skdeep.backends.cpu.rows import scatter; print(scatter.compiled.cache_hits)"
-
-
-def test_the_cache_survives_a_race_and_damage(tmp_path):
-    racers = [python(CACHE_HITS, NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(3)]
-    assert "0" in [printed(racer) for racer in racers]
-    for suffix in "nbi", "nbc":
-        assert printed(python(CACHE_HITS, NUMBA_CACHE_DIR=str(tmp_path))) == "1"
-        (file,) = tmp_path.rglob(f"*.{suffix}")
-        file.write_bytes(file.read_bytes()[:50])
-        assert printed(python(CACHE_HITS, NUMBA_CACHE_DIR=str(tmp_path))) == "0"
-
-
-def test_an_edit_to_another_file_renames_the_cached_kernels(tmp_path, monkeypatch):
-    shutil.copytree(Path(kernels.__file__).parents[1], tmp_path / "copy", ignore=shutil.ignore_patterns("__pycache__"))
-    name = scatter.compiled.__qualname__
-    monkeypatch.setattr(kernels, "__file__", str(tmp_path / "copy/cpu/kernels.py"))
-    assert kernels._fingerprint.__wrapped__() in name
-    (tmp_path / "copy/maths.py").write_text("# edited")
-    assert kernels._fingerprint.__wrapped__() not in name
-
-
-def test_kernels_compile_with_nowhere_to_cache_them():
-    read_only = """
-import tempfile
-def refuse(*args, **kwargs): raise PermissionError
-tempfile.TemporaryFile = refuse  # how Numba tries a folder; permissions would not stop root
-"""
-    assert printed(python(read_only + CACHE_HITS)) == "0"

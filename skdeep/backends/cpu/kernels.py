@@ -6,22 +6,21 @@ kernel compile on first use and be cached alone. Exceptions do not cross that bo
 never raise.
 """
 
-import hashlib
 import struct
 import threading
 from array import array
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, cached_property
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from llvmlite import ir
-from numba import cfunc, types
+from numba import types
 from numba.core import cgutils
-from numba.core.caching import FunctionCache
+from numba.core.ccallback import CFunc
 from numba.extending import intrinsic
 
-from skdeep.backends.cpu.host import FEATURES
+from skdeep.backends.cpu.cache import KernelCache, fingerprint
 
 _I64 = ir.IntType(64)
 _compiling = threading.Lock()
@@ -56,27 +55,13 @@ class Kernel:
 
 
 def _compile(function: Callable[[int, int], None]) -> Any:
-    # Numba's cache watches only the file that defines a function. With a name for each state of the
-    # sources and processor, it is never stale, and workers that fill it together write the same entry.
-    function.__qualname__ = f"{function.__name__}_{_fingerprint()}"
-
-    def build(cached: bool) -> Any:
-        return cfunc("void(int64, int64)", cache=cached, error_model="numpy", _nrt=False)(function)
-
-    try:
-        return build(cached=True)
-    except Exception:  # a damaged cache, or nowhere to write one; a real error recurs below
-        try:
-            FunctionCache(function).flush()
-            return build(cached=True)
-        except (OSError, RuntimeError):
-            return build(cached=False)
-
-
-@cache
-def _fingerprint() -> str:
-    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
-    return hashlib.sha256(b"".join(map(Path.read_bytes, sources)) + FEATURES.encode()).hexdigest()[:16]
+    # The name keeps builds apart even where NUMBA_CACHE_LOCATOR_CLASSES overrules our folders.
+    function.__qualname__ = f"{function.__name__}_{fingerprint()}"
+    kernel = CFunc(function, ((types.int64, types.int64), types.void), {}, {"error_model": "numpy", "_nrt": False})
+    with suppress(RuntimeError):  # a user with no home has no cache
+        kernel._cache = KernelCache(function)  # Numba's settings would move every library's cache
+    kernel.compile()
+    return kernel
 
 
 def pack(record: tuple[Any, ...]) -> "array[int]":

@@ -280,6 +280,7 @@ def test_matplotlib_is_needed_only_to_draw(rbm, monkeypatch):
     subprocess.run(
         [sys.executable, "-c", "import sys, skdeep.plot; assert 'matplotlib' not in sys.modules"], check=True
     )
-    monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
+    for module in "matplotlib", "matplotlib.pyplot":
+        monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(ImportError, match="pip install matplotlib"):
         plot.weights(rbm)

@@ -13,42 +13,57 @@ from skdeep.estimators.selection.links import Link
 _SPREAD = float(os.environ.get("K_SPREAD", 0.3))
 #: The log likelihood that the network must earn for a weight of 1. The same rows have chosen its epoch.
 _NETWORK_COST = float(os.environ.get("K_COST", 1.0))
+#: The log likelihood that choosing an epoch, a penalty and these weights gains on pure noise.
+_LUCK = float(os.environ.get("K_LUCK", 1.5))
+_SHARED_ERROR = float(os.environ.get("K_SHARED", 0.25))
 #: Totals are matched in at most this many passes, to within this much of an output.
 _MOST_PASSES, _CLOSE = 6, 0.01
 
 
-def blend(link: Link, network: Array, linear: Array | None, base: Array, y: Array, weights: Array) -> tuple[Array, ...]:
-    """Return the likeliest a, b and c for each output in ``a * network + b * linear + c``.
+def blend(
+    link: Link, network: Array, linear: Array, base: Array, y: Array, weights: Array, averaged: int
+) -> tuple[Array, Array, Array]:
+    """Return a, b and c for each output in ``a * network + b * linear + c``.
 
-    `base` is the constant model's outputs, and `weights` add up to the number of independent rows.
+    `base` is the constant model's outputs, and `weights` add up to the number of independent rows. The model will
+    average `averaged` times as many networks as gave each row of `network`.
     """
     owners, is_softmax = link.owners, link.losses == Loss.SOFTMAX
     center = np.average(network, axis=0, weights=weights)
-    models = network - center, np.zeros_like(network) if linear is None else linear
-    # Held-out rows are too few for an intercept for each class, so a softmax's follow the classes' shares.
-    anchor, direction = np.where(is_softmax, center, base), np.where(is_softmax, base - base.mean(), 1)
+    models = network - center, linear
     weights = weights[:, None] / _dispersion(link, [base + each for each in models], y, weights)
+    # Held-out rows are too few for an intercept for each class, so a softmax keeps those of the network.
+    offsets = is_softmax * (center - base)
 
-    def unpack(values: Array) -> tuple[Array, Array, Array]:
-        a, b, shift = values.reshape(3, -1)[:, owners]
-        return a, b, np.where(is_softmax, base + a * (anchor - base), base) + shift * direction
+    def intercept(a: Array, shift: Array) -> Array:
+        return base + a * offsets + shift * np.where(is_softmax, base - base.mean(), 1)
 
-    def objective(values: Array) -> tuple[float, Array]:
-        (a, b, c), (own_a, own_b, _) = unpack(values), values.reshape(3, -1)
-        losses, errors = link.loss(a * models[0] + b * models[1] + c, y)
-        errors *= weights
-        by_c = errors.sum(axis=0)
-        by_a = (errors * models[0]).sum(axis=0) + by_c * is_softmax * (anchor - base)
-        by_a, by_b, by_c = (np.bincount(owners, each) for each in (by_a, (errors * models[1]).sum(axis=0), by_c * direction))
-        excess = (own_a + own_b - 1) / _SPREAD
-        total = (weights * losses).sum() + (excess**2 / 2 + _NETWORK_COST * own_a).sum()
-        return total, np.r_[by_a + excess / _SPREAD + _NETWORK_COST, by_b + excess / _SPREAD, by_c]
+    def fit(values: Array) -> tuple[Array, Array]:
+        """The negative log likelihood of each target, and its gradient."""
+        a, b, shift = values[:, owners]
+        losses, errors = (weights * each for each in link.loss(a * models[0] + b * models[1] + intercept(a, shift), y))
+        slopes = models[0] + offsets, models[1], np.where(is_softmax, base - base.mean(), 1)
+        sums = [np.bincount(owners, each.sum(axis=0)) for each in (losses, *(errors * slope for slope in slopes))]
+        return sums[0], np.array(sums[1:])
 
-    n = owners[-1] + 1
+    def objective(flat: Array) -> tuple[float, Array]:
+        (losses, gradient), (a, b, _) = fit(values := flat.reshape(3, -1)), values
+        excess = (a + b - 1) / _SPREAD
+        gradient[:2] += excess / _SPREAD + [[_NETWORK_COST], [0]]
+        return (losses + excess**2 / 2 + _NETWORK_COST * a).sum(), gradient.ravel()
+
+    n, options = owners[-1] + 1, {"maxiter": 50, "ftol": 1e-7}
     bounds = [(0, None)] * 2 * n + [(None, None)] * n
-    found = optimize.minimize(objective, np.repeat([0.5, 0.5, 0], n), jac=True, bounds=bounds, options={"maxiter": 50, "ftol": 1e-7})
-    a, b, c = unpack(found.x)
-    return a, b, c - a * center
+    values = optimize.minimize(objective, np.repeat([0.5, 0.5, 0], n), jac=True, bounds=bounds, options=options).x
+    values = values.reshape(3, n)
+    # A small gain over the constant is mostly luck. What remains of the model still ranks the rows.
+    gain = np.maximum(fit(0 * values)[0] - fit(values)[0], _LUCK / 10)
+    a, b, shift = (values * gain / (gain + _LUCK))[:, owners]
+    # Each model's weight goes as the inverse of its error, and averaging removes the part that networks do not share.
+    error = _SHARED_ERROR + (1 - _SHARED_ERROR) / averaged
+    moved = a * b * (1 - error) / (a + b * error + 1e-12)
+    a, b = a + moved, b - moved
+    return a, b, intercept(a, shift) - a * center
 
 
 def _dispersion(link: Link, candidates: list[Array], y: Array, weights: Array) -> Array:

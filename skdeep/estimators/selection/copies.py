@@ -19,8 +19,8 @@ from skdeep.training.state import fixed
 
 #: Distances are measured along this many random directions, and among this many similar rows.
 _DIRECTIONS, _BUCKET_ROWS = 24, 512
-#: A row's near copies are closer to it than any other row by this factor.
-_GAP = 1.7
+#: A row's near copies are closer to it than any other row: by this factor, and by more than has this chance.
+_GAP, _CHANCE = 1.7, 3e-3
 #: More rows than these, or than this share of the table, are a cluster that new rows will fall in too.
 _MOST_NEAR_COPIES, _LARGEST_SHARE = 100, 0.05
 #: A column with more distinct values is continuous.
@@ -132,9 +132,12 @@ def _buckets(points: Array, members: Array, rng: np.random.Generator) -> Iterato
 
 
 def _links(points: Array, most: int) -> Array:
-    """Join each point to the neighbours before the last wide gap in their distances."""
+    """Join each point to the neighbours before the last gap in their distances that chance would not leave."""
     squares = distance.squareform(distance.pdist(points, "sqeuclidean"))
-    nearest = np.sort(squares, axis=1)[:, 1 : most + 2]
-    is_gap = nearest[:, 1:] > _GAP**2 * nearest[:, :-1]
-    radii = (nearest[:, :-1] * is_gap).max(axis=1, keepdims=True, initial=0)
+    ranked = np.sort(squares, axis=1)[:, 1:]
+    logs, far = np.log(ranked[:, : most + 1] + 1e-30) / 2, len(points) // 4
+    # Among random points in d dimensions, neighbour k + 1 is r times as far as neighbour k with a chance of r^(-k d).
+    dimension = 2 * np.log(2) / (np.median(np.log((ranked[:, far] + 1e-30) / (ranked[:, far // 2] + 1e-30))) + 1e-9)
+    is_gap = np.diff(logs) > np.maximum(np.log(_GAP), -np.log(_CHANCE) / dimension / np.arange(1, most + 1))
+    radii = (ranked[:, :most] * is_gap).max(axis=1, keepdims=True)
     return np.array(np.nonzero((squares <= radii) & (squares > 0)))

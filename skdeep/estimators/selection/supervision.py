@@ -46,7 +46,7 @@ class Supervision:
         self.moments = measure(samples, lambda rows: link.response(link.expand(data.encoded_targets[rows])))
         self.relevance = screen(self.moments, self.moments.sizes * data.n_rows / len(samples[-1].rows))
         self.linear: Linear | None = None
-        self.linear_outputs: Array | None = None
+        self.linear_outputs = np.zeros(self.y.shape)
 
     def gates(self, fold: int) -> Array:
         """For a network that trains on a fold's rows or, at -1, on all of them."""
@@ -82,7 +82,7 @@ class Supervision:
             base = link.outputs(mean)
         else:
             base = np.quantile(self.y, link.quantile, axis=0)
-        factor, weight, term = blend(link, network, self.linear_outputs, base, self.y, self.weights)
+        factor, weight, term = blend(link, network, self.linear_outputs, base, self.y, self.weights, max(len(members) * folds // len(validated), 1))
         linear = None
         if self.linear and weight.any():
             linear = Linear(*((weight * each).astype(np.float32) for each in self.linear))

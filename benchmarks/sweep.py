@@ -1,4 +1,4 @@
-"""Default models beside a constant, a cross-validated linear model and boosting, on noisy, rare, wide and repeated data.
+"""Default models beside a constant, a tuned linear model and boosting, on noisy, rare, wide and repeated data.
 
     python benchmarks/sweep.py                          # every cell, for "mlp" and "dbn"
     python benchmarks/sweep.py --tables FOLDER          # and thinned copies of the tables of tables.py
@@ -161,7 +161,14 @@ def run(cell, names, seed, folder):
         total = 1 if cell.target == "number" else np.average(expected(model, X), weights=weights) / mean
         misses = name in MARGINS and (figure < bar - MARGINS[name] or saved < -0.02 or abs(total - 1) > 0.1)
         print(f" | {name} {figure:6.3f} ({saved:5.2f} {total:.2f}) {seconds:4.1f}s{'!' if misses else ' '}", end="")
-        yield {"model": name, "lead": figure - bar, "saved": saved, "total": total, "misses": misses, "seconds": seconds}
+        yield {
+            "model": name,
+            "lead": figure - bar,
+            "saved": saved,
+            "total": total,
+            "misses": misses,
+            "seconds": seconds,
+        }
     print(flush=True)
 
 
@@ -177,5 +184,11 @@ if __name__ == "__main__":
     real = [Cell(kind, name, n, extra) for name, kind in REAL.items() for n, extra in ((100, 0), (500, 0), (500, 200))]
     chosen = [c for c in [*cells(), *real * bool(args.tables)] if c.rows <= args.most_rows and args.match in str(c)]
     results = pd.DataFrame(row for cell in chosen for row in run(cell, args.models, args.seed, args.tables))
-    summary = {"lead": ["count", "mean", "min"], "saved": "min", "total": ["min", "max"], "misses": "sum", "seconds": "sum"}
+    summary = {
+        "lead": ["count", "mean", "min"],
+        "saved": "min",
+        "total": ["min", "max"],
+        "misses": "sum",
+        "seconds": "sum",
+    }
     print(results.groupby("model").agg(summary).round(3))

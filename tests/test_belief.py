@@ -30,6 +30,7 @@ def small(**options):
 @pytest.mark.parametrize(("kind", "least"), [(DBNClassifier, 0.95), (DBNRegressor, 0.7)])
 def test_supervised_layers_serve_a_head_alone(kind, least):
     dbn = kind((64, 16), pretrainer="supervised", pretrain_iter=30, finetune="head", max_iter=20, random_state=0)
+    dbn.set_params(linear_path=False)
     assert dbn.fit(X, y).score(X, y) > least > dbn.set_params(pretrain_iter=0).fit(X, y).score(X, y)
 
 

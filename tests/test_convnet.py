@@ -49,7 +49,7 @@ def test_onnx_agrees(case):
 
 def test_images_in_any_form_give_the_same_model():
     images = X[:90].reshape(-1, 8, 8)
-    expected = small(image_shape=(8, 8)).fit(X[:90], y[:90]).predict_proba(X[:90])
+    expected = small(image_shape=(8, 8), early_stopping=False).fit(X[:90], y[:90]).predict_proba(X[:90])
     forms = [images, images[..., None], list(images), images.tolist(), np.asfortranarray(images, "u1"), images / 16]
     for form in *forms, X[:90], sparse.csr_array(X[:90]):
         model = small().fit(form, y[:90], X_val=form, y_val=y[:90]).set_params(early_stopping=False).fit(form, y[:90])

@@ -133,7 +133,7 @@ def test_the_mean_of_single_steps_is_one_step_on_all_the_rows(blobs, monkeypatch
 def test_rounds_follow_nesterovs_method(blobs):
     X, y = blobs
     model = DeepMLPRegressor(**SMALL, solver="sgd", momentum=0, batch_size=150, dropout=0, numeric_embedding=None)
-    model.set_params(schedule="constant", learning_rate=0.1, max_iter=5)
+    model.set_params(schedule="constant", learning_rate=0.1, max_iter=5, early_stopping=False)
     ours = DistributedEstimator(model, n_workers=2, rounds_per_epoch=1).fit(da.from_array(X, 40), y).estimator_
     model.set_params(learning_rate=1e-30).partial_fit(X, y).set_params(learning_rate=0.1)  # the first weights
     before = [array.copy() for array in model.coefs_ + model.intercepts_]
@@ -317,7 +317,6 @@ def test_progress_and_the_clock(blobs, capsys):
 
 
 REFUSALS = {
-    "early_stopping=True": lambda fit, X, y: fit(X, y, early_stopping=True),
     "warm_start=True": lambda fit, X, y: fit(X, y, warm_start=True),
     "'max_iter' parameter": lambda fit, X, y: fit(X, y, max_iter=0),
     "must be a Dask array": lambda fit, X, y: fit(X.compute(), y),

@@ -46,7 +46,7 @@ def test_calibration_recovers_the_true_probabilities(net, frozen):
     def error(model):
         return abs(model.predict_proba(X_test)[:, 1] - expit(LOGITS_TEST)).mean()
 
-    net.set_params(label_smoothing=0.5).fit(*customers(2)[:2])  # far too timid
+    net.set_params(label_smoothing=0.5, early_stopping=False).fit(*customers(2)[:2])  # far too timid
     calibrated = CalibratedClassifierCV(FrozenEstimator(net) if frozen else net, cv=2).fit(X, y)
     assert error(calibrated) < 0.05 < 0.12 < error(net)
 

@@ -132,7 +132,8 @@ def test_a_category_among_sparse_columns_leaves_them_sparse():
 def test_fit_makes_at_most_one_float32_copy(table_model, factor, copies, tmp_path):
     np.save(tmp_path / "X.npy", np.random.default_rng(0).random((50_000, 200), np.float32) * factor)
     X = np.load(tmp_path / "X.npy", mmap_mode="r")
-    table_model.set_params(max_iter=1, **({"n_members": 1} if "n_members" in table_model.get_params() else {}))
+    plain = {"n_members": 1, "numeric_embedding": None} if "n_members" in table_model.get_params() else {}
+    table_model.set_params(max_iter=1, **plain)
     assert peak_memory(lambda: table_model.fit(X, np.arange(len(X)) % 3)) < (copies + 0.3) * 4 * X.size
 
 
@@ -147,7 +148,7 @@ def test_a_stray_sparse_index_is_refused(model, blobs, form, index):
 
 
 def test_edited_weights_take_effect_and_misshapen_ones_are_refused(blobs):
-    mlp, row = DeepMLPClassifier((4,), max_iter=1, n_members=1).fit(*blobs), blobs[0][:1]
+    mlp, row = DeepMLPClassifier((4,), max_iter=1, n_members=1, linear_path=False).fit(*blobs), blobs[0][:1]
     mlp.predict_proba(row)
     mlp.coefs_[-1][:] = 0
     mlp.intercepts_[-1][:] = np.log([0.5, 0.25, 0.25])

@@ -42,9 +42,8 @@ def test_each_option_learns_digits(options):
 
 def test_the_weights_mean_what_they_do_in_mlpclassifier():
     X = DIGITS / 16
-    ours = DeepMLPClassifier((40, 33), activation="relu", numeric_embedding=None, n_members=1, max_iter=3).fit(
-        X, LABELS
-    )
+    ours = DeepMLPClassifier((40, 33), activation="relu", numeric_embedding=None, n_members=1, max_iter=3)
+    ours.set_params(linear_path=False).fit(X, LABELS)
     theirs = MLPClassifier((40, 33)).partial_fit(X, LABELS, classes=range(10))
     theirs.coefs_, theirs.intercepts_ = ours.coefs_, ours.intercepts_
     assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-5)
@@ -178,7 +177,13 @@ def test_pretraining_gives_the_autoencoder_a_head_start():
 @pytest.mark.parametrize("pretrainer", ["rbm", "autoencoder"])
 def test_a_head_on_pretrained_layers_beats_one_on_random_layers(pretrainer):
     dbn = DBNClassifier(
-        (64, 32), pretrainer=pretrainer, finetune="head", learning_rate=0.03, max_iter=10, random_state=0
+        (64, 32),
+        pretrainer=pretrainer,
+        finetune="head",
+        learning_rate=0.03,
+        max_iter=10,
+        linear_path=False,
+        random_state=0,
     )
     untrained = dbn.set_params(pretrain_iter=0).fit(DIGITS, LABELS).score(DIGITS, LABELS)
     assert dbn.set_params(pretrain_iter=30).fit(DIGITS, LABELS).score(DIGITS, LABELS) > max(0.85, untrained + 0.05)

@@ -147,7 +147,7 @@ def test_scikit_learns_monitor_scores_each_epoch_within_a_search(blobs):
     from sklearn.callback import ScoringMonitor
 
     monitor = ScoringMonitor(**{"scoring" if sklearn.__version__.startswith("1.9.") else "scoring_train": "accuracy"})
-    dbn = DBNClassifier(8, pretrain_iter=2, max_iter=3, random_state=0).set_callbacks(monitor)
+    dbn = DBNClassifier(8, pretrain_iter=2, max_iter=3, early_stopping=False, random_state=0).set_callbacks(monitor)
     search = GridSearchCV(dbn, {}, cv=2).fit(*blobs)
     log = monitor.get_logs()
     scores = [row["accuracy"] for row in getattr(log, "train_scores", None) or log.data if row["task_name"] == "epoch"]

@@ -93,7 +93,7 @@ def test_scikit_learn_draws_from_the_ranges_that_optuna_gets():
 
 
 def test_a_random_search_mends_a_poor_setting():
-    poor = clone(NET).set_params(hidden_layer_sizes=2, learning_rate=1e-5)
+    poor = clone(NET).set_params(hidden_layer_sizes=2, learning_rate=1e-5, linear_path=False)
     search = RandomizedSearchCV(poor, search_space(poor), n_iter=3, cv=2, random_state=0).fit(X, y)
     assert cross_val_score(poor, X, y, cv=2).mean() < 0.8 < 0.9 < search.best_score_
 

@@ -39,6 +39,7 @@ def walk(model, x):
 def test_each_module_reads_the_input_and_the_predictions_below_it():
     model = clone(SMALL).fit(X, y)
     inputs, hidden, _, logits = zip(*walk(model, X), strict=True)
+    logits = np.array(logits) + model.preprocessor_.transform(X) @ model.linear_coef_ + model.linear_intercept_
     assert [x.shape[1] for x in inputs] == [64, 74, 84]
     for found, expected in zip(model.layer_outputs(X), hidden, strict=True):
         assert_allclose(found, expected, atol=1e-5)

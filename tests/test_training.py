@@ -34,22 +34,24 @@ def test_threads_and_verbosity_change_no_result(model, capsys):
 
 @pytest.mark.parametrize("patience", [3, 1000])
 def test_the_best_weights_are_restored_however_training_ends(patience):
-    X, y = make_classification(200, flip_y=0.5, random_state=0)
-    weights = np.linspace(0, 1, 100)
-    mlp = DeepMLPClassifier(
-        (64,),
-        max_iter=60,
-        learning_rate=0.02,
-        n_iter_no_change=patience,
-        n_members=1,
-        precision="float32",
-        random_state=0,
-    )
-    mlp.fit(X[:100], y[:100], X_val=X[100:], y_val=y[100:], sample_weight_val=weights)
-    best = np.argmax(mlp.validation_scores_)
-    assert best + 1 < mlp.n_iter_ == min(60, best + 1 + patience)
+    (X, _), weights = make_classification(200, 5, random_state=0), np.linspace(0, 1, 100)
+    model = StackedAutoencoder(2, hidden_layer_sizes=(64,), pretrainer=None, preprocessing=None, precision="float32")
+    model.set_params(max_iter=200, learning_rate=0.02, n_iter_no_change=patience, random_state=0)
+    scores = model.fit(X[:12], X_val=X[100:], sample_weight_val=weights).validation_scores_
+    kept = np.argmin(abs(np.average(model.score_samples(X[100:]), weights=weights) / 2 - scores))
+    assert scores[kept] == pytest.approx(np.average(model.score_samples(X[100:]), weights=weights) / 2, rel=1e-4)
+    assert np.argmax(scores) <= kept
+    assert kept + 1 < model.n_iter_ == min(200, kept + 1 + patience)
+
+
+def test_a_classifier_validates_by_the_weighted_brier_score():
+    (X, y), weights = make_classification(200, flip_y=0.5, random_state=0), np.linspace(0, 1, 100)
+    mlp = DeepMLPClassifier((64,), max_iter=3, n_members=1, precision="float32", random_state=0, warm_start=True)
+    mlp.fit(X[:100], y[:100])  # a resumed fit keeps the linear path, and does not calibrate again
+    mlp.set_params(max_iter=1).fit(X[:100], y[:100], X_val=X[100:], y_val=y[100:], sample_weight_val=weights)
     brier = np.average((mlp.predict_proba(X[100:])[:, 1] - y[100:]) ** 2, weights=weights)
-    assert -2 * mlp.validation_scores_[best] == pytest.approx(brier, rel=1e-4)
+    assert mlp.linear_coef_.any()
+    assert -2 * mlp.validation_scores_[-1] == pytest.approx(brier, rel=1e-4)
 
 
 def test_nothing_is_learnt_from_the_validation_set(network, blobs):
@@ -67,12 +69,12 @@ def validation_targets(model, y):
     return {"y_val": y} if hasattr(model, "predict") else {}
 
 
-@pytest.mark.parametrize("rows", [2, 3, 10, 25])
+@pytest.mark.parametrize("rows", [2, 3, 9, 10, 25])
 def test_early_stopping_takes_few_rows_and_string_labels(classifier, rows):
     y = np.array(["lonely"] + ["common"] * (rows - 1))
     classifier.set_params(early_stopping=True).fit(np.arange(rows)[:, None], y)
     assert np.isfinite(classifier.predict_proba([[0]])).all()
-    assert len(classifier.validation_scores_) == (4 if rows >= 20 else 0)
+    assert len(classifier.validation_scores_) == (4 if rows >= 10 else 0)
 
 
 def test_splits_are_stratified_and_the_folds_cover_every_row():
@@ -95,8 +97,9 @@ def test_groups_stop_twins_from_flattering_the_validation_score():
     rng, groups = np.random.default_rng(0), np.repeat(np.arange(60), 8)
     X, y = rng.normal(size=(60, 20))[groups], rng.integers(2, size=60)[groups]
     mlp = DeepMLPClassifier((64,), early_stopping=True, n_members=1, random_state=0)
-    assert max(mlp.fit(X, y).validation_scores_) > -0.01
+    assert max(mlp.fit(X, y, groups=np.arange(480)).validation_scores_) > -0.01
     assert max(mlp.fit(X, y, groups=groups).validation_scores_) < -0.08
+    assert max(mlp.fit(X, y).validation_scores_) < -0.08
 
 
 def test_warm_start_trains_on(model, blobs):
@@ -120,6 +123,7 @@ def test_resuming_refuses_another_structure(model, blobs):
 
 def test_partial_fit_is_one_minibatched_pass(blobs):
     settings = {"batch_size": 10, "schedule": "constant", "max_iter": 1, "n_members": 1, "random_state": 0}
+    settings |= {"early_stopping": False, "label_smoothing": 0.03}
     streamed, fitted = stream(DeepMLPClassifier(**settings), *blobs), DeepMLPClassifier(**settings).fit(*blobs)
     assert streamed.members_[0]["steps"] == 15
     assert_array_equal(streamed.predict_proba(blobs[0]), fitted.predict_proba(blobs[0]))

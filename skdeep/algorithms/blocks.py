@@ -22,7 +22,19 @@ class LazyTable:
         return self.read(np.arange(*rows.indices(self.shape[0])) if isinstance(rows, slice) else rows)
 
 
-def rows_of(table: Table, first: int, last: int) -> Table:
+def in_blocks(function: Callable[[Table], Array], table: Table, size: int) -> Array:
+    """Apply a function of rows to `size` of them at a time, and stack the results."""
+    if table.shape[0] <= size:
+        return function(table)
+    for first in range(0, table.shape[0], size):
+        result = function(_rows_of(table, first, first + size))
+        if not first:
+            out = np.empty((table.shape[0], *result.shape[1:]), result.dtype)
+        out[first : first + size] = result
+    return out
+
+
+def _rows_of(table: Table, first: int, last: int) -> Table:
     """A run of rows, in the table's own form."""
     if isinstance(table, LazyTable):
         return LazyTable((min(last, table.shape[0]) - first, table.shape[1]), lambda rows: table.read(rows + first))

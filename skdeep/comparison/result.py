@@ -28,7 +28,7 @@ class Comparison:
     >>> from sklearn.datasets import load_iris
     >>> from sklearn.naive_bayes import GaussianNB
     >>> from skdeep import compare
-    >>> result = compare({"bayes": GaussianNB()}, *load_iris(return_X_y=True), cv=2)
+    >>> result = compare({"bayes": GaussianNB()}, *load_iris(return_X_y=True), cv=4)
     >>> list(result.scores)
     ['model', 'fold', 'neg_log_loss', 'balanced_accuracy', 'accuracy', 'fit_time', 'score_time']
     >>> bool(result.differences().loc[("bayes", "dummy (untuned)"), "beyond_noise"])

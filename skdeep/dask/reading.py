@@ -29,7 +29,7 @@ from skdeep.estimators.validation import as_counts
 _MOST_COUNTED = 20_000
 #: These say which columns are text, and what the median of y is.
 _GLIMPSE_ROWS = 2000
-#: A model with targets validates on the sample, and fits its linear path to it. So it takes more rows, if they are narrow.
+#: A model with targets validates on the sample, and fits its linear path to it. So it takes more narrow rows.
 _SAMPLE_CELLS, _MOST_SAMPLED = 2**22, 200_000
 
 
@@ -54,7 +54,11 @@ def read(draft: MinibatchEstimator, parts: list[Task]) -> Reading:
     encoding = model.preprocessor_
 
     n_rows, width = sum(each.n_rows for each in glimpses), len(encoding.is_categorical_)
-    wanted = np.clip(_SAMPLE_CELLS // width, SAMPLE_ROWS, _MOST_SAMPLED) if get_tags(model).target_tags.required else SAMPLE_ROWS
+    wanted = (
+        np.clip(_SAMPLE_CELLS // width, SAMPLE_ROWS, _MOST_SAMPLED)
+        if get_tags(model).target_tags.required
+        else SAMPLE_ROWS
+    )
     share, reader = wanted / n_rows, constant(targets)
     pooled, _ = combine(_pool, [task(bind(_survey, share), reader, part) for part in parts])
     (whole,) = compute([pooled])
@@ -62,7 +66,11 @@ def read(draft: MinibatchEstimator, parts: list[Task]) -> Reading:
         raise ValueError("class_weight and sample_weight leave no row with a weight above zero.")
     repeats = as_counts(whole.sample.weights) if share >= 1 else None
     if is_new:
-        tallies = whole.counts if repeats is None else [count_categories(each, repeats) for each in whole.sample.columns.labels]
+        tallies = (
+            whole.counts
+            if repeats is None
+            else [count_categories(each, repeats) for each in whole.sample.columns.labels]
+        )
         categories = [commonest(counts, originals, sum(whole.lengths)) for counts, originals in tallies]
         encoding._conclude(whole.sample.columns.numbers, whole.extent, categories)
     draft.__dict__.update(vars(model), _weight_totals=(whole.weight, sum(whole.lengths)))

@@ -117,7 +117,9 @@ class LocalSGD:
         none, batch_size = sample.rows[:0], lane_batch_size(int(model.settings_["batch_size"]), len(self._lanes))
         inputs, targets = Inputs(None, below=sample.inputs.below), take(sample.targets, none)
         data = Data(inputs, none, sample.unit_range, sample.one_hot, none, targets)
-        return _Stage(shell, data, Plan(plan.stage, 1, batch_size, plan.learning_rate, plan.schedule), _held_out(model, sample))
+        return _Stage(
+            shell, data, Plan(plan.stage, 1, batch_size, plan.learning_rate, plan.schedule), _held_out(model, sample)
+        )
 
     def _round(self, stage: Task, start: Task, number: int, span: tuple[float, float], turn: int) -> tuple[Task, float]:
         """The merged state, which may not be ready yet, and the loss."""

@@ -82,7 +82,9 @@ def _overwrite(old: Any, new: Any) -> Any:
         old.update({key: _overwrite(old.get(key), value) for key, value in new.items()})
     elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         old[:] = map(_overwrite, old, new)
-    elif isinstance(old, np.ndarray) and isinstance(new, np.ndarray) and (old.shape, old.dtype) == (new.shape, new.dtype):
+    elif (
+        isinstance(old, np.ndarray) and isinstance(new, np.ndarray) and (old.shape, old.dtype) == (new.shape, new.dtype)
+    ):
         old[...] = new
     else:
         return _map(_own, new)

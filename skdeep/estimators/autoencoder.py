@@ -85,7 +85,7 @@ class StackedAutoencoder(Pretrained):
         "auto",
         p.NON_NEGATIVE | p.AUTO,
         "For denoising: the share of each training row's inputs that are zeroed, or the deviation of the noise. "
-        "'auto' is 0.2 for 100 or more columns in [0, 1], such as pixels, and otherwise 0.",
+        "For data in [0, 1], such as pixels, 'auto' rises from 0 at 64 columns to 0.2 at 144. It is otherwise 0.",
     )
     noise: str = p.parameter("masking", p.one_of("masking", "gaussian"), "The kind of corruption.")
     sparsity: float | None = p.parameter(None, p.FRACTION | p.NONE, "The mean that each code unit is drawn towards.")
@@ -169,7 +169,7 @@ class StackedAutoencoder(Pretrained):
 
     def _choose(self, data: Data, partial: bool) -> dict[str, Any]:
         widths = self._widths(data.inputs.width)
-        corruption = 0.2 if data.unit_range and widths[0] >= 100 else 0.0
+        corruption = float(np.interp(widths[0], [64, 144], [0, 0.2 * data.unit_range]))
         return super()._choose(data, partial) | {
             "n_components": widths[len(widths) // 2],
             "corruption": corruption,

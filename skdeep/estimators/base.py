@@ -158,7 +158,7 @@ class MinibatchEstimator(CallbackSupportMixin, ClassNamePrefixFeaturesOutMixin, 
     def _check_memory(self, data: Data, plan: Plan) -> None:
         widths, members = self._widths(data.inputs.width), int(self.settings_.get("n_members", 1))
         limits.check_count(len(widths) - 1, limits.MOST_LAYERS, "The network", "layers")
-        floats = 4 * self._count_weights(widths[0]) + 3 * plan.batch_size * sum(map(int, widths))
+        floats = 6 * self._count_weights(widths[0]) + 3 * plan.batch_size * sum(map(int, widths))
         size = members * (4 * floats + _RECORDING * len(widths) + 24 * len(data.rows))
         models = f"{members:,} members" if members > 1 else "a model"
         limits.check_memory(size, f"Training {models} with layers of {widths}, in batches of {plan.batch_size:,},")

@@ -17,6 +17,7 @@ from skdeep.estimators.data import Data, Given
 from skdeep.estimators.preprocessor import Preprocessor
 from skdeep.estimators.pretraining import Pretrained, Stack
 from skdeep.estimators.rbm import RBMTransformer
+from skdeep.estimators.selection.folds import Folds
 from skdeep.estimators.supervised import Supervised
 from skdeep.estimators.unrestricted import BoltzmannMachine
 from skdeep.training.plan import Plan
@@ -141,7 +142,7 @@ class DBN(Pretrained, Supervised):
         if self.pretrainer != "supervised":
             data = data._replace(rows=np.r_[data.rows, data.unlabeled], targets=None)
         elif self._stops_early(data, partial):  # its targets must not leak into validation
-            data = self._folds(data, plan).splits[0]
+            data = self._folds(data, plan, 0).splits[0]
         return self._pretrain(stack, data, rng, plan, partial, self.memory)
 
     def _layer_model(self, width: int, depth: int) -> MinibatchEstimator:
@@ -161,6 +162,13 @@ class DBN(Pretrained, Supervised):
     def _objective(self, data: Data) -> Objective:
         return super()._objective(data)._replace(corruption=self.settings_["corruption"])  # type: ignore[safe-super]
 
+    def _folds(self, data: Data, plan: Plan, seed: int) -> Folds:
+        """Supervised layers can leave out only one fold. It is the same in every fit, since `memory` may keep them."""
+        if self.pretrainer != "supervised":
+            return super()._folds(data, plan, seed)
+        splits, scouted = super()._folds(data, plan, 0)
+        return Folds(splits[:1], scouted)
+
     def _screens(self, data: Data) -> bool:
         """The targets of a few rows must not undo what other rows have taught."""
         return not (self._frozen_layers() or len(data.unlabeled) or self._fixed_depth())
@@ -169,5 +177,6 @@ class DBN(Pretrained, Supervised):
         return len(self.settings_["hidden_layer_sizes"]) if self.finetune == "head" else 0
 
     def _upgrade(self, version: int) -> None:
+        super()._upgrade(version)
         if version < 2 and self.__sklearn_is_fitted__():
             self.settings_["corruption"] = 0.0

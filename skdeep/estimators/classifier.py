@@ -25,8 +25,15 @@ class Classifier(ClassifierMixin, Supervised):
         "A weight for each class, which multiplies sample_weight. 'balanced' makes the classes count equally. "
         "For several targets, give a list of dicts.",
     )
-    label_smoothing: float = p.parameter(0.0, p.SHARE, "The share of each target that is spread over all classes.")
+    label_smoothing: float | str = p.parameter(
+        "auto",
+        p.SHARE | p.AUTO,
+        "The share of each target that is spread over all classes. 'auto' is at most 0.05, and shrinks with the rarest "
+        "class, whose probability it would inflate. It is 0 for a first partial_fit.",
+    )
 
+    #: What label_smoothing="auto" is for classes of one size.
+    _SMOOTHING: ClassVar = 0.0
     _about_targets = "_target_kind", "_classes"
     _attributes: ClassVar = {
         "classes_ : ndarray or list of ndarray": "The labels; a list of them for several targets; "
@@ -134,6 +141,12 @@ class Classifier(ClassifierMixin, Supervised):
         ends = itertools.accumulate((1 if len(classes) == 2 else len(classes) for classes in self._classes), initial=0)
         return list(itertools.starmap(slice, itertools.pairwise(ends)))
 
+    def _choose(self, data: Data, partial: bool) -> dict[str, Any]:
+        codes, weights = data.encoded_targets[data.rows].T.astype(int), data.weights
+        totals = (np.bincount(each, weights, len(classes)) for each, classes in zip(codes, self._classes, strict=True))
+        balance = 0.0 if partial else min(float(each.min() / each.mean()) for each in totals)
+        return super()._choose(data, partial) | {"label_smoothing": round(self._SMOOTHING * balance, 6)}
+
     def _head_width(self) -> int:
         return self._outputs()[-1].stop
 
@@ -143,10 +156,17 @@ class Classifier(ClassifierMixin, Supervised):
             for target, (classes, outputs) in enumerate(zip(self._classes, self._outputs(), strict=True))
         ]
         heads = [Head(Loss.SIGMOID)] if self._target_kind == "multilabel" else heads
-        return Objective(heads, data.targets, self.label_smoothing, brier=True, shortcut=self._shortcut(data))
+        return Objective(
+            heads, data.targets, self.settings_["label_smoothing"], brier=True, shortcut=self._shortcut(data)
+        )
 
     def _strata(self, data: Data) -> Array:
         return data.encoded_targets[:, 0]
+
+    def _upgrade(self, version: int) -> None:
+        super()._upgrade(version)
+        if version < 3 and self.__sklearn_is_fitted__():
+            self.settings_["label_smoothing"] = self.label_smoothing
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -93,9 +93,9 @@ class ConvNetClassifier(Classifier):
     shift: int = p.parameter(0, p.NATURAL, "Training moves each image at random, by up to this many pixels each way.")
     flip: bool = p.parameter(False, p.BOOLEAN, "Whether training mirrors half of the images from left to right.")
     dropout: float = 0.3
-    label_smoothing: float = 0.05
 
     _DECAY = 0.05
+    _SMOOTHING = 0.05
     _attributes: ClassVar = {
         "image_shape_ : tuple of int": "The shape of each image. coefs_ starts with the convolutional layers, "
         "as a row for each filter, in the order height, width, channels."
@@ -184,6 +184,10 @@ class ConvNetClassifier(Classifier):
             dropout = self.dropout if level == depth - 1 else 0.0  # only what feeds a dense layer
             layers.append(Convolution(filters[level], biases[level], window, pool_size, activation, dropout))
         return layers + super()._arrange(Parameters(filters[depth:], biases[depth:], []))
+
+    def _has_linear_path(self) -> bool:
+        """It would not learn the invariance that distortions ask for."""
+        return self.linear_path and not (self.shift or self.flip)
 
     def _screens(self, data: Data) -> bool:
         """A filter treats every pixel alike."""

@@ -59,7 +59,9 @@ class Data(NamedTuple):
     @property
     def weights(self) -> Array:
         """Those of `rows`."""
-        return np.ones(len(self.rows)) if self.inputs.weights is None else self.inputs.weights[self.rows, 0].astype(float)
+        return (
+            np.ones(len(self.rows)) if self.inputs.weights is None else self.inputs.weights[self.rows, 0].astype(float)
+        )
 
     @property
     def encoded_targets(self) -> Array:

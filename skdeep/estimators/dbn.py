@@ -37,7 +37,7 @@ class DBNClassifier(WakeSleep):
     """
 
     dropout: float = 0.2
-    label_smoothing: float = 0.05
+    _SMOOTHING = 0.05
     consistency: float = p.parameter(
         1.0,
         p.NON_NEGATIVE,

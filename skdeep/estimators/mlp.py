@@ -16,8 +16,7 @@ from skdeep.estimators.supervised import Supervised
 from skdeep.training.schedules import BUDGET
 from skdeep.training.state import Member, random_weights
 
-import os
-_MOST_EMBEDDED = int(os.environ.get("K_EMB", 400))
+_MOST_EMBEDDED = 400
 _MEMBERS = 5
 #: The deviation of the embedding's first frequencies, in turns for each unit of a scaled column.
 _FREQUENCY = 0.2
@@ -34,7 +33,7 @@ class DeepMLP(Supervised):
         "auto",
         p.one_of("auto", "periodic", None),
         "'periodic' gives the network four learnt periodic features of each numeric column beside its value, "
-        "and a learnt factor for every input. 'auto' does so for up to 100 numeric columns, unless they were "
+        "and a learnt factor for every input. 'auto' does so for up to 400 numeric columns, unless they were "
         "scaled as pixels.",
         structural=True,
     )
@@ -42,7 +41,7 @@ class DeepMLP(Supervised):
         "auto",
         p.COUNT | p.AUTO,
         "The number of networks whose predictions are averaged. With early stopping, each validates on different rows. "
-        "'auto' is five, or one for large data and for a first partial_fit.",
+        "'auto' is five, and falls to one as the data grows large. It is one for a first partial_fit.",
         structural=True,
     )
 
@@ -54,7 +53,8 @@ class DeepMLP(Supervised):
         )
         affordable = int(np.clip(BUDGET // (40 * data.n_rows * weights), 1, _MEMBERS))
         members = self._given("n_members", 1 if partial else affordable)
-        return {**self._choose_pace(data, members * weights), "numeric_embedding": embedding, "n_members": members}
+        choices = super()._choose(data, partial) | self._choose_pace(data, members * weights)
+        return choices | {"numeric_embedding": embedding, "n_members": members}
 
     def _new_member(self, n_inputs: int, rng: np.random.Generator) -> Member:
         if self.settings_["numeric_embedding"] is None:
@@ -107,7 +107,15 @@ class DeepMLPClassifier(DeepMLP, Classifier):
     """
 
     dropout: float = 0.25
-    label_smoothing: float = 0.03
+
+    _SMOOTHING = 0.03
+
+    def _choose(self, data: Data, partial: bool) -> dict[str, Any]:
+        choices = super()._choose(data, partial)
+        # Early stopping averages the weights, which removes the noise of longer steps.
+        return (
+            choices | {"learning_rate": 0.01} if self.solver == "adam" and self._stops_early(data, partial) else choices
+        )
 
 
 @public

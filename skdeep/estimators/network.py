@@ -204,7 +204,9 @@ class Network(MinibatchEstimator):
         validate = data.validation and self._validator(member, layers, data.validation, backend)
         return Learner(run, data.rows, weights, member, validate)
 
-    def _training(self, member: Member, data: Data, inputs: Inputs, optimiser: Optimiser) -> tuple[Backprop, list[Array]]:
+    def _training(
+        self, member: Member, data: Data, inputs: Inputs, optimiser: Optimiser
+    ) -> tuple[Backprop, list[Array]]:
         """The learning rule, and the arrays that it changes."""
         for group in _GROUPS:
             member[group][:] = map(trainable, member[group])
@@ -215,9 +217,7 @@ class Network(MinibatchEstimator):
             )
         )
         layers, depth = self._checked(self._arrange(parameters)), self._fixed_depth()
-        training = self._rule(data)(
-            inputs.through(*layers[:depth]), layers[depth:], self._objective(data), data.rows
-        )
+        training = self._rule(data)(inputs.through(*layers[:depth]), layers[depth:], self._objective(data), data.rows)
         return training, [parameter.value for group in parameters for parameter in group]
 
     def _validator(

@@ -222,7 +222,7 @@ class RBMTransformer(Generative):
         learn = backend.compile(bind(contrastive.learn_rbm, contrast, data.inputs, self._sampler(rbm, plan.batch_size)))
         run = probed(learn, backend, bind(contrastive.reconstruct, rbm, data.inputs), data.rows)
         held_out = data.validation
-        gap = held_out and (lambda _: self._mean_free_energy(rbm, held_out) - self._mean_free_energy(rbm, data))
+        gap = held_out and (lambda _: np.r_[self._mean_free_energy(rbm, held_out) - self._mean_free_energy(rbm, data)])
         return train([Learner(run, data.rows, [each.value for each in rbm[:3]], self._progress, gap)], plan)
 
     def _sampler(self, rbm: RBM, batch_size: int) -> Callable[..., None]:

@@ -66,7 +66,7 @@ class DeepStackingClassifier(Classifier):
         "auto",
         p.SHARE | p.AUTO,
         "The share of each row's inputs that training zeroes, afresh for each module. "
-        "'auto' is 0.1 for 50 or more columns in [0, 1], such as pixels, and otherwise 0.",
+        "For data in [0, 1], such as pixels, 'auto' rises from 0 at 36 columns to 0.1 at 64. It is otherwise 0.",
     )
 
     _DECAY = 0.1
@@ -103,7 +103,7 @@ class DeepStackingClassifier(Classifier):
             raise ValueError("hidden_layer_sizes must give the width of at least one module.")
         choices = super()._choose(data, partial)
         choices["learning_rate"] /= 3
-        return choices | {"corruption": 0.1 if data.unit_range and data.inputs.width >= 50 else 0.0}
+        return choices | {"corruption": float(np.interp(data.inputs.width, [36, 64], [0, 0.1 * data.unit_range]))}
 
     def _new_member(self, n_inputs: int, rng: np.random.Generator) -> Member:
         if (widest := max(self._hidden_widths())) > _WIDEST:

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 from sklearn.base import BaseEstimator
 
 #: Raise this when the fitted attributes change, and migrate the older layouts in `Stored._upgrade`.
-FORMAT = 2
+FORMAT = 3
 
 Class = TypeVar("Class", bound=type)
 

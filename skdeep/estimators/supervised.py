@@ -1,7 +1,6 @@
 """A network of hidden layers under a linear head, fitted to targets."""
 
 import copy
-import os
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Self
@@ -9,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils import Tags
 
-from skdeep.algorithms.blocks import rows_of
+from skdeep.algorithms.blocks import in_blocks
 from skdeep.algorithms.inference import BLOCK_CELLS, served_outputs
 from skdeep.algorithms.inputs import Inputs
 from skdeep.algorithms.layers import Dense, Layer
@@ -21,14 +20,15 @@ from skdeep.estimators.network import Network, Parameters
 from skdeep.estimators.selection.copies import group_copies
 from skdeep.estimators.selection.folds import Folds, make_folds
 from skdeep.estimators.selection.links import Link
-from skdeep.estimators.selection.supervision import Supervision
+from skdeep.estimators.selection.supervision import Linear, Supervision
 from skdeep.estimators.validation import check_output
 from skdeep.training.plan import History, Plan
 from skdeep.training.schedules import BUDGET
-from skdeep.training.state import Member, fixed
+from skdeep.training.state import Member
 
 #: Averaging cancels much of what a little overfitting adds, so an ensemble's members train further.
-_ENSEMBLE_TOLERANCE = float(os.environ.get("K_TOL", 0.04))
+_ENSEMBLE_TOLERANCE = 0.04
+#: The weights that scouts may visit, times the rows.
 _SCOUTS_BUDGET = BUDGET / 8
 
 
@@ -108,16 +108,15 @@ class Supervised(Network):
         self.linear_coef_: Array | None = None
         self.linear_intercept_: Array | None = None
 
-    def _folds(self, data: Data, plan: Plan) -> Folds:
+    def _folds(self, data: Data, plan: Plan, seed: int) -> Folds:
         members = 1 if data.remote else len(self.members_)  # a cluster's members all train on the same rows
         affordable = int(_SCOUTS_BUDGET // (plan.epochs * data.n_rows * self._count_weights(data.inputs.width)))
-        fraction, seed = self._given("validation_fraction", None), self.members_[0]["seed"]
-        return make_folds(data, self._strata(data), fraction, members, affordable, seed)
+        return make_folds(data, self._strata(data), self._given("validation_fraction", None), members, affordable, seed)
 
     def _fit_weights(self, data: Data, plan: Plan, first: bool, partial: bool) -> History:
         if not self._stops_early(data, partial):
             return super()._fit_weights(data, plan, first, partial)
-        splits, scouted = self._folds(data, plan)
+        splits, scouted = self._folds(data, plan, self.members_[0]["seed"])
         if not splits[0].validation:
             return super()._fit_weights(data, plan, first, partial)
         validated = [copy.deepcopy(self.members_[0]) for _ in splits] if scouted else self.members_
@@ -127,7 +126,7 @@ class Supervised(Network):
         if not (first and self._supervises()):
             return self._train_each(pupils, plan, partial)
         supervision = Supervision(self._backend(), Link.of(self._objective(data), self._head_width()), data, splits)
-        if self.linear_path:
+        if self._has_linear_path():
             supervision.fit_linear(plan.deadline)
         for n, (member, rows) in enumerate(pupils):
             gates = supervision.gates(n % len(splits) if rows.validation else -1)
@@ -142,7 +141,6 @@ class Supervised(Network):
                 member["coefs"][depth] *= factor
                 member["intercepts"][depth][:] = member["intercepts"][depth] * factor + term
         self.linear_coef_, self.linear_intercept_ = linear or (None, None)
-        self._debug = supervision.debug
         return history
 
     def _summarise(self, data: Data, partial: bool) -> None:
@@ -156,6 +154,9 @@ class Supervised(Network):
 
     def _supervises(self) -> bool:
         return True
+
+    def _has_linear_path(self) -> bool:
+        return self.linear_path
 
     def _screens(self, data: Data) -> bool:
         return True
@@ -174,7 +175,8 @@ class Supervised(Network):
 
     def _linear_path(self) -> list[Layer]:
         """One layer, or none."""
-        return [] if self.linear_coef_ is None else [Dense(fixed(self.linear_coef_), fixed(self.linear_intercept_))]
+        arrays = self.linear_coef_, self.linear_intercept_
+        return [] if self.linear_coef_ is None else [Linear._make(arrays).layer]
 
     def _shortcut(self, data: Data) -> Inputs | None:
         return data.inputs.through(*layers) if (layers := self._linear_path()) else None
@@ -189,15 +191,7 @@ class Supervised(Network):
             members = [sum(results[n_members:], z) for z in results[:n_members]]
             return decode([check_output(z).astype(dtype, copy=False) for z in members])
 
-        n, size = inputs.table.shape[0], BLOCK_CELLS // (n_members * self._head_width()) + 1
-        if n <= size:
-            return block(inputs.table)
-        for first in range(0, n, size):
-            result = block(rows_of(inputs.table, first, first + size))
-            if not first:
-                out = np.empty((n, *result.shape[1:]), result.dtype)
-            out[first : first + size] = result
-        return out
+        return in_blocks(block, inputs.table, BLOCK_CELLS // (n_members * self._head_width()) + 1)
 
     def _output_width(self) -> int:
         return self._head_width()
@@ -220,6 +214,10 @@ class Supervised(Network):
 
     def _encoder(self) -> list[Layer]:
         return self._layers()[:-1]
+
+    def _upgrade(self, version: int) -> None:
+        if version < 3 and self.__sklearn_is_fitted__():
+            self.linear_coef_ = self.linear_intercept_ = None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

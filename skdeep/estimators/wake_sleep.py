@@ -138,7 +138,9 @@ class WakeSleep(DBN, Classifier):
             top._replace(groups=[*top.groups, len(intercepts[-1])]),
         )
 
-    def _training(self, member: Member, data: Data, inputs: Inputs, optimiser: Optimiser) -> tuple[Backprop, list[Array]]:
+    def _training(
+        self, member: Member, data: Data, inputs: Inputs, optimiser: Optimiser
+    ) -> tuple[Backprop, list[Array]]:
         self._check_finetuning()
         if not self._is_generative():
             return super()._training(member, data, inputs, optimiser)

@@ -34,7 +34,11 @@ def compute(graph: Graph, x: str, model: Any, predicts: bool, raw_scores: bool) 
     """The declared outputs, from the encoded rows."""
     if not predicts:
         return [x if isinstance(model, Preprocessor) else through(graph, x, model._encoder())]
-    members = [graph.cast(through(graph, x, model._layers(n)), np.float64) for n in range(len(model.members_))]
+    members = [through(graph, x, model._layers(n)) for n in range(len(model.members_))]
+    if path := model._linear_path():
+        linear = through(graph, x, path)
+        members = [graph("Add", z, linear) for z in members]
+    members = [graph.cast(z, np.float64) for z in members]
     if isinstance(model, Regressor):
         return [_prediction(graph, members, model)]
     if raw_scores and model._target_kind != "single":

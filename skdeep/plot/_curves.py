@@ -33,7 +33,7 @@ def training_curves(model: Any, *, ax: Any = None) -> Display:
     >>> from skdeep import DBNClassifier, plot
     >>> model = DBNClassifier((8,), pretrain_iter=2, max_iter=5).fit(*load_iris(return_X_y=True))
     >>> list(plot.training_curves(model).values_)
-    ['Pre-training, layer 1', 'Training']
+    ['Pre-training, layer 1', 'Training', 'Validation']
     """
     model = Subject(model).model
     pretraining = getattr(model, "pretraining_curves_", [])

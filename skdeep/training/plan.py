@@ -50,7 +50,7 @@ class Learner(NamedTuple):
     #: The arrays that `run` changes.
     weights: Sequence[Array]
     progress: Progress
-    #: Returns the loss of each validation row, times its weight.
+    #: Returns losses whose mean is the validation loss. For early stopping, there is one for each row.
     validate: Callable[[Event], Array] | None = None
     #: The stage's plan as this learner follows it.
     adapt: Callable[[Plan], Plan] = lambda plan: plan

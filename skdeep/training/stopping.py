@@ -1,16 +1,15 @@
 """Early stopping. Networks that validate on different rows stop together, which leaves less to chance."""
 
-import os
 from collections.abc import Sequence
-
-import numpy as np
 
 from skdeep.backends.operations import Array
 
 #: The average of the weights covers about the last 1 / this of the epochs so far (Shamir and Zhang, 2013).
-_RECENCY = float(os.environ.get("K_RECENCY", 8))
-_SE = float(os.environ.get("K_SE", 0.5))
-_GAIN = float(os.environ.get("K_GAIN", 0.1))
+_RECENCY = 8
+#: Two epochs are alike if their losses differ by this many standard errors.
+_STANDARD_ERRORS = 0.5
+#: A tolerance gives up no more than this share of what has been gained since the first epoch.
+_MOST_GIVEN_UP = 0.1
 
 
 class EarlyStopping:
@@ -31,7 +30,8 @@ class EarlyStopping:
         if self._best is None:
             self._best, self._first = losses, losses.mean()
         gaps, best = losses - self._best, self._best.mean()
-        allowed = _SE * gaps.std() / len(gaps) ** 0.5 + min(self.tolerance * best, _GAIN * (self._first - best))
+        tolerated = min(self.tolerance * best, _MOST_GIVEN_UP * (self._first - best))
+        allowed = tolerated + _STANDARD_ERRORS * gaps.std() / len(gaps) ** 0.5
         if gaps.mean() < 0:
             self._best = losses
         self._waited = 0 if gaps.mean() <= allowed else self._waited + 1

@@ -1,7 +1,6 @@
 """Weigh a network against a linear model on held-out rows (Wolpert, 1992), and make the result add up."""
 
-import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 import numpy as np
 from scipy import optimize
@@ -10,12 +9,13 @@ from skdeep.backends.operations import Array, Loss
 from skdeep.estimators.selection.links import Link
 
 #: Before any row is seen, the two weights add up to 1, give or take this.
-_SPREAD = float(os.environ.get("K_SPREAD", 0.3))
-#: The log likelihood that the network must earn for a weight of 1. The same rows have chosen its epoch.
-_NETWORK_COST = float(os.environ.get("K_COST", 1.0))
-#: The log likelihood that choosing an epoch, a penalty and these weights gains on pure noise.
-_LUCK = float(os.environ.get("K_LUCK", 1.5))
-_SHARED_ERROR = float(os.environ.get("K_SHARED", 0.25))
+_SPREAD = 0.3
+#: The log likelihood that the network must earn for a weight of 1, since the same rows have chosen its epoch.
+_NETWORK_COST = 2.5
+#: The log likelihood that choosing an epoch, a penalty and the weights can gain on pure noise.
+_LUCK = 1.5
+#: The share of a network's squared error that an ensemble keeps, however large.
+_SHARED_ERROR = 0.25
 #: Totals are matched in at most this many passes, to within this much of an output.
 _MOST_PASSES, _CLOSE = 6, 0.01
 
@@ -55,14 +55,16 @@ def blend(
     n, options = owners[-1] + 1, {"maxiter": 50, "ftol": 1e-7}
     bounds = [(0, None)] * 2 * n + [(None, None)] * n
     values = optimize.minimize(objective, np.repeat([0.5, 0.5, 0], n), jac=True, bounds=bounds, options=options).x
-    values = values.reshape(3, n)
-    # A small gain over the constant is mostly luck. What remains of the model still ranks the rows.
-    gain = np.maximum(fit(0 * values)[0] - fit(values)[0], _LUCK / 10)
-    a, b, shift = (values * gain / (gain + _LUCK))[:, owners]
+    a, b, shift = values = values.reshape(3, n)
+    constant = fit(0 * values)[0]
+    gain = np.maximum(constant - fit(values)[0], _LUCK / 10)
     # Each model's weight goes as the inverse of its error, and averaging removes the part that networks do not share.
+    # That holds as far as the network could stand in for the linear model.
     error = _SHARED_ERROR + (1 - _SHARED_ERROR) / averaged
-    moved = a * b * (1 - error) / (a + b * error + 1e-12)
-    a, b = a + moved, b - moved
+    standing = np.clip((constant - fit(np.array([a + b, 0 * b, shift]))[0]) / gain, 0, 1) ** 2
+    moved = standing * a * b * (1 - error) / (a + b * error + 1e-12)
+    # A small gain over the constant is mostly luck. What remains of the model still ranks the rows.
+    a, b, shift = (np.array([a + moved, b - moved, shift]) * gain / (gain + _LUCK))[:, owners]
     return a, b, intercept(a, shift) - a * center
 
 

@@ -18,7 +18,7 @@ from skdeep.training.splits import INDEPENDENT
 from skdeep.training.state import fixed
 
 #: Distances are measured along this many random directions, and among this many similar rows.
-_DIRECTIONS, _BUCKET_ROWS = 24, 512
+_DIRECTIONS, _BUCKET_ROWS = 16, 512
 #: A row's near copies are closer to it than any other row: by this factor, and by more than has this chance.
 _GAP, _CHANCE = 1.7, 3e-3
 #: More rows than these, or than this share of the table, are a cluster that new rows will fall in too.
@@ -95,7 +95,9 @@ def _rewrite(data: Data, cell: Array, is_chance: Array) -> Data:
     wanted, is_chance = repeats.astype(float), is_chance[first]
     if data.counts is not None and len(first) == len(rows):  # a table of counts lists each row once
         counts = data.counts[rows][first]
-        wanted = np.where(is_chance, counts * min(1, min(_MOST_FOR_A_ROW * len(rows), _MOST_WRITTEN_OUT) / counts.sum()), 1)
+        wanted = np.where(
+            is_chance, counts * min(1, min(_MOST_FOR_A_ROW * len(rows), _MOST_WRITTEN_OUT) / counts.sum()), 1
+        )
     elif not is_chance.all():
         wanted[~is_chance] /= np.median(repeats[~is_chance])
     if ((wanted := np.ceil(wanted).astype(int)) == repeats).all():

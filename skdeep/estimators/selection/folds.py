@@ -10,7 +10,7 @@ from skdeep.estimators.data import Data
 from skdeep.training.splits import hold_out
 
 #: A fit validates on this many rows, and on this many of a class in the minority, if it can.
-_ENOUGH_ROWS, _ENOUGH_EVENTS = 2000, 200
+_ENOUGH_ROWS, _ENOUGH_EVENTS = 1000, 200
 #: The least and the most that a network holds out.
 _LEAST, _MOST = 0.02, 0.2
 #: The most that a single network gives up for the sake of enough rows. If that is too few, it sends scouts.

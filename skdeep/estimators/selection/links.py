@@ -74,7 +74,9 @@ class Link(NamedTuple):
             if loss == Loss.SOFTMAX:
                 cells[:, outputs] = -wanted * special.log_softmax(logits, axis=1)
             elif loss != Loss.SQUARED:
-                cells[:, outputs] = (np.logaddexp(0, logits) if loss == Loss.SIGMOID else means[:, outputs]) - wanted * logits
+                cells[:, outputs] = (
+                    np.logaddexp(0, logits) if loss == Loss.SIGMOID else means[:, outputs]
+                ) - wanted * logits
         return cells, means - y
 
     def response(self, y: Array) -> Array:

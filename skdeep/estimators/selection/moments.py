@@ -55,4 +55,6 @@ def measure(folds: Sequence[Data], response: Callable[[Array], Array]) -> Moment
         means, squares = means + weights.T @ y, squares + weights.T @ (y * y)
     covariances = products.reshape(2, -1, *means.shape) - powers[:2, ..., None] * means
     sizes = np.array([effective_size(fold.rows, fold.groups, fold.weights) for fold in folds])
-    return Moments(folds[0].inputs, distinct, shares, sizes, means, np.maximum(squares - means**2, 0), powers, covariances)
+    return Moments(
+        folds[0].inputs, distinct, shares, sizes, means, np.maximum(squares - means**2, 0), powers, covariances
+    )

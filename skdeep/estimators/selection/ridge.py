@@ -19,10 +19,12 @@ from skdeep.estimators.selection.moments import Moments
 from skdeep.training.state import fixed
 
 #: The ratios of the noise's variance to the signal's that are tried.
-_NOISE_RATIOS = np.logspace(3, -3, 13)
+_NOISE_RATIOS = np.logspace(2, -3, 11)
 _MOST_ITERATIONS, _TOLERANCE = 10, 1e-3
 #: A path ends when its held-out log likelihood is this far below its best.
 _HOPELESS = 5.0
+#: What each prior must gain over the one before it, in log likelihood.
+_DOUBT = 1.5
 
 
 class HeldOut(NamedTuple):
@@ -62,11 +64,11 @@ def fit_ridge(
 
     coef, predictions = np.zeros((moments.inputs.width, len(owners))), np.zeros(residuals.shape)
     evidence, observations = np.full(len(owners), -np.inf), held.weights.sum() * np.sqrt(np.bincount(owners)[owners])
-    for prior in priors:
+    for rank, prior in enumerate(priors):
         best = np.full(len(owners), -np.inf)
         for coefs in _path(gram, moments, prior[..., None]):
             guesses = np.vstack([predict(coefs[:, fold], fold) for fold in range(len(sizes))])
-            likelihood = -observations / 2 * np.log(errors(guesses))
+            likelihood = -observations / 2 * np.log(errors(guesses)) - _DOUBT * rank
             evidence, best = np.logaddexp(evidence, likelihood), np.maximum(best, likelihood)
             share = np.exp(likelihood - evidence)
             coef += share * (coefs[:, -1] - coef)

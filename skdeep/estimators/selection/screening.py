@@ -1,6 +1,5 @@
 """How much each column has to say about the targets, by empirical Bayes (Efron, 2008; Stephens, 2017)."""
 
-import os
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ from skdeep.estimators.selection.moments import Moments
 #: A column's test statistic is chi-squared, times 1 plus one of these.
 _EFFECTS = np.r_[0, 4.0 ** np.arange(1, 12)]
 #: A network copes with one useless column of full variance for this many rows.
-_ROWS_FOR_A_USELESS_COLUMN = float(os.environ.get("K_USELESS", 100))
+_ROWS_FOR_A_USELESS_COLUMN = 100
 
 
 class Relevance(NamedTuple):

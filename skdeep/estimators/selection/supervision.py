@@ -1,6 +1,6 @@
 """The steps of a supervised fit that use held-out rows: before its networks train, and after."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -82,7 +82,15 @@ class Supervision:
             base = link.outputs(mean)
         else:
             base = np.quantile(self.y, link.quantile, axis=0)
-        factor, weight, term = blend(link, network, self.linear_outputs, base, self.y, self.weights, max(len(members) * folds // len(validated), 1))
+        factor, weight, term = blend(
+            link,
+            network,
+            self.linear_outputs,
+            base,
+            self.y,
+            self.weights,
+            max(len(members) * folds // len(validated), 1),
+        )
         linear = None
         if self.linear and weight.any():
             linear = Linear(*((weight * each).astype(np.float32) for each in self.linear))
@@ -93,13 +101,12 @@ class Supervision:
 
         if link.quantile is None:
             term += match_totals(link, lambda shift: self._mean(lambda block: predict(shift, block)), mean)
-        self.debug = factor[0], weight[0]
         return factor, term, linear
 
     def _outputs(self, data: Data, networks: Sequence[Sequence[Layer]]) -> list[Array]:
         return [outputs(self.backend, data.inputs.through(*layers), data.rows).astype(float) for layers in networks]
 
-    def _mean(self, function) -> Array:
+    def _mean(self, function: Callable[[Data], Array]) -> Array:
         """Over all the rows, a block at a time."""
         rows, size = self.data.rows, BLOCK_CELLS // 8 // self.link.width + 1
         blocks = (self.data._replace(rows=each) for each in np.split(rows, range(size, len(rows), size)))

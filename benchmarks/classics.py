@@ -50,7 +50,7 @@ EXPERIMENTS = {
         "1.2%",
         classify,
         "{:.2f}%",
-        DBNClassifier(WIDTHS, pretrain_iter=12, max_iter=25, learning_rate=0.003),
+        DBNClassifier(WIDTHS, pretrain_iter=12, max_iter=25, learning_rate=0.003, label_smoothing=0.05),
     ),
     "dropout": (
         "The same, longer and with dropout of the pixels too",
@@ -121,6 +121,8 @@ EXPERIMENTS = {
 def run(experiment, model, data):
     """The figures of each seed, and the seconds of its fit."""
     results, seconds = [], []
+    if isinstance(model, DBNClassifier):  # as published, the network alone, on every image and to the last epoch
+        model.set_params(early_stopping=False)
     for seed in range(3):
         arguments, measure = experiment(*data, seed)
         start = time.perf_counter()

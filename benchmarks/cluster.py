@@ -97,4 +97,5 @@ if __name__ == "__main__":
     options = parser.parse_args()
     X, y, *test = images.load(validation=options.validation)
     model = DeepMLPClassifier(options.layers, n_members=1, max_iter=options.epochs, random_state=0)
+    model.set_params(early_stopping=False, label_smoothing=0.03)  # so that only the averaging differs
     parts[options.part](model, (X[: options.rows], y[: options.rows], *test), options.repeats)

@@ -43,6 +43,7 @@ def with_skdeep(X, y, filters, kernel, bfloat16):
     from skdeep import ConvNetClassifier
 
     plain = {"dropout": 0, "label_smoothing": 0, "alpha": 0, "schedule": "constant", "learning_rate": 1e-3}
+    plain["early_stopping"] = False
     model = ConvNetClassifier(n_filters=filters, kernel_size=kernel, batch_size=BATCH, max_iter=EPOCHS, **plain)
     return lambda: model.fit(X, y).predict
 

@@ -14,7 +14,7 @@ from sklearn.metrics import log_loss
 from skdeep import DeepStackingClassifier
 
 #: Chosen on the validation split.
-SETTINGS = {"corruption": 0.2, "dropout": 0.2, "alpha": 0.6, "learning_rate": 0.001}
+SETTINGS = {"corruption": 0.2, "dropout": 0.2, "alpha": 0.6, "learning_rate": 0.001, "early_stopping": False}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)

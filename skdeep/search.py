@@ -174,7 +174,7 @@ def _rbm_space(model: RBMTransformer) -> dict[str, Any]:
 def _network_space(model: Any) -> dict[str, Any]:
     depth, rate, decay, own = next(row for kind, row in _NETWORKS.items() if isinstance(model, kind))
     if model.solver == "sgd":  # it diverges soon above its default rate
-        rate, decay = 0.2 * (1 - model.momentum), decay / 100
+        rate, decay = 0.2 * (1 - model.momentum) / (3 if isinstance(model, DeepStackingClassifier) else 1), decay / 100
     # A logistic unit's slope is at most a quarter.
     if model.activation == "logistic" or (model.activation == "auto" and model.pretrainer == "rbm"):
         rate *= 4

@@ -112,10 +112,9 @@ class DeepMLPClassifier(DeepMLP, Classifier):
 
     def _choose(self, data: Data, partial: bool) -> dict[str, Any]:
         choices = super()._choose(data, partial)
-        # Early stopping averages the weights, which removes the noise of longer steps.
-        return (
-            choices | {"learning_rate": 0.01} if self.solver == "adam" and self._stops_early(data, partial) else choices
-        )
+        # Early stopping averages the weights, which removes the noise of longer steps. Pixels still do better without.
+        is_steady = self.solver == "adam" and choices["numeric_embedding"] and self._stops_early(data, partial)
+        return choices | {"learning_rate": 0.01} if is_steady else choices
 
 
 @public

@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit
 from sklearn.base import clone
-from sklearn.datasets import load_diabetes, make_friedman1
+from sklearn.datasets import load_diabetes, load_digits, make_blobs, make_friedman1
 from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.metrics import log_loss, roc_auc_score
 
@@ -176,3 +176,48 @@ def test_labels_are_predicted_in_blocks(rng):
     tracemalloc.stop()
     assert peak < 60e6  # one float64 for each row, class and member would be 200 MB
     assert (labels[-700:] == model.predict_proba(X[-700:]).argmax(axis=1)).all()
+
+
+@pytest.mark.parametrize("classes", [2, 50])
+def test_clusters_are_not_taken_for_copies(classes):
+    X, blob = make_blobs(3000, 10, centers=50, random_state=0)
+    model = DeepMLPClassifier((64, 64), random_state=0).fit(X[:2000], blob[:2000] % classes)
+    assert model.score(X[2000:], blob[2000:] % classes) > 0.97
+
+
+def test_no_class_is_held_out_whole():
+    X, y = load_digits(return_X_y=True)
+    assert DeepMLPClassifier(32, random_state=0).fit(X[:10], y[:10]).score(X[:10], y[:10]) == 1
+    assert DeepMLPClassifier(32, random_state=0).fit(X[::2], y[::2], groups=y[::2]).score(X[1::2], y[1::2]) > 0.93
+
+
+@pytest.mark.parametrize("case", ["two groups", "three validation rows", "heavy rows"])
+def test_scant_evidence_does_not_discard_the_network(case):
+    X, y = make_friedman1(2000, noise=1, random_state=0)
+    arguments = {
+        "two groups": {"groups": np.arange(1000) % 2},
+        "three validation rows": {"X_val": X[-3:], "y_val": y[-3:]},
+        "heavy rows": {"sample_weight": np.r_[[200] * 3, np.ones(997)]},
+    }[case]
+    model = DeepMLPRegressor((32, 32), random_state=0).fit(X[:1000], y[:1000], **arguments)
+    assert model.score(X[1000:], y[1000:]) > 0.85  # a linear model has 0.72
+
+
+def test_proportions_serve_as_weights(rng):
+    shares, X = rng.dirichlet(np.ones(3), 12), pd.DataFrame({"state": np.repeat(list("abcdefghijkl"), 3)})
+    model = DeepMLPClassifier((32, 32), random_state=0).fit(X, np.tile(range(3), 12), shares.ravel())
+    assert_allclose(model.predict_proba(X[::3]), shares, atol=0.06)
+
+
+def test_a_warm_start_matches_the_totals_again(rng):
+    X, model = rng.normal(size=(2000, 5)), DeepMLPClassifier(16, max_iter=3, warm_start=True, random_state=0)
+    for rate in 0.05, 0.02:
+        y = rng.random(2000) < rate
+        assert model.fit(X, y).predict_proba(X)[:, 1].sum() == pytest.approx(y.sum(), rel=0.01)
+
+
+def test_a_quantile_covers_its_share_of_new_rows(rng):
+    X = rng.normal(size=(5000, 10))
+    y = X[:, 0] + rng.standard_t(2, 5000)
+    model = DeepMLPRegressor((64, 64), loss="quantile", quantile=0.9, random_state=0).fit(X[:1000], y[:1000])
+    assert (y[1000:] < model.predict(X[1000:])).mean() == pytest.approx(0.9, abs=0.025)

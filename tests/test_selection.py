@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, sparse
 from sklearn.base import clone
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import Ridge
 
 from skdeep import DBNClassifier, DeepMLPClassifier, DeepMLPRegressor, DeepStackingClassifier
@@ -61,6 +62,17 @@ def test_a_links_loss_has_its_derivative_and_its_means_an_inverse(loss, rng):
     assert_allclose(link.loss(z, y)[1].ravel(), slopes, atol=1e-5)
     if loss != Loss.PINBALL:
         assert_allclose(link.means(link.outputs(link.means(z))), link.means(z))
+
+
+def test_least_squares_on_indicators_becomes_discriminant_analysis(rng):
+    """The middle class is never the likeliest under least squares itself."""
+    labels = rng.choice(3, 3000, p=[0.5, 0.2, 0.3])
+    X, link = rng.normal(size=(3000, 2)) + 2 * labels[:, None], Link.of(Objective([Head(Loss.SOFTMAX)]), 3)
+    shares = (y := link.expand(labels[:, None])).mean(axis=0)
+    predictions = Ridge(1e-9).fit(X, y).predict(X) - shares
+    changes, offsets = link.from_least_squares(predictions, shares, predictions / 3000**0.5)
+    expected = LinearDiscriminantAnalysis().fit(X, labels).predict_proba(X)
+    assert_allclose(link.means(changes + offsets + np.log(shares)), expected, atol=0.002)
 
 
 def test_blending_recovers_the_weights_of_each_target(rng):

@@ -47,8 +47,8 @@ def test_the_best_weights_are_restored_however_training_ends(patience):
 def test_a_classifier_validates_by_the_weighted_brier_score():
     (X, y), weights = make_classification(200, flip_y=0.5, random_state=0), np.linspace(0, 1, 100)
     mlp = DeepMLPClassifier((64,), max_iter=3, n_members=1, precision="float32", random_state=0, warm_start=True)
-    mlp.fit(X[:100], y[:100])  # a resumed fit keeps the linear path, and does not calibrate again
-    mlp.set_params(max_iter=1).fit(X[:100], y[:100], X_val=X[100:], y_val=y[100:], sample_weight_val=weights)
+    mlp.fit(X[:100], y[:100]).set_params(early_stopping=False)  # the linear path stays, and counts in the score
+    mlp.fit(X[:100], y[:100], X_val=X[100:], y_val=y[100:], sample_weight_val=weights)
     brier = np.average((mlp.predict_proba(X[100:])[:, 1] - y[100:]) ** 2, weights=weights)
     assert mlp.linear_coef_.any()
     assert -2 * mlp.validation_scores_[-1] == pytest.approx(brier, rel=1e-4)
@@ -108,6 +108,7 @@ def test_warm_start_trains_on(model, blobs):
         assert model.fit(*blobs).n_iter_ == len(model.loss_curve_) == 4 * call
     assert model.loss_curve_[-1] < model.loss_curve_[0]
     before = output(model, blobs[0])
+    model.set_params(**{"early_stopping": False} if hasattr(model, "early_stopping") else {})  # it would move the bias
     assert_allclose(output(model.set_params(learning_rate=1e-12).fit(*blobs), blobs[0]), before, atol=1e-6)
 
 

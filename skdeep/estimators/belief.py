@@ -141,8 +141,8 @@ class DBN(Pretrained, Supervised):
         stack = [self._layer_model(width, depth) for depth, width in enumerate(self._hidden_widths())]
         if self.pretrainer != "supervised":
             data = data._replace(rows=np.r_[data.rows, data.unlabeled], targets=None)
-        elif self._stops_early(data, partial):  # its targets must not leak into validation
-            data = self._folds(data, plan, 0).splits[0]
+        elif self._stops_early(data, partial) and (folds := self._folds(data, plan, 0)):
+            data = folds.splits[0]  # its targets must not leak into validation
         return self._pretrain(stack, data, rng, plan, partial, self.memory)
 
     def _layer_model(self, width: int, depth: int) -> MinibatchEstimator:
@@ -162,12 +162,12 @@ class DBN(Pretrained, Supervised):
     def _objective(self, data: Data) -> Objective:
         return super()._objective(data)._replace(corruption=self.settings_["corruption"])  # type: ignore[safe-super]
 
-    def _folds(self, data: Data, plan: Plan, seed: int) -> Folds:
+    def _folds(self, data: Data, plan: Plan, seed: int) -> Folds | None:
         """Supervised layers can leave out only one fold. It is the same in every fit, since `memory` may keep them."""
         if self.pretrainer != "supervised":
             return super()._folds(data, plan, seed)
-        splits, scouted = super()._folds(data, plan, 0)
-        return Folds(splits[:1], scouted)
+        folds = super()._folds(data, plan, 0)
+        return folds and folds._replace(splits=folds.splits[:1])
 
     def _screens(self, data: Data) -> bool:
         """The targets of a few rows must not undo what other rows have taught."""

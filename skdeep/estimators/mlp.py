@@ -106,7 +106,7 @@ class DeepMLPClassifier(DeepMLP, Classifier):
     True
     """
 
-    dropout: float = 0.25
+    dropout: float = 0.15
 
     _SMOOTHING = 0.03
 

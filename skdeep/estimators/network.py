@@ -20,7 +20,7 @@ from skdeep.backends.operations import Activation, Array, Backend, Epoch, Optimi
 from skdeep.estimators import parameters as p
 from skdeep.estimators.base import MinibatchEstimator
 from skdeep.estimators.data import Data
-from skdeep.estimators.selection.folds import split
+from skdeep.estimators.selection.folds import Folds, split
 from skdeep.estimators.validation import check_output
 from skdeep.training.loop import train
 from skdeep.training.plan import History, Learner, Plan
@@ -170,22 +170,26 @@ class Network(MinibatchEstimator):
     def _stops_early(self, data: Data, partial: bool) -> bool:
         return not partial and self._given("early_stopping", data.validation is not None)
 
+    def _folds(self, data: Data, plan: Plan, seed: int) -> Folds | None:
+        data = data if data.validation else split(data, None, self._given("validation_fraction", 0.1), seed)
+        return Folds([data]) if data.validation else None
+
     def _fit_weights(self, data: Data, plan: Plan, first: bool, partial: bool) -> History:
-        if self._stops_early(data, partial):
-            return self._train(data, plan, partial)
+        if self._stops_early(data, partial) and (folds := self._folds(data, plan, self.members_[0]["seed"])):
+            return self._train_validated(data, folds, plan._replace(patience=self.n_iter_no_change), first)
         return super()._fit_weights(data, plan, first, partial)
 
+    def _train_validated(self, data: Data, folds: Folds, plan: Plan, first: bool) -> History:
+        return self._train_each([(self.members_[0], folds.splits[0])], plan, partial=False)
+
     def _train(self, data: Data, plan: Plan, partial: bool) -> History:
-        if self._stops_early(data, partial):
-            plan, seed = plan._replace(patience=self.n_iter_no_change), self.members_[0]["seed"]
-            data = data if data.validation else split(data, None, self._given("validation_fraction", 0.1), seed)
         return self._train_each([(member, data) for member in self.members_], plan, partial)
 
-    def _train_each(self, pupils: Sequence[tuple[Member, Data]], plan: Plan, partial: bool) -> History:
+    def _train_each(self, networks: Sequence[tuple[Member, Data]], plan: Plan, partial: bool) -> History:
         """Train each network on its own rows. The members come last."""
-        learners, (_, data) = [self._learner(*each, len(pupils)) for each in pupils], pupils[-1]
+        learners, (_, data) = [self._learner(*each, len(networks)) for each in networks], networks[-1]
         if data.remote:
-            n_scouts = len(pupils) - len(self.members_)
+            n_scouts = len(networks) - len(self.members_)
             return data.remote.train(self, data, plan, learners[n_scouts:], learners[:n_scouts])
         return train(learners, plan, self._threads())
 
@@ -235,4 +239,4 @@ class Network(MinibatchEstimator):
 
 
 def gated(inputs: Inputs, member: Member) -> Inputs:
-    return inputs.scaled(member["gates"]) if "gates" in member else inputs
+    return inputs.scaled(member["gates"]) if "gates" in member and member["gates"].min() < 1 else inputs

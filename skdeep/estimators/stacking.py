@@ -142,9 +142,9 @@ class DeepStackingClassifier(Classifier):
         for hidden in member["coefs"][::_LAYERS]:
             hidden[: len(gates)] *= gates[:, None]
 
-    def _train_each(self, pupils: Sequence[tuple[Member, Data]], plan: Plan, partial: bool) -> History:
-        history = super()._train_each(pupils, plan, partial)
-        for member, data in pupils:
+    def _train_each(self, networks: Sequence[tuple[Member, Data]], plan: Plan, partial: bool) -> History:
+        history = super()._train_each(networks, plan, partial)
+        for member, data in networks:
             if not (partial or data.remote):  # a chunk or a sample cannot decide the output weights
                 modules = self._modules(self._parameters(member))
                 solve_outputs(self._backend(), modules, gated(data.inputs, member), self._objective(data), data.rows)

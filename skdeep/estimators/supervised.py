@@ -20,7 +20,8 @@ from skdeep.estimators.network import Network, Parameters
 from skdeep.estimators.selection.copies import group_copies
 from skdeep.estimators.selection.folds import Folds, make_folds
 from skdeep.estimators.selection.links import Link
-from skdeep.estimators.selection.supervision import Linear, Supervision
+from skdeep.estimators.selection.selector import Linear, Selector
+from skdeep.estimators.selection.totals import match_totals
 from skdeep.estimators.validation import check_output
 from skdeep.training.plan import History, Plan
 from skdeep.training.schedules import BUDGET
@@ -108,40 +109,45 @@ class Supervised(Network):
         self.linear_coef_: Array | None = None
         self.linear_intercept_: Array | None = None
 
-    def _folds(self, data: Data, plan: Plan, seed: int) -> Folds:
+    def _folds(self, data: Data, plan: Plan, seed: int) -> Folds | None:
         members = 1 if data.remote else len(self.members_)  # a cluster's members all train on the same rows
         affordable = int(_SCOUTS_BUDGET // (plan.epochs * data.n_rows * self._count_weights(data.inputs.width)))
         return make_folds(data, self._strata(data), self._given("validation_fraction", None), members, affordable, seed)
 
-    def _fit_weights(self, data: Data, plan: Plan, first: bool, partial: bool) -> History:
-        if not self._stops_early(data, partial):
-            return super()._fit_weights(data, plan, first, partial)
-        splits, scouted = self._folds(data, plan, self.members_[0]["seed"])
-        if not splits[0].validation:
-            return super()._fit_weights(data, plan, first, partial)
+    def _train_validated(self, data: Data, folds: Folds, plan: Plan, first: bool) -> History:
+        """Only a first fit screens and blends. A later one has seen the held-out rows, through the linear path."""
+        (splits, scouted), link = folds, Link.of(self._objective(data), self._head_width())
         validated = [copy.deepcopy(self.members_[0]) for _ in splits] if scouted else self.members_
-        pupils = [(member, splits[n % len(splits)]) for n, member in enumerate(validated)]
-        pupils += [(member, data) for member in self.members_ if scouted]
-        plan = plan._replace(patience=self.n_iter_no_change, tolerance=_ENSEMBLE_TOLERANCE * bool(self.members_[1:]))
-        if not (first and self._supervises()):
-            return self._train_each(pupils, plan, partial)
-        supervision = Supervision(self._backend(), Link.of(self._objective(data), self._head_width()), data, splits)
-        if self._has_linear_path():
-            supervision.fit_linear(plan.deadline)
-        for n, (member, rows) in enumerate(pupils):
-            gates = supervision.gates(n % len(splits) if rows.validation else -1)
-            if self._screens(data) and (gates < 1).any():
-                member["gates"] = gates
-        history = self._train_each(pupils, plan, partial)
-        self._absorb_gates([member for member, _ in pupils])
-        networks = [[self._arrange(self._parameters(each)) for each in some] for some in (validated, self.members_)]
-        factor, term, linear = supervision.calibrate(*networks)
+        networks = [(member, splits[n % len(splits)]) for n, member in enumerate(validated)]
+        networks += [(member, data) for member in self.members_ if scouted]
+        selector = Selector(self._backend(), link, data, splits) if first and self._is_discriminative() else None
+        if selector and self._has_linear_path():
+            selector.fit_linear(plan.deadline)
+        for n, (member, rows) in enumerate(networks):
+            if selector and self._screens(data):
+                member["gates"] = selector.gates(n % len(splits) if rows.validation else None)
+
+        plan = plan._replace(tolerance=_ENSEMBLE_TOLERANCE if self.members_[1:] else 0.0)
+        history = self._train_each(networks, plan, partial=False)
+        self._absorb_gates([member for member, _ in networks])
+
+        if selector:
+            factor, term, linear = selector.blend(self._stacks(validated), len(self.members_))
+            self.linear_coef_, self.linear_intercept_ = linear or (None, None)
+            self._rescale_outputs(factor, term)
+        if link.quantile is None and self._is_discriminative():
+            shift = match_totals(self._backend(), link, data, self._stacks(self.members_), self._linear_path())
+            self._rescale_outputs(1.0, shift)
+        return history
+
+    def _stacks(self, members: Sequence[Member]) -> list[list[Layer]]:
+        return [self._arrange(self._parameters(member)) for member in members]
+
+    def _rescale_outputs(self, factor: Array | float, term: Array) -> None:
         for member in self.members_:
             for depth in self._heads(member):
                 member["coefs"][depth] *= factor
                 member["intercepts"][depth][:] = member["intercepts"][depth] * factor + term
-        self.linear_coef_, self.linear_intercept_ = linear or (None, None)
-        return history
 
     def _summarise(self, data: Data, partial: bool) -> None:
         """For a callback's copy of a model that is still training."""
@@ -152,7 +158,8 @@ class Supervised(Network):
             if "gates" in member:
                 self._absorb(member, member.pop("gates"))
 
-    def _supervises(self) -> bool:
+    def _is_discriminative(self) -> bool:
+        """Whether the head serves only to predict, and so is free to be rescaled."""
         return True
 
     def _has_linear_path(self) -> bool:

@@ -86,7 +86,7 @@ class WakeSleep(DBN, Classifier):
             return not partial and self._given("early_stopping", data.validation is not None)
         return super()._stops_early(data, partial)
 
-    def _supervises(self) -> bool:
+    def _is_discriminative(self) -> bool:
         return self.finetune != "up_down"
 
     def _layer_model(self, width: int, depth: int) -> MinibatchEstimator:

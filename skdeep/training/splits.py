@@ -7,7 +7,7 @@ from skdeep.backends.operations import Array
 #: In place of a group: each time that the row is listed, it is a group of its own.
 INDEPENDENT = -1
 #: With fewer rows than this, a validation score is noise and the rows are better spent on training.
-_FEWEST_ROWS = 10
+FEWEST_ROWS = 10
 
 
 def hold_out(
@@ -18,7 +18,7 @@ def hold_out(
     Whole groups are held out, at even intervals through the strata; successive folds take different
     ones. Unlike scikit-learn's splitters, this accepts classes of any size, and keeps each in training.
     """
-    if len(rows) < _FEWEST_ROWS:
+    if len(rows) < FEWEST_ROWS:
         return rows, rows[:0]
     _, first, group = np.unique(_units(rows, groups), return_index=True, return_inverse=True)
     stratum = np.zeros(len(rows), int) if strata is None else strata[rows]
@@ -31,9 +31,12 @@ def hold_out(
 
 
 def effective_size(rows: Array, groups: Array | None, weights: Array) -> float:
-    """How many independent rows of equal weight would tell as much (Kish, 1965)."""
+    """How many independent rows of equal weight would tell as much (Kish, 1965), if each group were one row.
+
+    The rows of a large group are not all alike, and a few heavy rows do not silence the others, so there is a floor.
+    """
     totals = np.bincount(_units(rows, groups), weights)
-    return float(totals.sum() ** 2 / (totals**2).sum())
+    return max(float(totals.sum() ** 2 / (totals**2).sum()), len(rows) / 10)
 
 
 def _units(rows: Array, groups: Array | None) -> Array:

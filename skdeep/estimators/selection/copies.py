@@ -1,6 +1,7 @@
 """Find the rows that repeat each other. On both sides of a split, they would hide overfitting from validation."""
 
 from collections.abc import Iterator
+from typing import cast
 
 import numpy as np
 from scipy import sparse, special
@@ -14,15 +15,16 @@ from skdeep.backends.operations import Array, Backend
 from skdeep.estimators.data import Data
 from skdeep.estimators.scaling import dense
 from skdeep.training.probes import some
-from skdeep.training.splits import INDEPENDENT
+from skdeep.training.splits import FEWEST_ROWS, INDEPENDENT
 from skdeep.training.state import fixed
 
 #: Distances are measured along this many random directions, and among this many similar rows.
 _DIRECTIONS, _BUCKET_ROWS = 16, 512
 #: A row's near copies are closer to it than any other row: by this factor, and by more than has this chance.
 _GAP, _CHANCE = 1.7, 3e-3
-#: More rows than these, or than this share of the table, are a cluster that new rows will fall in too.
-_MOST_NEAR_COPIES, _LARGEST_SHARE = 100, 0.05
+_MOST_NEAR_COPIES = 100
+#: A row that has more copies than both this number and this share of the table will come again.
+_MOST_COPIES, _LARGEST_SHARE = 100, 0.05
 #: A column with more distinct values is continuous.
 _MOST_LEVELS = 32
 #: Counts are written out as rows up to these totals: for each row of the table, and in all.
@@ -37,17 +39,15 @@ def group_copies(backend: Backend, data: Data) -> Data:
     rows, targets = data.rows, data.encoded_targets[data.rows]
     _, first, cell = np.unique(fingerprints(backend, data.inputs, rows), return_index=True, return_inverse=True)
     groups = np.full(data.inputs.table.shape[0], INDEPENDENT)
-    is_chance = np.zeros(len(first), bool)
-    if has_repeats := len(first) < len(rows) or data.counts is not None:
-        # Copies would agree on their targets, and a row that is very common will come again.
-        is_chance[cell[(targets != targets[first][cell]).any(axis=1)]] = True
-        is_chance |= np.bincount(cell) > max(_LARGEST_SHARE * len(rows), _MOST_NEAR_COPIES)
-        is_chance |= _is_exhaustive(data, rows[first])
     links = _near_copies(_coordinates(backend, data, np.sort(rows[first])))
-    cluster = connected_components(links, directed=False)[1][first.argsort().argsort()]
-    groups[rows] = np.where(is_chance[cell], INDEPENDENT, cluster[cell])
-    data = data._replace(groups=groups)
-    return _rewrite(data, cell, is_chance[cell]) if has_repeats else data
+    groups[rows] = connected_components(links, directed=False)[1][first.argsort().argsort()][cell]
+    if len(first) == len(rows) and data.counts is None:
+        return data._replace(groups=groups)
+    # Copies would agree on their targets.
+    is_mixed = np.isin(cell, cell[(targets != targets[first][cell]).any(axis=1)])
+    is_common = np.bincount(cell)[cell] > max(_LARGEST_SHARE * len(rows), _MOST_COPIES)
+    groups[rows[is_mixed | is_common | _is_exhaustive(data, rows[first])]] = INDEPENDENT
+    return _rewrite(data._replace(groups=groups), np.c_[cell, targets], is_mixed)
 
 
 def fingerprints(backend: Backend, inputs: Inputs, rows: Array) -> Array:
@@ -86,32 +86,42 @@ def _is_exhaustive(data: Data, distinct: Array) -> bool:
     return bool(room >= 0)
 
 
-def _rewrite(data: Data, cell: Array, is_chance: Array) -> Data:
-    """Write counts out as rows, and thin out copies. Each distinct row keeps its total weight."""
-    rows, weights = data.rows, data.inputs.weights
-    _, first, kind, repeats = np.unique(
-        np.c_[cell, data.encoded_targets[rows]], axis=0, return_index=True, return_inverse=True, return_counts=True
-    )
-    wanted, is_chance = repeats.astype(float), is_chance[first]
-    if data.counts is not None and len(first) == len(rows):  # a table of counts lists each row once
-        counts = data.counts[rows][first]
-        wanted = np.where(
-            is_chance, counts * min(1, min(_MOST_FOR_A_ROW * len(rows), _MOST_WRITTEN_OUT) / counts.sum()), 1
-        )
-    elif not is_chance.all():
-        wanted[~is_chance] /= np.median(repeats[~is_chance])
-    if ((wanted := np.ceil(wanted).astype(int)) == repeats).all():
+def _rewrite(data: Data, values: Array, is_mixed: Array) -> Data:
+    """List each distinct row, known by its `values`, a number of times that does not depend on the table's form.
+
+    It keeps its total weight.
+    """
+    rows = data.rows
+    _, first, kind, repeats = np.unique(values, axis=0, return_index=True, return_inverse=True, return_counts=True)
+    is_chance = cast(Array, data.groups)[rows[first]] == INDEPENDENT
+    if len(first) == len(rows):  # as in a table of counts
+        wanted = _written_out(data, is_chance, is_mixed[first], first)
+    elif is_chance.all():
         return data
-    totals = np.bincount(kind, None if weights is None else weights[rows, 0])
-    weights = np.ones((data.inputs.table.shape[0], 1), np.float32)
+    else:  # an epoch of copies would pass over each row many times before it is validated
+        wanted = np.ceil(np.where(is_chance, repeats, repeats / np.median(repeats[~is_chance]))).astype(int)
+    if (wanted == repeats).all():
+        return data
+    totals, weights = np.bincount(kind, data.weights), np.ones((data.inputs.table.shape[0], 1), np.float32)
     weights[rows[first], 0] = totals / wanted * (wanted.sum() / totals.sum())
     return data._replace(rows=np.sort(np.repeat(rows[first], wanted)), inputs=data.inputs._replace(weights=weights))
+
+
+def _written_out(data: Data, is_chance: Array, is_mixed: Array, order: Array) -> Array:
+    """How many rows each stands for. If equal rows share out a weight that is no count, the lightest is one row."""
+    if data.counts is None:
+        counts = np.where(is_mixed, data.weights[order] / data.weights[order][is_mixed].min(), 1)
+    else:
+        counts = np.where(is_chance, data.counts[data.rows[order]], 1)
+    room = min(_MOST_FOR_A_ROW * len(counts), _MOST_WRITTEN_OUT)
+    return np.ceil(counts * min(1, room / counts.sum())).astype(int)
 
 
 def _near_copies(points: Array) -> sparse.coo_array:
     """Links between points. Each cut into buckets parts a few copies, which another cut joins."""
     n, rng, links = len(points), np.random.default_rng(0), [np.zeros((2, 0), int)]
-    most = min(_MOST_NEAR_COPIES, int(_LARGEST_SHARE * n))
+    # Sets of copies are many and small. A few large clusters are the table's structure, and new rows will fall in them.
+    most = min(int((n / 2) ** 0.5) - 1, _MOST_NEAR_COPIES) if n >= FEWEST_ROWS else 0
     for _ in range(0 if not most else 1 if n <= _BUCKET_ROWS else 3):
         seen = 0
         for bucket in _buckets(points, np.arange(n), rng):

@@ -21,7 +21,7 @@ _FEW_ROWS = 10_000
 
 
 class Folds(NamedTuple):
-    #: Each has its validation rows, unless the table is too small for any.
+    #: Each has its validation rows.
     splits: list[Data]
     #: Whether the splits are for scouts: copies of the network that validate while it trains on all the rows.
     scouted: bool = False
@@ -29,8 +29,8 @@ class Folds(NamedTuple):
 
 def make_folds(
     data: Data, strata: Array | None, fraction: float | None, members: int, affordable_scouts: int, seed: int
-) -> Folds:
-    """A split for each member, or for each scout."""
+) -> Folds | None:
+    """A split for each member, or for each scout; or None, if no row can be spared."""
     if data.validation:
         return Folds([data])
     n = len(data.rows)
@@ -43,10 +43,14 @@ def make_folds(
         share, scouts = _MOST, min(math.ceil(wanted / (fraction or _MOST)), max(affordable_scouts, 1), _MOST_SCOUTS)
     else:
         share = max(min(for_rows, _SPARE * data.n_rows / n), for_events)
-    fraction = fraction or float(np.clip(share, _LEAST, _MOST))
-    splits = [split(data, strata, fraction, seed, fold) for fold in range(scouts or members)]
-    splits = [each for each in splits if each.validation]
-    return Folds(splits, scouted=scouts > 0) if splits else Folds([data])
+    share = fraction or float(np.clip(share, _LEAST, _MOST))
+    splits = [split(data, strata, share, seed, fold) for fold in range(scouts or members)]
+    if splits := [each for each in splits if each.validation]:
+        return Folds(splits, scouted=scouts > 0)
+    if data.groups is None:
+        return None
+    # There is only one group, or one for each class, so new rows can only be of the same groups.
+    return make_folds(data._replace(groups=None), strata, fraction, members, affordable_scouts, seed)
 
 
 def split(data: Data, strata: Array | None, fraction: float, seed: int, fold: int = 0) -> Data:

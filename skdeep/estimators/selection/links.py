@@ -10,6 +10,8 @@ from skdeep.backends.operations import Array, Loss
 
 #: Stands in for a mean of zero, which has no logarithm.
 _TINY = 1e-7
+#: Classes that are wholly separate would have infinite logits.
+_MOST_EXPLAINED = 0.9
 
 
 class Link(NamedTuple):
@@ -83,12 +85,25 @@ class Link(NamedTuple):
         """What least squares can learn in the loss's stead: counts of even variance, and no outliers for a quantile."""
         return np.sqrt(y) if self.heads[0].loss == Loss.POISSON else y if self.quantile is None else y.clip(-5, 5)
 
-    def slopes(self, means: Array, explained: Array) -> Array:
-        """The outputs' change for a unit of the `response`. For classes, that gives linear discriminant analysis."""
-        means, losses = np.clip(means, _TINY, None), self.losses
-        sharpness = 1 / np.maximum(1 - explained, 0.1)
-        return np.select(
-            [losses == Loss.SOFTMAX, losses == Loss.SIGMOID, losses == Loss.POISSON],
-            [sharpness / means, sharpness / (means * np.maximum(1 - means, _TINY)), 1.5 / means],
-            1.0,
-        )
+    def from_least_squares(self, changes: Array, means: Array, sample: Array) -> tuple[Array, Array]:
+        """Turn `changes` in the predicted `response` into changes in the outputs, and give the outputs an offset.
+
+        The products of `sample` with itself are the predictions' covariances. For classes, the result is linear
+        discriminant analysis (Hastie, Tibshirani and Buja, 1994).
+        """
+        changes, offsets = changes.copy(), np.zeros(self.width)
+        for loss, outputs, _ in self.heads:
+            mean = np.maximum(means[outputs], _TINY)
+            if loss == Loss.POISSON:
+                changes[:, outputs] *= 1.5 / mean  # between the slopes for rare counts and for large ones
+            elif loss == Loss.SIGMOID:
+                variance = mean * np.maximum(1 - mean, _TINY)
+                explained = np.minimum((sample[:, outputs] ** 2).sum(axis=0) / variance, _MOST_EXPLAINED)
+                changes[:, outputs] /= variance * (1 - explained)
+            elif loss == Loss.SOFTMAX:
+                _, correlations, axes = np.linalg.svd(sample[:, outputs] / mean**0.5, full_matrices=False)
+                separations = 1 / (1 - np.minimum(correlations**2, _MOST_EXPLAINED)) - 1
+                scores = changes[:, outputs] / mean**0.5
+                changes[:, outputs] = (scores + scores @ axes.T * separations @ axes) / mean**0.5
+                offsets[outputs] = -separations @ axes**2 / mean / 2
+        return changes, offsets

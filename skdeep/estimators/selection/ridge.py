@@ -41,8 +41,6 @@ class Ridge(NamedTuple):
     coef: Array
     #: For the held-out rows, less the response's mean.
     predictions: Array
-    #: The share of each output's variance that those explain.
-    explained: Array
 
 
 def fit_ridge(
@@ -59,7 +57,7 @@ def fit_ridge(
         layer = Dense(fixed(coefs), fixed(-(coefs * moments.powers[0, :, fold, None]).sum(axis=0)))
         return outputs(backend, held.folds[fold].inputs.through(layer), held.folds[fold].rows)
 
-    def errors(predictions: Array | float) -> Array:
+    def errors(predictions: Array) -> Array:
         return np.bincount(owners, np.einsum("i,ij->j", held.weights, (residuals - predictions) ** 2))[owners] + 1e-12
 
     coef, predictions = np.zeros((moments.inputs.width, len(owners))), np.zeros(residuals.shape)
@@ -75,7 +73,7 @@ def fit_ridge(
             predictions += share * (guesses - predictions)
             if (likelihood < best - _HOPELESS).all() or time.monotonic() > (deadline or math.inf):
                 break
-    return Ridge(coef, predictions, np.maximum(1 - errors(predictions) / errors(0.0), 0))
+    return Ridge(coef, predictions)
 
 
 def _path(gram: Callable[[Array], Array], moments: Moments, prior: Array) -> Iterator[Array]:

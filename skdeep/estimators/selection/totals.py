@@ -1,0 +1,47 @@
+"""Make a model's probabilities or means add up to the targets' totals."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from skdeep.algorithms.inference import BLOCK_CELLS, outputs
+from skdeep.algorithms.layers import Layer
+from skdeep.backends.operations import Array, Backend
+from skdeep.estimators.data import Data
+from skdeep.estimators.selection.links import Link
+
+#: Totals are matched in at most this many passes, to within this much of an output.
+_MOST_PASSES, _CLOSE = 6, 0.005
+
+
+def match_totals(
+    backend: Backend, link: Link, data: Data, members: Sequence[Sequence[Layer]], linear_path: Sequence[Layer]
+) -> Array:
+    """The shift of the outputs that does so, by iterative scaling."""
+    wanted, shift = link.outputs(mean_target(link, data)), np.zeros(link.width)
+
+    def predict(rows: Array) -> Array:
+        offset = shift + (outputs(backend, data.inputs.through(*linear_path), rows) if linear_path else 0)
+        logits = (outputs(backend, data.inputs.through(*layers), rows) + offset for layers in members)
+        return sum(map(link.means, logits), np.zeros(1)) / len(members)
+
+    for _ in range(_MOST_PASSES):
+        gap = wanted - link.outputs(_mean(predict, data, link.width))
+        if abs(gap).max() < _CLOSE:
+            break
+        shift += gap
+    return shift
+
+
+def mean_target(link: Link, data: Data) -> Array:
+    if data.remote:
+        return data.remote.mean_target(link.expand)
+    return _mean(lambda rows: link.expand(data.encoded_targets[rows]), data, link.width)
+
+
+def _mean(function: Callable[[Array], Array], data: Data, width: int) -> Array:
+    """Over the weighted rows, a block at a time."""
+    size, weights, total = BLOCK_CELLS // 8 // width + 1, data.weights, np.zeros(width)
+    for first in range(0, len(weights), size):
+        total += np.einsum("i,ij->j", weights[first : first + size], function(data.rows[first : first + size]))
+    return total / weights.sum()

@@ -145,10 +145,11 @@ def test_weights_do_not_make_an_identifier_a_category():
     assert list(model.preprocessor_.get_feature_names_out()) == ["x"]
 
 
-def test_useless_columns_cost_little():
-    X, y = make_friedman1(1500, 150, noise=0.5, random_state=0)
+@pytest.mark.parametrize("columns", [150, 1000])
+def test_useless_columns_cost_little(columns):
+    X, y = make_friedman1(1500, columns, noise=0.5, random_state=0)
     few, many = (
-        DeepMLPRegressor(random_state=0).fit(X[:700, :n], y[:700]).score(X[700:, :n], y[700:]) for n in (5, 150)
+        DeepMLPRegressor(random_state=0).fit(X[:700, :n], y[:700]).score(X[700:, :n], y[700:]) for n in (5, columns)
     )
     assert many > few - 0.1
 

@@ -47,8 +47,8 @@ def test_the_path_of_each_fold_is_ridge_regression(form, rng):
     data = as_data(form(X), y := X @ rng.normal(size=(12, 2)) + 5, weights)
     folds = [data._replace(rows=rows) for rows in (np.arange(700), np.arange(300, 1500))]
     moments = measure(folds, data.targets.__getitem__)
-    path = ridge._path(ridge._gram(CPU(), moments), moments, np.ones((12, 2, 1)))
-    for ratio, coefs in zip(ridge._NOISE_RATIOS, path, strict=True):
+    path = ridge.ridge_path(ridge.gram_product(CPU(), moments), moments, np.ones((12, 2)), ratios := [100, 1, 0.01])
+    for ratio, coefs in zip(ratios, path, strict=True):
         for n, (_, rows, *_) in enumerate(folds):
             alpha = ratio * moments.variances[:, n].sum() / moments.sizes[n] * weights[rows].sum()
             assert_allclose(coefs[:, n], Ridge(alpha).fit(X[rows], y[rows], weights[rows]).coef_.T, atol=0.01)
@@ -82,13 +82,20 @@ def test_blending_recovers_the_weights_of_each_target(rng):
     assert_allclose(found, [[0.9, 0.0], [0.2, 1.1], [0.5, -1]], atol=0.02)
 
 
-@pytest.mark.parametrize(("useless", "least", "most"), [(3, 1, 1), (500, 0.05, 0.3)])
+@pytest.mark.parametrize(("useless", "least", "most"), [(3, 1, 1), (500, 0, 0.05)])
 def test_screening_mutes_useless_columns_only_when_they_are_many(useless, least, most, rng):
     X = rng.normal(size=(600, 2 + useless))
     data = as_data(X, X[:, 0] + X[:, 1] ** 2 + rng.normal(size=600))
-    gates = screen(measure([data], data.targets.__getitem__), [600]).gates[:, 0]
+    gates = screen(CPU(), measure([data], data.targets.__getitem__), np.array([600])).gates[:, 0]
     assert_array_equal(gates[:2], 1)
     assert least <= np.median(gates[2:]) <= most
+
+
+def test_screening_finds_a_column_that_a_stronger_one_hides(rng):
+    X = rng.normal(size=(300, 1000))
+    data = as_data(X, 10 * X[:, 0] + X[:, 1] + rng.normal(size=300))
+    gates = screen(CPU(), measure([data], data.targets.__getitem__), np.array([300])).gates[:, 0]
+    assert gates[1] > 0.9 > 0.2 > np.median(gates)
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])

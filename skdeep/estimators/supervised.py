@@ -125,7 +125,8 @@ class Supervised(Network):
             selector.fit_linear(plan.deadline)
         for n, (member, rows) in enumerate(networks):
             if selector and self._screens(data):
-                member["gates"] = selector.gates(n % len(splits) if rows.validation else None)
+                member["gates"] = gates = selector.gates(n % len(splits) if rows.validation else None)
+                member["coefs"][0] /= np.sqrt(np.mean(gates**2))  # so that the first sums keep their size
 
         plan = plan._replace(tolerance=_ENSEMBLE_TOLERANCE if self.members_[1:] else 0.0)
         history = self._train_each(networks, plan, partial=False)

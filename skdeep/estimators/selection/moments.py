@@ -36,6 +36,11 @@ class Moments(NamedTuple):
         variances = self.powers[1] - self.powers[0] ** 2
         return variances * (variances > 1e-9 * self.powers[1])
 
+    @property
+    def spreads(self) -> Array:
+        """What to standardise by. A rare category's own variance would blow it up."""
+        return self.variances + 0.1 * self.variances.mean(axis=0) + 1e-12
+
 
 def measure(folds: Sequence[Data], response: Callable[[Array], Array]) -> Moments:
     """`response` gives the values to predict, for some rows."""

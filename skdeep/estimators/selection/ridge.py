@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -50,7 +50,7 @@ def fit_ridge(
 
     A prior has a variance for each input and fold. Outputs that have one owner are judged together.
     """
-    gram, sizes = _gram(backend, moments), [len(fold.rows) for fold in held.folds]
+    gram, sizes = gram_product(backend, moments), [len(fold.rows) for fold in held.folds]
     residuals = held.response - np.repeat(moments.response_means[:-1], sizes, axis=0)
 
     def predict(coefs: Array, fold: int) -> Array:
@@ -64,7 +64,7 @@ def fit_ridge(
     evidence, observations = np.full(len(owners), -np.inf), held.weights.sum() * np.sqrt(np.bincount(owners)[owners])
     for rank, prior in enumerate(priors):
         best = np.full(len(owners), -np.inf)
-        for coefs in _path(gram, moments, prior[..., None]):
+        for coefs in ridge_path(gram, moments, prior, _NOISE_RATIOS):
             guesses = np.vstack([predict(coefs[:, fold], fold) for fold in range(len(sizes))])
             likelihood = -observations / 2 * np.log(errors(guesses)) - _DOUBT * rank
             evidence, best = np.logaddexp(evidence, likelihood), np.maximum(best, likelihood)
@@ -76,12 +76,15 @@ def fit_ridge(
     return Ridge(coef, predictions)
 
 
-def _path(gram: Callable[[Array], Array], moments: Moments, prior: Array) -> Iterator[Array]:
+def ridge_path(
+    gram: Callable[[Array], Array], moments: Moments, prior: Array, noise_ratios: Iterable[float]
+) -> Iterator[Array]:
     """Solve ``(gram + penalty) @ coefs = covariances`` for falling penalties, each time from the last solution."""
     variances, covariances = moments.variances[..., None], moments.covariances[0].astype(np.float32)
+    prior = prior[..., None]
     unit = ((prior * variances).sum(axis=0) + 1e-12) / moments.sizes[:, None] / np.maximum(prior, 1e-12)
     coefs, unexplained = np.zeros_like(covariances), covariances
-    for ratio in _NOISE_RATIOS:
+    for ratio in noise_ratios:
         penalty = (ratio * unit).astype(np.float32)
         preconditioner = ((variances > 0) / (variances + penalty)).astype(np.float32)
         enough = _TOLERANCE**2 * _dot(covariances, preconditioner * covariances)
@@ -98,7 +101,7 @@ def _path(gram: Callable[[Array], Array], moments: Moments, prior: Array) -> Ite
         yield coefs
 
 
-def _gram(backend: Backend, moments: Moments) -> Callable[[Array], Array]:
+def gram_product(backend: Backend, moments: Moments) -> Callable[[Array], Array]:
     """A function that multiplies each fold's coefficients by the covariance matrix of its inputs."""
     shape, table, center = moments.covariances[0].shape, moments.inputs.table, moments.powers[0, ..., None]
     width = shape[1] * shape[2]

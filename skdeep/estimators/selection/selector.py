@@ -49,7 +49,7 @@ class Selector:
         # All the rows make one more fold, the last.
         samples = [_sample(each, link.width) for each in (*splits, data)]
         self.moments = measure(samples, lambda rows: link.response(link.expand(data.encoded_targets[rows])))
-        self.relevance = screen(self.moments, self.moments.sizes * data.n_rows / len(samples[-1].rows))
+        self.relevance = screen(backend, self.moments, self.moments.sizes * data.n_rows / len(samples[-1].rows))
         self.linear: Linear | None = None
         self.linear_outputs = np.zeros(self.y.shape)
 
@@ -59,8 +59,7 @@ class Selector:
 
     def fit_linear(self, deadline: float | None) -> None:
         """The penalty is either even, or light on the columns that passed the screening."""
-        moments, variances = self.moments, self.moments.variances
-        priors = 1 / (variances + 0.1 * variances.mean(axis=0) + 1e-12), self.relevance.priors
+        moments, priors = self.moments, (1 / self.moments.spreads, self.relevance.priors)
         held = HeldOut(self.held, self.link.response(self.y), self.weights)
         deadline = deadline and time.monotonic() + _TIME_SHARE * (deadline - time.monotonic())
         ridge = fit_ridge(self.backend, moments, held, priors, self.link.owners, deadline)

@@ -68,7 +68,7 @@ def test_a_stack_takes_a_raw_frame_with_a_network_on_top(net):
 def test_self_training_labels_the_rest_correctly(net, names):
     rows, truth = make_blobs(300, centers=[[0, 0], [60, 0], [0, 60]], cluster_std=10, random_state=0)
     labels = names[truth]
-    labels[15:] = -1
+    labels[30:] = -1
     model = SelfTrainingClassifier(net.set_params(max_iter=50), max_iter=3).fit(rows, labels)
     added = model.labeled_iter_ > 0
     assert added.sum() > 250

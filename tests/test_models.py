@@ -53,7 +53,7 @@ def test_the_weights_mean_what_they_do_in_mlpclassifier():
 
 
 def test_an_ensemble_averages_its_members_and_transforms_by_the_first(blobs):
-    mlp = DeepMLPClassifier((8,), n_members=3, max_iter=3).fit(*blobs)
+    mlp = DeepMLPClassifier((8,), n_members=3, max_iter=3, early_stopping=False).fit(*blobs)
     together, features, alone = mlp.predict_proba(blobs[0]), mlp.transform(blobs[0]), []
     for member in mlp.members_[::-1]:
         mlp.members_ = [member]

@@ -98,6 +98,7 @@ def longest_deafness(call, seconds):
 
 needs_timers = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="no interval timers")
 PLAIN = {"numeric_embedding": None, "n_members": 1, "n_threads": 1, "max_iter": 1, "precision": "float32"}
+PLAIN["early_stopping"] = False  # or copies of rows would be thinned out, and the long steps with them
 
 
 @needs_timers

@@ -11,7 +11,7 @@ from skdeep.backends.operations import Array, Loss
 #: Stands in for a mean of zero, which has no logarithm.
 _TINY = 1e-7
 #: Classes that are wholly separate would have infinite logits.
-_MOST_EXPLAINED = 0.9
+_MOST_EXPLAINED = 0.98
 
 
 class Link(NamedTuple):

@@ -121,7 +121,7 @@ def measure(runner, network):
 
 
 def rate():
-    from skdeep.backends.cpu.host import BFLOAT16
+    from skdeep._backends.cpu.host import BFLOAT16
 
     runners = ["skdeep", "torch", "jax", *["torch-bf16", "jax-bf16"] * BFLOAT16]
     print(f"| Network | {' | '.join(runners)} | Lead |\n" + "| --- " * (len(runners) + 2) + "|")

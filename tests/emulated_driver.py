@@ -242,7 +242,7 @@ _install("libcublasLt.so.13", [])
 from numba.cuda.codegen import CUDACodeLibrary  # noqa: E402
 from simulated_gpu import multiply  # noqa: E402
 
-from skdeep.backends.cuda.device import Gemm  # noqa: E402
+from skdeep._backends.cuda.device import Gemm  # noqa: E402
 
 
 def _get_cufunc(library, original=CUDACodeLibrary.get_cufunc):

@@ -10,7 +10,7 @@ import numpy as np
 from numba import types
 from numba.cuda.simulator.kernel import FakeCUDAKernel
 
-from skdeep.backends.cuda.device import Block
+from skdeep._backends.cuda.device import Block
 
 #: Each allocation has this many addresses to itself.
 SPAN = 2**32

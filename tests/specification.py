@@ -5,7 +5,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import sparse
 from scipy.special import expit, log_ndtr, log_softmax, ndtri_exp, softmax, xlogy
 
-from skdeep.backends.operations import EMBEDDING_SIZE, WAVES, Activation, Distribution, Loss, Solver
+from skdeep._backends.operations import EMBEDDING_SIZE, WAVES, Activation, Distribution, Loss, Solver
 
 ACTIVATIONS = {
     Activation.IDENTITY: lambda z: z,
@@ -82,7 +82,7 @@ class NumPyOperations:
     def constant(self, values):
         return np.array(values, float)
 
-    def lanes(self, n, row_values):
+    def chunks(self, n, row_values):
         yield [slice(0, n)]
 
     def batch(self, table):
@@ -94,41 +94,44 @@ class NumPyOperations:
     def scatter(self, x, out):
         out[self.position : self.position + len(x)] = x
 
-    def forward(self, x, weights, ending, out):
-        self.activate(x.astype(float) @ weights, ending, out)
+    def forward(self, x, weights, epilogue, out):
+        self.activate(x.astype(float) @ weights, epilogue, out)
 
-    def backward(self, d, weights, ending, out):
-        self.forward(d, weights.T, ending, out)
+    def backward(self, d, weights, epilogue, out):
+        self.forward(d, weights.T, epilogue, out)
 
     def gradient(self, x, d, out, add=False):
         out[...] = x.T.astype(float) @ d + (out if add else 0)
 
     def learn(self, x, d, parameter, optimiser, plus=None):
-        self._descend(x.T.astype(float) @ d + (0 if plus is None else plus), parameter, optimiser)
+        self._update(x.T.astype(float) @ d + (0 if plus is None else plus), parameter, optimiser)
 
-    def activate(self, x, ending, out):
-        z, function = x.astype(float) + (0 if ending.bias is None else ending.bias), ACTIVATIONS[ending.activation]
-        y, slopes = function(z), (function(z + 1e-8) - function(z - 1e-8)) / 2e-8
-        if ending.activation in (Activation.RELU, Activation.LEAKY_RELU):  # at the kink, take the slope to its left
-            slopes = np.where(z == 0, function(-1.0) / -1, slopes)
-        if ending.dropout or ending.samples is not None:
+    def activate(self, x, epilogue, out):
+        z, function = (
+            x.astype(float) + (0 if epilogue.bias is None else epilogue.bias),
+            ACTIVATIONS[epilogue.activation],
+        )
+        y, derivative = function(z), (function(z + 1e-8) - function(z - 1e-8)) / 2e-8
+        if epilogue.activation in (Activation.RELU, Activation.LEAKY_RELU):  # at the kink, take the slope to its left
+            derivative = np.where(z == 0, function(-1.0) / -1, derivative)
+        if epilogue.dropout or epilogue.samples is not None:
             keys = self._keys(len(z))
-            kept = (uniform(keys, z.shape[1]) > ending.dropout) / (1 - ending.dropout)
-            y, slopes = y * kept, slopes * kept
-        out[...] = y * (1 if ending.gain is None else ending.gain)
-        if ending.slopes is not None:
-            ending.slopes[...] = slopes
-        if ending.samples is not None:
+            kept = (uniform(keys, z.shape[1]) > epilogue.dropout) / (1 - epilogue.dropout)
+            y, derivative = y * kept, derivative * kept
+        out[...] = y * (1 if epilogue.scale is None else epilogue.scale)
+        if epilogue.derivative is not None:
+            epilogue.derivative[...] = derivative
+        if epilogue.samples is not None:
             keys = [mix(key, 1) for key in keys]
             first, second = uniform(keys, z.shape[1]), uniform([mix(key, 0) for key in keys], z.shape[1])
             normal = np.sqrt(-2 * np.log(first)) * np.cos(2 * np.pi * second)
-            ending.samples[...] = {
+            epilogue.samples[...] = {
                 Distribution.BERNOULLI: y > first,
                 Distribution.GAUSSIAN: y + normal,
                 Distribution.RECTIFIED: z - ndtri_exp(np.log(first) + log_ndtr(z)),
-            }[ending.distribution]
+            }[epilogue.distribution]
 
-    def choose(self, z, groups, means, samples=None):
+    def group_softmax(self, z, groups, means, samples=None):
         draws = None if samples is None else uniform(self._keys(len(z)), len(groups))
         for number, (size, end) in enumerate(zip(groups, np.cumsum(groups), strict=True)):
             chances = softmax(np.c_[z[:, end - size : end], np.zeros(len(z))], axis=1)[:, :-1]
@@ -136,7 +139,7 @@ class NumPyOperations:
             if samples is not None:
                 samples[:, end - size : end] = np.diff(chances.cumsum(axis=1) > draws[:, [number]], prepend=False)
 
-    def nudge(self, z, amounts, directions, distribution, out):
+    def log_partition_change(self, z, amounts, directions, distribution, out):
         z, function = z.astype(float)[:, None], LOG_PARTITIONS[distribution]
         out[...] = (function(z + amounts[..., None] * directions) - function(z)).sum(axis=2)
 
@@ -166,10 +169,10 @@ class NumPyOperations:
             ]
             moved[...] = np.r_[image, 0][source.ravel()]
 
-    def embed(self, x, waves, out):
+    def periodic_embedding(self, x, waves, out):
         out[...] = embedding(x.astype(float), waves)
 
-    def learn_embedding(self, x, d, waves, optimiser):
+    def learn_periodic_embedding(self, x, d, waves, optimiser):
         # Columns do not interact, so one complex step differentiates a whole row of the waves.
         n, gradient = waves.value.shape[1], np.zeros(waves.value.shape)
         for row in range(len(gradient)):
@@ -177,31 +180,31 @@ class NumPyOperations:
             nudged[row] += 1e-20j
             change = (embedding(x.astype(float), nudged).imag * d)[:, x.shape[1] :] / 1e-20
             gradient[row] = change.reshape(-1, n).sum(axis=0)
-        self._descend(gradient, waves, optimiser)
+        self._update(gradient, waves, optimiser)
 
     def loss(self, loss, z, target, weights, delta, out, option=0.0):
         z, target = z.astype(float), target.astype(float)
         if loss == Loss.SOFTMAX:
             target = (target == np.arange(z.shape[1])) * (1 - option) + option / z.shape[1]
-            cells, slopes = -target * log_softmax(z, axis=1), softmax(z, axis=1) - target
+            cells, derivative = -target * log_softmax(z, axis=1), softmax(z, axis=1) - target
         elif loss == Loss.SIGMOID:
             target = target * (1 - option) + option / 2
-            cells, slopes = np.logaddexp(0, z) - target * z, expit(z) - target
+            cells, derivative = np.logaddexp(0, z) - target * z, expit(z) - target
         elif loss == Loss.POISSON:
-            cells, slopes = xlogy(target, target / np.exp(z)) - target + np.exp(z), np.exp(z) - target
+            cells, derivative = xlogy(target, target / np.exp(z)) - target + np.exp(z), np.exp(z) - target
         elif loss == Loss.PINBALL:
             cells = np.maximum(option * (target - z), (1 - option) * (z - target))
-            slopes = np.where(z > target, 1 - option, -option)
+            derivative = np.where(z > target, 1 - option, -option)
         else:
-            cells, slopes = (z - target) ** 2 / 2, z - target
-        delta[...], out[...] = weights * slopes, weights * cells.sum(axis=1, keepdims=True)
+            cells, derivative = (z - target) ** 2 / 2, z - target
+        delta[...], out[...] = weights * derivative, weights * cells.sum(axis=1, keepdims=True)
 
     def _keys(self, rows):
         self.draws += 1
         return [mix(mix(self.key, self.draws - 1), 0 if self.common_noise else row) for row in range(rows)]
 
-    def _descend(self, total, parameter, optimiser):
-        direction, rate, (value, moments) = total / len(self.rows), self.rate * optimiser.pace, parameter
+    def _update(self, total, parameter, optimiser):
+        direction, rate, (value, moments) = total / len(self.rows), self.rate * optimiser.rate_scale, parameter
         if optimiser.solver == Solver.ADAM:
             mean, square = moments
             mean[...], square[...] = 0.9 * mean + 0.1 * direction, BETA_2 * square + (1 - BETA_2) * direction**2

@@ -10,12 +10,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, logsumexp, softmax
 
 from skdeep import RBMTransformer
-from skdeep.algorithms import contrastive
-from skdeep.algorithms.boltzmann import RBM, Bridge
-from skdeep.algorithms.inputs import Inputs
-from skdeep.algorithms.units import Units
-from skdeep.backends.cpu import CPU
-from skdeep.backends.operations import Distribution, Epoch, Optimiser, Parameter, Solver
+from skdeep._algorithms.energy import contrastive
+from skdeep._algorithms.energy.rbm import RBM, AnnealingPath
+from skdeep._algorithms.energy.units import Units
+from skdeep._algorithms.inputs import Inputs
+from skdeep._backends.cpu import CPU
+from skdeep._backends.operations import Distribution, Epoch, Optimiser, Parameter, Solver
 
 SGD, STEP = Optimiser(Solver.SGD), 0.25
 #: Each kind of unit's values, and the logarithm of the weight of each.
@@ -179,7 +179,7 @@ def one_update(arrays, X, weights, units, sampler, waits, **options):
     """The change in the parameters at rate 1. Persistent chains first mix while the rate is zero."""
     rbm, n = RBM(*(Parameter(array.copy()) for array in arrays), *units), len(X)
     means = np.full((1, X.shape[1]), 0.3, "f4"), np.full((1, rbm.shape[1]), 0.6, "f4")
-    contrast = contrastive.Contrast(rbm, SGD, *means, **options)
+    contrast = contrastive.ContrastiveUpdate(rbm, SGD, *means, **options)
     learn = CPU().compile(partial(contrastive.learn_rbm, contrast, Inputs(X, weights), sampler(rbm, n)))
     for step in range(waits + 1):
         learn(Epoch(np.arange(n), n, np.array([step == waits]), step))
@@ -191,7 +191,7 @@ SAMPLERS = {
     "pcd": lambda rbm, n: partial(contrastive.persistence, rbm, 1, np.zeros((n, rbm.shape[1]), "f4")),
     "tempering": lambda rbm, n: partial(
         contrastive.tempering,
-        Bridge(rbm, np.full((1, rbm.shape[0]), -0.5)),
+        AnnealingPath(rbm, np.full((1, rbm.shape[0]), -0.5)),
         1,
         np.zeros((n * contrastive.TEMPERATURES, rbm.shape[1]), "f4"),
     ),
@@ -204,13 +204,13 @@ def exact_gradient(arrays, patterns, weights, states, hidden):
             log_weight(states[0], hidden, *exact) + states[1]
         )
 
-    exact, slopes = [array.astype(float) for array in arrays], [np.zeros(array.shape) for array in arrays]
-    for array, slope in zip(exact, slopes, strict=True):
+    exact, derivative = [array.astype(float) for array in arrays], [np.zeros(array.shape) for array in arrays]
+    for array, slope in zip(exact, derivative, strict=True):
         for index in np.ndindex(array.shape):
             before = objective()
             array[index] += 1e-7
             slope[index] = (objective() - before) / 1e-7
-    return slopes
+    return derivative
 
 
 @pytest.mark.parametrize(

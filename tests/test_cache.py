@@ -11,12 +11,12 @@ from pathlib import Path
 import pytest
 
 import skdeep
-from skdeep.backends.cpu.cache import KEPT_BUILDS, KEPT_SECONDS
+from skdeep._backends.cpu.cache import KEPT_BUILDS, KEPT_SECONDS
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="they move the user's cache as Linux does")
 
 PACKAGE = Path(skdeep.__file__).parent
-HITS = "from skdeep.backends.cpu.rows import scatter; print(scatter.compiled.cache_hits)"
+HITS = "from skdeep._backends.cpu.rows import scatter; print(scatter.compiled.cache_hits)"
 
 
 @pytest.fixture

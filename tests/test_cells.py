@@ -15,10 +15,10 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import minmax_scale
 
 from skdeep import RBMTransformer, StackedAutoencoder
-from skdeep.algorithms.completion import Spread, complete
-from skdeep.algorithms.layers import Dense
-from skdeep.backends.cpu import CPU
-from skdeep.backends.operations import Activation, Parameter
+from skdeep._algorithms.completion import Spread, complete
+from skdeep._algorithms.layers import Dense
+from skdeep._backends.cpu import CPU
+from skdeep._backends.operations import Activation, Parameter
 
 MODELS = [
     RBMTransformer(32, random_state=0),

@@ -17,9 +17,9 @@ from sklearn.base import clone
 from specification import NumPyBackend
 
 from skdeep import BoltzmannMachine, ConvNetClassifier, DBNClassifier, DeepMLPClassifier, RBMTransformer
-from skdeep.backends import cuda as backend
-from skdeep.backends.cuda import CUDA, memory
-from skdeep.backends.operations import Activation, Distribution, Ending, Epoch, Loss, Optimiser, Solver, Window
+from skdeep._backends import cuda as backend
+from skdeep._backends.cuda import CUDA, memory
+from skdeep._backends.operations import Activation, Distribution, Epilogue, Epoch, Loss, Optimiser, Solver, Window
 
 
 def has_cublas():
@@ -33,7 +33,7 @@ def has_cublas():
 needs_gpu = pytest.mark.skipif(not (cuda.is_available() and has_cublas()), reason="no GPU, or no [cuda] extra")
 needs_no_gpu = pytest.mark.skipif(cuda.is_available(), reason="there is a GPU")
 
-OPTIMISERS = Optimiser(Solver.ADAM, decay=0.3), Optimiser(Solver.SGD), Optimiser(Solver.SGD, 0.9, 0.1, pace=0.5)
+OPTIMISERS = Optimiser(Solver.ADAM, decay=0.3), Optimiser(Solver.SGD), Optimiser(Solver.SGD, 0.9, 0.1, rate_scale=0.5)
 #: Arguments that are small enough for the simulator, for each test of the operations. It has no use for `threads`.
 SMALL = {
     "test_products": [
@@ -41,7 +41,7 @@ SMALL = {
         for kind in ("forward", "backward", "gradient")
         for shape in [(2, 3, 5), (1, 4, 3), (4, 1, 3), (3, 4, 1)]
     ],
-    "test_endings": [
+    "test_epilogues": [
         (3 + kind % 2, 5, kind, [0, 0.3, 0.3][kind % 3], [None, *Distribution][kind // 2], kind % 4, 1)
         for kind in Activation
     ],
@@ -126,25 +126,25 @@ def test_a_table_is_copied_once_if_it_fits_and_never_if_not(fits, simulator):
 
 def test_overlapping_views_stay_one_array_and_the_host_may_edit_it_between_runs(device):
     def history(backend):
-        cells, gain = np.arange(24, dtype="f4").reshape(6, 4), np.ones((1, 2), "f4")
+        cells, scale = np.arange(24, dtype="f4").reshape(6, 4), np.ones((1, 2), "f4")
 
         def step(ops, n):
-            ops.activate(cells[1:3], Ending(bias=cells[4:5]), cells[1:3])
-            ops.activate(cells[2:4, 1:3], Ending(gain=gain), cells[4:6, :2])
+            ops.activate(cells[1:3], Epilogue(bias=cells[4:5]), cells[1:3])
+            ops.activate(cells[2:4, 1:3], Epilogue(scale=scale), cells[4:6, :2])
 
         program = backend.compile(step)
         for _ in range(3):
             program(Epoch(np.arange(5), 2, np.ones(3)))
             yield cells.copy()
             cells[::2] -= 7
-            gain *= -0.5
+            scale *= -0.5
 
     assert_array_equal(list(history(CUDA())), list(history(NumPyBackend())))
 
 
 def test_a_cancelled_epoch_is_left_out(device):
     total, cancelled = np.zeros((1, 1), "f4"), Event()
-    program = CUDA().compile(lambda ops, n: ops.activate(total, Ending(bias=ops.constant(np.ones((1, 1)))), total))
+    program = CUDA().compile(lambda ops, n: ops.activate(total, Epilogue(bias=ops.constant(np.ones((1, 1)))), total))
     for _ in range(2):
         program(one_by_one([0, 0, 0])._replace(cancelled=cancelled))
         cancelled.set()

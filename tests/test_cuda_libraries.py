@@ -14,8 +14,8 @@ from unittest import mock
 import pytest
 from numba import cuda
 
-from skdeep.backends import cuda as backend
-from skdeep.backends.cuda.kernels import Kernel
+from skdeep._backends import cuda as backend
+from skdeep._backends.cuda.kernels import Kernel
 
 pytestmark = pytest.mark.skipif(not (find_spec("numba_cuda") and find_spec("nvmath")), reason="needs NVIDIA's packages")
 

@@ -119,8 +119,8 @@ def test_one_lane_on_whole_batches_follows_one_process(solver, blobs):
 
 
 def test_the_mean_of_single_steps_is_one_step_on_all_the_rows(blobs, monkeypatch):
-    """Ten lanes take two levels of merging, with unequal groups. Momentum carries over through the merged moments."""
-    monkeypatch.setattr(rounds, "round_momentum", lambda lanes: 0.0)
+    """Ten replicas take two levels of merging, with unequal groups. The merged moments carry the momentum."""
+    monkeypatch.setattr(rounds, "round_momentum", lambda replicas: 0.0)
     X, y = blobs
     model = DeepMLPRegressor(**SMALL, solver="sgd", learning_rate=0.02, batch_size=150, dropout=0).set_params(
         max_iter=8

@@ -25,7 +25,7 @@ from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardSca
 from sklearn.svm import LinearSVC
 
 from skdeep import DBNClassifier, DeepMLPClassifier, DeepMLPRegressor, Preprocessor, RBMTransformer
-from skdeep.backends.operations import Activation
+from skdeep._backends.operations import Activation
 from skdeep.export import register_converters, to_onnx
 
 QUICK = {"hidden_layer_sizes": (8,), "max_iter": 4, "random_state": 0, "early_stopping": False}

@@ -8,13 +8,13 @@ import pytest
 from scipy.special import expit, log_softmax, softmax
 from specification import NumPyBackend
 
-from skdeep.algorithms import consistency, convolution, penalties
-from skdeep.algorithms.backprop import Backprop, Head, Objective
-from skdeep.algorithms.distortion import Distorted
-from skdeep.algorithms.inputs import Inputs
-from skdeep.algorithms.layers import SCALE_PACE, Dense, Periodic, Scale
-from skdeep.backends.cpu import CPU, lanes
-from skdeep.backends.operations import (
+from skdeep._algorithms import consistency, convolution, penalties
+from skdeep._algorithms.augmentation import Augmented
+from skdeep._algorithms.backprop import Backprop, Head, Objective
+from skdeep._algorithms.inputs import Inputs
+from skdeep._algorithms.layers import SCALE_RATE, Dense, Periodic, Scale
+from skdeep._backends.cpu import CPU, chunks
+from skdeep._backends.operations import (
     EMBEDDING_SIZE,
     WAVES,
     Activation,
@@ -49,13 +49,15 @@ def check_gradient(arrays, arrange, X, objective, paces=None, rule=Backprop, pen
 
     moved, exact = [array.copy() for array in arrays], [array.astype(float) for array in arrays]
     step(CPU(), moved, 1.0)
-    for array, before, after, pace in zip(exact, arrays, moved, paces or itertools.repeat(1), strict=False):
+    for array, before, after, rate_scale in zip(exact, arrays, moved, paces or itertools.repeat(1), strict=False):
         for index in list(np.ndindex(array.shape))[:: array.size // 25 + 1]:
             losses = []
             for nudge in 1e-6, -2e-6, 1e-6:
                 array[index] += nudge
                 losses.append(step(NumPyBackend(), exact, 0.0))
-            assert (before - after)[index] / pace == pytest.approx((losses[0] - losses[1]) / 2e-6, rel=1e-3, abs=1e-4)
+            assert (before - after)[index] / rate_scale == pytest.approx(
+                (losses[0] - losses[1]) / 2e-6, rel=1e-3, abs=1e-4
+            )
 
 
 @pytest.mark.parametrize("activation", Activation)
@@ -79,7 +81,7 @@ def test_regressor_with_an_embedding(loss):
     def arrange(waves, factors, *p):
         return [Periodic(waves, 3), Scale(factors), Dense(*p)]
 
-    check_gradient(arrays, arrange, X, Objective([Head(loss)], abs(y), 0.3), paces=[1, SCALE_PACE, 1, 1])
+    check_gradient(arrays, arrange, X, Objective([Head(loss)], abs(y), 0.3), paces=[1, SCALE_RATE, 1, 1])
 
 
 @pytest.mark.parametrize("loss", [Loss.SQUARED, Loss.SIGMOID])
@@ -100,8 +102,8 @@ def test_denoising_autoencoder_with_tied_weights(loss):
 
 @pytest.mark.parametrize("patch_values", [700, 10**6], ids=["in parts", "whole"])
 def test_two_convolutions_with_dropout_on_shifted_images(patch_values, monkeypatch):
-    monkeypatch.setattr(lanes, "_PART_VALUES", patch_values)
-    monkeypatch.setattr(lanes, "_LANES", 2)
+    monkeypatch.setattr(chunks, "_PART_VALUES", patch_values)
+    monkeypatch.setattr(chunks, "_CHUNKS", 2)
     X, *arrays = random(6, (N, 5 * 4 * 2), (3, 3 * 2 * 2), (1, 3), (2, 3 * 3 * 3), (1, 2), (3 * 1 * 2, 3), (1, 3))
 
     def arrange(*p):
@@ -112,7 +114,7 @@ def test_two_convolutions_with_dropout_on_shifted_images(patch_values, monkeypat
         ]
 
     objective = Objective([Head(Loss.SOFTMAX)], np.float32(np.arange(N) % 3)[:, None])
-    check_gradient(arrays, arrange, X, objective, rule=partial(Distorted, window=Window(5, 4, 2, 3, 1), flip=True))
+    check_gradient(arrays, arrange, X, objective, rule=partial(Augmented, window=Window(5, 4, 2, 3, 1), flip=True))
 
 
 def autoencoder(W, b, V, c):
@@ -149,8 +151,12 @@ def test_contraction_descends_the_norm_of_a_deep_encoders_jacobian(monkeypatch):
         code = np.tanh(hidden @ arrays[2] + arrays[3])
         return (((W * (1 - hidden**2)) @ arrays[2] * (1 - code**2)) ** 2).sum()
 
-    slopes = [(norm(arrays[0] + step) - norm(arrays[0] - step)) / 2e-4 for step in 1e-4 * np.eye(12).reshape(12, 3, 4)]
-    assert np.ravel(moved[0] - moved[1]) == pytest.approx(2 * np.array(slopes), abs=0.04 * 2 * np.abs(slopes).max())
+    derivative = [
+        (norm(arrays[0] + step) - norm(arrays[0] - step)) / 2e-4 for step in 1e-4 * np.eye(12).reshape(12, 3, 4)
+    ]
+    assert np.ravel(moved[0] - moved[1]) == pytest.approx(
+        2 * np.array(derivative), abs=0.04 * 2 * np.abs(derivative).max()
+    )
 
 
 def test_consistency_pulls_an_unlabelled_row_towards_its_sharpened_prediction():

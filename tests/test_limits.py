@@ -12,7 +12,7 @@ from scipy import sparse
 from sklearn.base import clone
 
 from skdeep import DeepMLPClassifier, Preprocessor, RBMTransformer, plot
-from skdeep.algorithms import chains
+from skdeep._algorithms.energy import chains
 from skdeep.estimators import limits
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the cap needs Linux")

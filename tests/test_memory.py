@@ -16,10 +16,10 @@ from scipy import sparse
 from sklearn.base import clone
 from test_operations import batches, check, densities, optimisers, quick, sizes, threads
 
-from skdeep.backends import arrays, cpu
-from skdeep.backends.cpu import CPU, recorder
-from skdeep.backends.cpu.sparse import learn_scratch
-from skdeep.backends.operations import Activation, Ending, Epoch
+from skdeep._backends import arrays, cpu
+from skdeep._backends.cpu import CPU, recorder
+from skdeep._backends.cpu.sparse import learn_scratch
+from skdeep._backends.operations import Activation, Epilogue, Epoch
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs mprotect and sparse files")
 
@@ -29,12 +29,12 @@ on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs mprotect an
 def test_tables_fill_guarded_batches(n, depth, width, density, is_sparse, optimiser, threads, replay_work):
     def build(arena, rows):
         table, parameter = arena.table(rows, depth, density, is_sparse), arena.parameter((depth, width), optimiser)
-        copied, (y, slopes, d) = arena.random(n, depth), (arena.random(n, width) for _ in range(3))
+        copied, (y, derivative, d) = arena.random(n, depth), (arena.random(n, width) for _ in range(3))
 
         def step(ops, n):
             ops.gather(table, copied[:n])
-            ending = Ending(Activation.TANH, dropout=0.3, slopes=slopes[:n])
-            ops.forward(x := ops.batch(table), parameter.value, ending, y[:n])
+            epilogue = Epilogue(Activation.TANH, dropout=0.3, derivative=derivative[:n])
+            ops.forward(x := ops.batch(table), parameter.value, epilogue, y[:n])
             ops.learn(x, d[:n], parameter, optimiser)
 
         return step
@@ -94,7 +94,7 @@ def test_rows_past_two_to_the_31_elements_are_found(tmp_path):
     ones.indices, ones.indptr = ones.indices.astype(np.int32), ones.indptr.astype(np.int64)
 
     CPU(1).compile(lambda ops, _: ops.gather(huge, gathered))(Epoch(np.array([n - 2, n - 1]), 2, np.ones(1)))
-    multiply = CPU(1).compile(lambda ops, _: ops.forward(ops.batch(ones), huge, Ending(), product))
+    multiply = CPU(1).compile(lambda ops, _: ops.forward(ops.batch(ones), huge, Epilogue(), product))
     multiply(Epoch(np.arange(2), 2, np.ones(1)))
     assert_array_equal([gathered, product], [expected, expected])
 

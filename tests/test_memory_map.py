@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 from sklearn.base import clone
 
 from skdeep import DBNClassifier, DeepMLPClassifier, RBMTransformer
-from skdeep.algorithms import blocks
+from skdeep._algorithms import blocks
 from skdeep.estimators import mapped, scaling
 
 

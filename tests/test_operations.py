@@ -10,14 +10,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
 from specification import NumPyBackend
 
-from skdeep.backends import cpu
-from skdeep.backends.cpu import CPU, host, recorder
-from skdeep.backends.operations import (
+from skdeep._backends import cpu
+from skdeep._backends.cpu import CPU, host, recorder
+from skdeep._backends.operations import (
     EMBEDDING_SIZE,
     WAVES,
     Activation,
     Distribution,
-    Ending,
+    Epilogue,
     Epoch,
     Loss,
     Optimiser,
@@ -31,7 +31,7 @@ sizes = st.integers(1, 20) | st.sampled_from([31, 32, 33, 63, 64, 65, 100, 129, 
 batches, threads = st.integers(1, 20) | st.sampled_from([33, 64, 70, 130]), st.integers(1, 8)
 densities = st.sampled_from([0.02, 0.2, 1.0])
 optimisers = st.sampled_from(
-    [Optimiser(Solver.ADAM, decay=0.3), Optimiser(Solver.SGD), Optimiser(Solver.SGD, 0.9, 0.1, pace=0.5)]
+    [Optimiser(Solver.ADAM, decay=0.3), Optimiser(Solver.SGD), Optimiser(Solver.SGD, 0.9, 0.1, rate_scale=0.5)]
 )
 
 
@@ -123,7 +123,7 @@ def test_products(kind, n, depth, width, density, threads, bfloat16):
         b, out = arena.random(*((width, depth) if kind == "backward" else (depth, width))), arena.random(n, width)
         if kind in ("gradient", "add"):
             return lambda ops, _: ops.gradient(a, b, out, add=kind == "add")
-        return lambda ops, _: getattr(ops, kind)(a, b, Ending(), out)
+        return lambda ops, _: getattr(ops, kind)(a, b, Epilogue(), out)
 
     check(build, n, threads, bfloat16)
 
@@ -138,18 +138,20 @@ def test_products(kind, n, depth, width, density, threads, bfloat16):
     st.integers(0, 3),
     threads,
 )
-def test_endings(n, width, activation, dropout, distribution, gain_kind, threads):
+def test_epilogues(n, width, activation, dropout, distribution, scale_kind, threads):
     def build(arena, rows):
-        x, weights, bias = arena.random(n, 9), arena.random(9, width), arena.random(n if gain_kind % 2 else 1, width)
-        gain = [None, arena.random(n, width), arena.random(1, width), arena.random(n, 1)][gain_kind]
-        slopes, samples, out, again = (arena.random(n, width) for _ in range(4))
-        ending = Ending(
-            activation, bias, dropout, gain, slopes, None if distribution is None else samples, distribution or 0
+        x, weights, bias = arena.random(n, 9), arena.random(9, width), arena.random(n if scale_kind % 2 else 1, width)
+        scale = [None, arena.random(n, width), arena.random(1, width), arena.random(n, 1)][scale_kind]
+        derivative, samples, out, again = (arena.random(n, width) for _ in range(4))
+        epilogue = Epilogue(
+            activation, bias, dropout, scale, derivative, None if distribution is None else samples, distribution or 0
         )
 
         def step(ops, _):
-            ops.forward(x, weights, ending, out)
-            ops.activate(gain if gain_kind == 1 else slopes, ending._replace(slopes=None, samples=None), again)
+            ops.forward(x, weights, epilogue, out)
+            ops.activate(
+                scale if scale_kind == 1 else derivative, epilogue._replace(derivative=None, samples=None), again
+            )
 
         return step
 
@@ -164,8 +166,8 @@ def test_choosing_in_groups(n, groups, in_place, threads):
         means, samples, again = (arena.random(*z.shape) for _ in range(3))
 
         def step(ops, _):
-            ops.choose(z, groups, again)
-            ops.choose(z, groups, means, means if in_place else samples)
+            ops.group_softmax(z, groups, again)
+            ops.group_softmax(z, groups, means, means if in_place else samples)
 
         return step
 
@@ -178,7 +180,7 @@ def test_nudging(n, width, count, distribution, threads):
     def build(arena, rows):
         z, amounts = arena.put(arena.rng.normal(0, 3, (n, width))), arena.random(n, count, density=0.7)
         directions, out = arena.random(count, width), arena.random(n, count)
-        return lambda ops, _: ops.nudge(z, amounts, directions, distribution, out)
+        return lambda ops, _: ops.log_partition_change(z, amounts, directions, distribution, out)
 
     check(build, n, threads, tolerance=1e-4)
 
@@ -197,7 +199,7 @@ def test_a_table_trains_over_several_steps(n, depth, width, density, is_sparse, 
 
         def step(ops, n):
             x, y, d = ops.batch(table), ops.buffer(n, width), ops.buffer(n, width)
-            ops.forward(x, parameter.value, Ending(), y)
+            ops.forward(x, parameter.value, Epilogue(), y)
             ops.scatter(y, seen)
             ops.gather(errors, d)
             ops.learn(x, d, parameter, optimiser)
@@ -241,8 +243,8 @@ def test_embedding(n, embedded, others, optimiser, threads):
         waves = arena.parameter(((2 + EMBEDDING_SIZE) * WAVES, embedded), optimiser)
 
         def step(ops, _):
-            ops.embed(x, waves.value, out)
-            ops.learn_embedding(x, d, waves, optimiser)
+            ops.periodic_embedding(x, waves.value, out)
+            ops.learn_periodic_embedding(x, d, waves, optimiser)
 
         return step
 
@@ -284,10 +286,10 @@ def test_lanes_cover_every_row_once(n, width, row_values, threads):
         x, weights, out = arena.random(n, 9), arena.random(9, width), arena.random(n, width)
 
         def step(ops, _):
-            for lane in ops.lanes(n, row_values):
-                for part in lane:
-                    ops.forward(x[part], weights, Ending(bias=out[part]), out[part])
-            ops.activate(out, Ending(Activation.TANH), out)
+            for chunk in ops.chunks(n, row_values):
+                for part in chunk:
+                    ops.forward(x[part], weights, Epilogue(bias=out[part]), out[part])
+            ops.activate(out, Epilogue(Activation.TANH), out)
 
         return step
 
@@ -304,8 +306,8 @@ def test_skipping_zeros_changes_no_bit(bfloat16):
     weights, x = rng.normal(size=(300, 200)).astype("f4"), rng.normal(size=(64, 300)).astype("f4")
     x[:32] *= rng.random((32, 300)) < 0.05
     among_dense, among_zeros = np.empty((2, 64, 200), "f4")
-    once(lambda ops: ops.forward(np.vstack([x[:1], x[32:], x[33:]]), weights, Ending(), among_dense), bfloat16)
-    once(lambda ops: ops.forward(np.vstack([x[:32], x[:32]]), weights, Ending(), among_zeros), bfloat16)
+    once(lambda ops: ops.forward(np.vstack([x[:1], x[32:], x[33:]]), weights, Epilogue(), among_dense), bfloat16)
+    once(lambda ops: ops.forward(np.vstack([x[:32], x[:32]]), weights, Epilogue(), among_zeros), bfloat16)
     assert_array_equal(among_dense[0], among_zeros[0])
     rounded = not np.allclose(among_dense[0], x[0] @ weights, atol=1e-4)
     assert rounded == (bfloat16 and host.BFLOAT16)
@@ -316,7 +318,7 @@ def test_random_numbers_are_independent_and_normal():
 
     def step(ops):
         for samples in first, second:
-            ops.activate(zeros, Ending(samples=samples, distribution=Distribution.GAUSSIAN), ops.buffer(300, 300))
+            ops.activate(zeros, Epilogue(samples=samples, distribution=Distribution.GAUSSIAN), ops.buffer(300, 300))
 
     once(step)
     assert stats.kstest(first.ravel(), "norm").pvalue > 0.01
@@ -327,11 +329,11 @@ def test_random_numbers_are_independent_and_normal():
 @pytest.mark.parametrize(
     "step",
     [
-        lambda ops: ops.forward(ops.buffer(1, 3), ops.buffer(4, 5), Ending(), ops.buffer(1, 5)),
-        lambda ops: ops.forward(ops.buffer(1, 3), np.zeros((3, 5)), Ending(), ops.buffer(1, 5)),
-        lambda ops: ops.forward(ops.buffer(1, 3), ops.buffer(5, 3).T, Ending(), ops.buffer(1, 5)),
-        lambda ops: ops.activate(ops.buffer(1, 3), Ending(bias=ops.buffer(1, 2)), ops.buffer(1, 3)),
-        lambda ops: ops.activate(ops.buffer(2, 1), Ending(), np.broadcast_to(np.float32(0), (2, 1))),
+        lambda ops: ops.forward(ops.buffer(1, 3), ops.buffer(4, 5), Epilogue(), ops.buffer(1, 5)),
+        lambda ops: ops.forward(ops.buffer(1, 3), np.zeros((3, 5)), Epilogue(), ops.buffer(1, 5)),
+        lambda ops: ops.forward(ops.buffer(1, 3), ops.buffer(5, 3).T, Epilogue(), ops.buffer(1, 5)),
+        lambda ops: ops.activate(ops.buffer(1, 3), Epilogue(bias=ops.buffer(1, 2)), ops.buffer(1, 3)),
+        lambda ops: ops.activate(ops.buffer(2, 1), Epilogue(), np.broadcast_to(np.float32(0), (2, 1))),
         lambda ops: ops.learn(ops.buffer(1, 1), ops.buffer(1, 1), Parameter(ops.buffer(1, 1)), Optimiser(Solver.ADAM)),
     ],
 )

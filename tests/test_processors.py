@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from skdeep.backends.cpu import host
+from skdeep._backends.cpu import host
 
 OPERATIONS = str(Path(__file__).with_name("test_operations.py"))
 
@@ -15,13 +15,13 @@ AS_ARM = """
 import platform, sys
 import llvmlite.binding as llvm, numba, pytest
 platform.machine = lambda: "aarch64"
-from skdeep.backends.cpu import embedding, endings, lanes, multiply, packing, product, rows
-from skdeep.backends.cpu import sparse, team, units, windows
-from skdeep.backends.cpu.kernels import Kernel
+from skdeep._backends.cpu import embedding, epilogues, chunks, multiply, packing, product, rows
+from skdeep._backends.cpu import sparse, thread_pool, units, windows
+from skdeep._backends.cpu.kernels import Kernel
 
 llvm.initialize_all_targets(), llvm.initialize_all_asmprinters()
 machine = llvm.Target.from_triple("aarch64-unknown-linux-gnu").create_target_machine(features="+neon")
-modules = embedding, endings, lanes, multiply, packing, product, rows, sparse, team, units, windows
+modules = embedding, epilogues, chunks, multiply, packing, product, rows, sparse, thread_pool, units, windows
 for kernel in {value for module in modules for value in vars(module).values() if isinstance(value, Kernel)}:
     module = llvm.parse_assembly(kernel.compiled.inspect_llvm())
     module.triple, module.data_layout = machine.triple, str(machine.target_data)

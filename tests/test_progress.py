@@ -12,11 +12,11 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 
 from skdeep import DBNClassifier, DeepMLPClassifier
+from skdeep._training import course
+from skdeep._training.loop import train
+from skdeep._training.plan import Learner, Plan
+from skdeep._training.schedules import SCHEDULES
 from skdeep.estimators import base, pretraining, progress
-from skdeep.training import course
-from skdeep.training.loop import train
-from skdeep.training.plan import Learner, Plan
-from skdeep.training.schedules import SCHEDULES
 
 needs_callbacks = pytest.mark.skipif(
     not hasattr(DBNClassifier, "set_callbacks"), reason="they came in scikit-learn 1.9"

@@ -13,7 +13,7 @@ from skdeep import demo
 
 ROOT = Path(__file__).parents[1]
 PACKAGE = Path(skdeep.__file__).parent
-CORE = ["backends", "algorithms", "training", "estimators"]
+CORE = ["_backends", "_algorithms", "_training", "estimators"]
 #: Whatever else the package holds is an extra (comparison, export, plot, search, dask), and sits above the core.
 EXTRAS = sorted({path.stem for path in PACKAGE.glob("[a-z]*") if path.suffix != ".typed"} - {*CORE, "optional", "demo"})
 
@@ -31,7 +31,7 @@ def imports_of(part):
 @pytest.mark.parametrize("layer", CORE)
 def test_imports_point_down_and_only_estimators_know_scikit_learn(layer):
     forbidden = [f"skdeep.{name}" for name in [*CORE[CORE.index(layer) + 1 :], *EXTRAS, *skdeep.__all__, "demo"]]
-    forbidden += ["sklearn"] * (layer != "estimators") + ["skdeep.backends.cpu"] * (layer in ("algorithms", "training"))
+    forbidden += ["sklearn"] * (layer != "estimators") + ["skdeep._backends.cpu"] * (layer in CORE[1:3])
     assert "numpy" in imports_of(layer)
     assert [name for name in imports_of(layer) if name.startswith(tuple(forbidden))] == []
 

@@ -19,7 +19,7 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 
 from skdeep import DBNClassifier, DeepMLPClassifier, RBMTransformer
-from skdeep.backends.cpu import host
+from skdeep._backends.cpu import host
 
 
 def test_threads_can_share_a_model_and_fit_side_by_side(model, blobs):

@@ -11,11 +11,13 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import Ridge
 
 from skdeep import DBNClassifier, DeepMLPClassifier, DeepMLPRegressor, DeepStackingClassifier
-from skdeep.algorithms.backprop import Head, Objective
-from skdeep.algorithms.inference import outputs
-from skdeep.algorithms.inputs import Inputs
-from skdeep.backends.cpu import CPU
-from skdeep.backends.operations import Loss
+from skdeep._algorithms.backprop import Head, Objective
+from skdeep._algorithms.inference import outputs
+from skdeep._algorithms.inputs import Inputs
+from skdeep._backends.cpu import CPU
+from skdeep._backends.operations import Loss
+from skdeep._training.splits import INDEPENDENT
+from skdeep._training.stopping import Average, EarlyStopping
 from skdeep.estimators.data import Data
 from skdeep.estimators.network import gated
 from skdeep.estimators.preprocessor import in_kernel_layout
@@ -26,8 +28,6 @@ from skdeep.estimators.selection.links import Link
 from skdeep.estimators.selection.moments import measure
 from skdeep.estimators.selection.screening import screen
 from skdeep.estimators.validation import as_counts
-from skdeep.training.splits import INDEPENDENT
-from skdeep.training.stopping import Average, EarlyStopping
 
 
 @pytest.fixture

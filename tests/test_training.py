@@ -11,8 +11,8 @@ from sklearn.datasets import make_classification
 from sklearn.metrics import recall_score
 
 from skdeep import DBNClassifier, DeepMLPClassifier, DeepMLPRegressor, RBMTransformer, StackedAutoencoder
-from skdeep.training.schedules import SCHEDULES
-from skdeep.training.splits import hold_out
+from skdeep._training.schedules import SCHEDULES
+from skdeep._training.splits import hold_out
 
 
 @pytest.mark.parametrize("name", ["linear", "cosine"])

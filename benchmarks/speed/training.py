@@ -11,7 +11,7 @@ import numpy as np
 from data import load
 from recipes import Job, bare_loop, skdeep_model, sklearn_model, whole_fit
 
-from skdeep.backends.cpu.host import BFLOAT16
+from skdeep._backends.cpu.host import BFLOAT16
 
 STANDARD = {
     "digits": Job("classifier", "digits", (100,), 32, 40),

@@ -10,7 +10,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, OneHotEncoder, OrdinalEncoder, StandardScaler
 
-from skdeep.backends.operations import Array, Table
+from skdeep._backends.operations import Array, Table
 from skdeep.estimators.columns import read_columns
 
 #: Histogram boosting takes no more. The rarest categories share the last place.

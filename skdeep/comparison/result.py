@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from skdeep.backends.operations import Array
+from skdeep._backends.operations import Array
 from skdeep.comparison.baselines import DUMMY
 from skdeep.estimators.storage import public
 from skdeep.optional import require

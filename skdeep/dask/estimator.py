@@ -7,15 +7,15 @@ from sklearn.utils import Tags, check_random_state, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from skdeep.dask.defaults import usual_rounds
 from skdeep.dask.outputs import lazily, score
-from skdeep.dask.pace import usual_rounds
 from skdeep.dask.partitions import is_lazy, partitions
 from skdeep.dask.reading import read
 from skdeep.dask.rounds import LocalSGD
-from skdeep.dask.tasks import Lanes
+from skdeep.dask.tasks import Replicas
 from skdeep.estimators import parameters as p
 from skdeep.estimators.base import MinibatchEstimator
-from skdeep.estimators.data import Data, Given
+from skdeep.estimators.data import Data, FitArguments
 from skdeep.estimators.intake import copy_column_attributes
 
 #: Parameters that cannot be true here, and why.
@@ -95,19 +95,19 @@ class DistributedEstimator(MetaEstimatorMixin, BaseEstimator):
             if (value := getattr(model, name, None)) and value != "auto":
                 raise ValueError(f"DistributedEstimator cannot use {name}={value!r}, because {reason}.")
         parts = partitions(X, y if get_tags(model).target_tags.required else None, sample_weight)
-        lanes, rounds = Lanes(self.n_workers), 0
+        replicas, rounds = Replicas(self.n_workers), 0
 
         def read_remotely(draft: MinibatchEstimator) -> Data:
             nonlocal rounds
             reading, seed = read(draft, parts), check_random_state(draft.random_state).randint(2**31)
-            lanes.keep_at_most(n := sum(reading.lengths))
+            replicas.keep_at_most(n := sum(reading.lengths))
             wanted = self.rounds_per_epoch
-            wanted = usual_rounds(draft, reading.sample, len(lanes)) if isinstance(wanted, str) else int(wanted)
-            rounds = min(wanted, n // len(lanes))
-            return reading.sample._replace(remote=LocalSGD(reading, lanes, rounds, seed))
+            wanted = usual_rounds(draft, reading.sample, len(replicas)) if isinstance(wanted, str) else int(wanted)
+            rounds = min(wanted, n // len(replicas))
+            return reading.sample._replace(remote=LocalSGD(reading, replicas, rounds, seed))
 
-        self.estimator_ = model._fit(Given(X, y, sample_weight, read_remotely=read_remotely))
-        self.n_workers_, self.rounds_per_epoch_ = len(lanes), rounds
+        self.estimator_ = model._fit(FitArguments(X, y, sample_weight, read_remotely=read_remotely))
+        self.n_workers_, self.rounds_per_epoch_ = len(replicas), rounds
         copy_column_attributes(model, self)
         return self
 

@@ -1,18 +1,18 @@
 """A fitted model's answers for each partition."""
 
-from functools import partial as bind
+from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier, is_regressor
 from sklearn.utils import check_array
 
-from skdeep.backends.operations import Array
+from skdeep._backends.operations import Array
 from skdeep.dask.partitions import blocks_of, check_rows, is_array, known_lengths, partitions, weights_of
 from skdeep.dask.tasks import compute, constant, task
 from skdeep.estimators.base import MinibatchEstimator
 from skdeep.estimators.callbacks import without_callbacks
-from skdeep.estimators.data import Given
+from skdeep.estimators.data import FitArguments
 from skdeep.optional import require
 
 
@@ -22,7 +22,7 @@ def lazily(model: MinibatchEstimator, method: str, X: Any) -> Any:
     blocks, da = blocks_of(X), require("dask.array", "dask")
     example, shared = getattr(model, method)(_blank_row(X)), constant(without_callbacks(model))
     examples, unknown = _listed(example), [np.nan] * len(blocks)
-    answers = [task(bind(_answer, method, examples), shared, block) for block in blocks]
+    answers = [task(partial(_answer, method, examples), shared, block) for block in blocks]
     arrays = [
         da.concatenate(
             [
@@ -71,13 +71,13 @@ def _answer(method: str, examples: list[Array], model: MinibatchEstimator, X: An
     return [answer.astype(like.dtype, copy=False) for answer, like in zip(answers, examples, strict=True)]
 
 
-def _score(model: Any, part: Given) -> tuple[float, Any] | None:
+def _score(model: Any, part: FitArguments) -> tuple[float, Any] | None:
     """The partition's weight and mean score. R² is no mean, so a regressor gives what that is made of."""
     if not part.X.shape[0] or not (weights := weights_of(part)).any():
         return None
     if is_classifier(model):
         return weights.sum(), model.score(part.X, part.y, weights)
-    mean = bind(np.average, axis=0, weights=weights)
+    mean = partial(np.average, axis=0, weights=weights)
     if not is_regressor(model):
         return weights.sum(), mean(model.score_samples(part.X))
     y = check_array(model._read_y(part.y, len(weights)), ensure_2d=False, dtype=np.float64, input_name="y")

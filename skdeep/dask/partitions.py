@@ -2,15 +2,15 @@
 
 import itertools
 import math
-from functools import partial as bind
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from skdeep.backends.operations import Array
+from skdeep._backends.operations import Array
 from skdeep.dask.tasks import Task, compute, constant, task
-from skdeep.estimators.data import Given
+from skdeep.estimators.data import FitArguments
 from skdeep.estimators.validation import read_weights
 from skdeep.optional import require
 
@@ -40,7 +40,7 @@ def partitions(X: Any, y: Any, weights: Any) -> list[Task]:
     return [task(_together, *each) for each in zip(blocks_of(X), *others, strict=True)]
 
 
-def weights_of(part: Given) -> Array:
+def weights_of(part: FitArguments) -> Array:
     n, weights = part.X.shape[0], part.weights
     if weights is None:
         return np.ones(n)
@@ -108,7 +108,7 @@ def _recut(blocks: list[Task], lengths: list[int], wanted: list[int], name: str)
     for start, stop in itertools.pairwise(itertools.accumulate(wanted, initial=0)):
         first = int(np.searchsorted(starts, start, "right")) - 1
         last, offset = max(int(np.searchsorted(starts, stop)), first + 1), int(starts[first])
-        cut.append(task(bind(_span, slice(start - offset, stop - offset)), *blocks[first:last]))
+        cut.append(task(partial(_span, slice(start - offset, stop - offset)), *blocks[first:last]))
     return cut
 
 
@@ -116,7 +116,7 @@ def _span(rows: slice, *blocks: Any) -> Any:
     return take(stack(blocks) if blocks[1:] else blocks[0], rows)
 
 
-def _together(X: Any, y: Any, weights: Any) -> Given:
+def _together(X: Any, y: Any, weights: Any) -> FitArguments:
     weights = np.full(X.shape[0], weights) if np.isscalar(weights) else weights
     for name, other in ("y", y), ("sample_weight", weights):
         if other is None:
@@ -132,7 +132,7 @@ def _together(X: Any, y: Any, weights: Any) -> Given:
                 f"X and {name} have different indexes. {_pairing_remedy(name)} "
                 f"Or, to pair them by their index labels, pass {name}.loc[X.index.compute()]."
             )
-    return Given(*(each.tocsr() if sparse.issparse(each) else each for each in (X, y, weights)))
+    return FitArguments(*(each.tocsr() if sparse.issparse(each) else each for each in (X, y, weights)))
 
 
 def _pairing_remedy(name: str) -> str:

@@ -3,15 +3,14 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from functools import partial as bind
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils import get_tags
 
-from skdeep.algorithms.inputs import Inputs
-from skdeep.backends.operations import Array, Table
+from skdeep._algorithms.inputs import Inputs
+from skdeep._backends.operations import Array, Table
 from skdeep.dask.partitions import stack, take, weights_of
 from skdeep.dask.shards import Shard
 from skdeep.dask.targets import Targets, targets_of
@@ -20,7 +19,7 @@ from skdeep.estimators.base import MinibatchEstimator
 from skdeep.estimators.callbacks import without_callbacks
 from skdeep.estimators.categories import commonest, count_categories
 from skdeep.estimators.columns import Columns, read_columns
-from skdeep.estimators.data import Data, Given
+from skdeep.estimators.data import Data, FitArguments
 from skdeep.estimators.intake import copy_column_attributes
 from skdeep.estimators.scaling import SAMPLE_ROWS, Extent
 from skdeep.estimators.validation import as_counts
@@ -43,7 +42,7 @@ class Reading(NamedTuple):
 def read(draft: MinibatchEstimator, parts: list[Task]) -> Reading:
     """Fit the draft's preprocessor, and teach it the targets."""
     targets = targets_of(model := without_callbacks(draft))
-    glimpse, reader = bind(_glimpse, math.ceil(_GLIMPSE_ROWS / len(parts))), constant(targets)
+    glimpse, reader = partial(_glimpse, math.ceil(_GLIMPSE_ROWS / len(parts))), constant(targets)
     glimpses = compute([task(glimpse, reader, part) for part in parts])
     parts = [part for part, each in zip(parts, glimpses, strict=True) if each and each.n_rows]
     if not parts:
@@ -60,7 +59,7 @@ def read(draft: MinibatchEstimator, parts: list[Task]) -> Reading:
         else SAMPLE_ROWS
     )
     share, reader = wanted / n_rows, constant(targets)
-    pooled, _ = combine(_pool, [task(bind(_survey, share), reader, part) for part in parts])
+    pooled, _ = combine(_pool, [task(partial(_survey, share), reader, part) for part in parts])
     (whole,) = compute([pooled])
     if not whole.weight:
         raise ValueError("class_weight and sample_weight leave no row with a weight above zero.")
@@ -92,7 +91,7 @@ def read(draft: MinibatchEstimator, parts: list[Task]) -> Reading:
     if share >= 1 and len(sample.rows) != len(rows):  # its repeats were rewritten
         shard = Shard(table, codes, sample.inputs.weights).take(sample.rows)
         return Reading(sample._replace(stands_for=0), [constant(shard)], [len(sample.rows)])
-    shards = [task(bind(_shard, factor), reader, part) for part, n in zip(parts, whole.lengths, strict=True) if n]
+    shards = [task(partial(_shard, factor), reader, part) for part, n in zip(parts, whole.lengths, strict=True) if n]
     return Reading(sample, shards, list(filter(None, whole.lengths)))
 
 
@@ -136,7 +135,7 @@ def _some(n: int, count: int) -> Array:
     return np.sort(np.random.default_rng(n).choice(n, min(n, count), replace=False))
 
 
-def _glimpse(count: int, targets: Targets, part: Given) -> _Glimpse | None:
+def _glimpse(count: int, targets: Targets, part: FitArguments) -> _Glimpse | None:
     if not part.X.shape[0]:
         return None
     rows = np.flatnonzero(weights := weights_of(part))
@@ -144,7 +143,7 @@ def _glimpse(count: int, targets: Targets, part: Given) -> _Glimpse | None:
     return _Glimpse(len(rows), take(part.X, sample), targets.tally(part.y, weights, sample))
 
 
-def _rows(targets: Targets, part: Given) -> _Rows:
+def _rows(targets: Targets, part: FitArguments) -> _Rows:
     """Those that have some weight."""
     model = targets.model
     columns = read_columns(model, model._as_table(part.X, False), fitted=model.preprocessor_.is_categorical_)
@@ -153,7 +152,7 @@ def _rows(targets: Targets, part: Given) -> _Rows:
     return rows if rows.weights.all() else rows.take(np.flatnonzero(rows.weights))
 
 
-def _survey(share: float, targets: Targets, part: Given) -> _Survey:
+def _survey(share: float, targets: Targets, part: FitArguments) -> _Survey:
     rows = _rows(targets, part)
     if not (n := len(rows.weights)):
         return _Survey([0])
@@ -183,5 +182,5 @@ def _encode(model: MinibatchEstimator, rows: _Rows, factor: float | None) -> Sha
     return Shard(table, rows.targets, None if factor is None else (rows.weights * factor).astype(np.float32)[:, None])
 
 
-def _shard(factor: float | None, targets: Targets, part: Given) -> Shard:
+def _shard(factor: float | None, targets: Targets, part: FitArguments) -> Shard:
     return _encode(targets.model, _rows(targets, part), factor)

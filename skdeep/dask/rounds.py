@@ -7,29 +7,29 @@ import copy
 import math
 from collections import deque
 from collections.abc import Callable, Sequence
-from functools import partial as bind
+from functools import partial
 from operator import attrgetter
 from typing import NamedTuple, cast
 
 import numpy as np
 
-from skdeep.algorithms.inputs import Inputs
-from skdeep.backends.operations import Array, Epoch
-from skdeep.dask.pace import lane_batch_size, round_momentum
+from skdeep._algorithms.inputs import Inputs
+from skdeep._backends.operations import Array, Epoch
+from skdeep._training.course import Divergence
+from skdeep._training.loop import train
+from skdeep._training.plan import History, Learner, Plan
+from skdeep._training.schedules import SCHEDULES
+from skdeep._training.state import Progress
+from skdeep.dask.defaults import replica_batch_size, round_momentum
 from skdeep.dask.partitions import take
 from skdeep.dask.reading import Reading
 from skdeep.dask.shards import Shard, deal
 from skdeep.dask.states import State, merge, reseeded, with_momentum
-from skdeep.dask.tasks import Lanes, Task, combine, compute, constant, groups, persist, relay, task
+from skdeep.dask.tasks import Replicas, Task, combine, compute, constant, groups, persist, relay, task
 from skdeep.estimators.base import MinibatchEstimator
 from skdeep.estimators.callbacks import without_callbacks
 from skdeep.estimators.data import Data
 from skdeep.estimators.selection.copies import fingerprints
-from skdeep.training.course import Divergence
-from skdeep.training.loop import train
-from skdeep.training.plan import History, Learner, Plan
-from skdeep.training.schedules import SCHEDULES
-from skdeep.training.state import Progress
 
 #: Small enough for a worker to spill and fetch at ease.
 _SHARD_BYTES = 2**25
@@ -51,15 +51,15 @@ class _Stage(NamedTuple):
 class LocalSGD:
     """The `Remote` rows of a fit."""
 
-    def __init__(self, reading: Reading, lanes: Lanes, rounds: int, seed: int) -> None:
-        self._lanes, self._seed, sample = lanes, seed, reading.sample
-        share = sample.n_rows // len(lanes)
+    def __init__(self, reading: Reading, replicas: Replicas, rounds: int, seed: int) -> None:
+        self._replicas, self._seed, sample = replicas, seed, reading.sample
+        share = sample.n_rows // len(replicas)
         row_bytes = Shard(sample.inputs.table, sample.targets, sample.inputs.weights).nbytes / len(sample.rows)
         self.rounds = rounds
         legs = min(math.ceil(share * row_bytes / self.rounds / _SHARD_BYTES), share // self.rounds)
-        places = [address for address, _ in lanes.places() for _ in range(self.rounds * legs)]
+        places = [address for address, _ in replicas.places() for _ in range(self.rounds * legs)]
         shards = deal(reading.shards, reading.lengths, places, seed)
-        #: By lane, round and leg.
+        #: By replica, round and leg.
         self._shards = groups(groups(shards, legs), self.rounds)
 
     def train(
@@ -88,7 +88,7 @@ class LocalSGD:
                 recent.append(merged)
                 if not math.isfinite(loss):
                     break
-            if plan.watchers or members:  # a callback or early stopping will look at the weights
+            if plan.callbacks or members:  # a callback or early stopping will look at the weights
                 fetch()
             return float(np.mean(losses))
 
@@ -107,14 +107,14 @@ class LocalSGD:
         return history
 
     def mean_target(self, encode: Callable[[Array], Array]) -> Array:
-        shards = [shard for lane in self._shards for legs in lane for shard in legs]
-        totals, weights = zip(*compute([task(bind(_total_target, encode), shard) for shard in shards]), strict=True)
+        shards = [shard for replica in self._shards for legs in replica for shard in legs]
+        totals, weights = zip(*compute([task(partial(_total_target, encode), shard) for shard in shards]), strict=True)
         return np.sum(totals, axis=0) / sum(weights)
 
     def _stage(self, model: MinibatchEstimator, sample: Data, plan: Plan) -> _Stage:
         shell = without_callbacks(model)
         shell.__dict__.update(dict.fromkeys(model._trained))
-        none, batch_size = sample.rows[:0], lane_batch_size(int(model.settings_["batch_size"]), len(self._lanes))
+        none, batch_size = sample.rows[:0], replica_batch_size(int(model.settings_["batch_size"]), len(self._replicas))
         inputs, targets = Inputs(None, below=sample.inputs.below), take(sample.targets, none)
         data = Data(inputs, none, sample.unit_range, sample.one_hot, none, targets)
         return _Stage(
@@ -123,16 +123,16 @@ class LocalSGD:
 
     def _round(self, stage: Task, start: Task, number: int, span: tuple[float, float], turn: int) -> tuple[Task, float]:
         """The merged state, which may not be ready yet, and the loss."""
-        addresses, threads = zip(*self._lanes.places(), strict=True)
+        addresses, threads = zip(*self._replicas.places(), strict=True)
         states, losses = relay(start, addresses), []
-        for lane, address in enumerate(addresses):
-            marks = np.linspace(*span, len(shards := self._shards[lane][number]) + 1)
+        for replica, address in enumerate(addresses):
+            marks = np.linspace(*span, len(shards := self._shards[replica][number]) + 1)
             for leg, shard in enumerate(shards):
-                work = bind(_train, lane, leg, marks[leg : leg + 2], threads[lane])
-                states[lane] = task(work, stage, states[lane], shard, on=address)
-            losses.append(task(attrgetter("loss"), states[lane], on=address))
+                work = partial(_train, replica, leg, marks[leg : leg + 2], threads[replica])
+                states[replica] = task(work, stage, states[replica], shard, on=address)
+            losses.append(task(attrgetter("loss"), states[replica], on=address))
         mean, host = combine(merge, states, addresses, turn)
-        merged = task(bind(with_momentum, round_momentum(len(addresses))), start, mean, on=host)
+        merged = task(partial(with_momentum, round_momentum(len(addresses))), start, mean, on=host)
         merged, *losses = persist([merged, *losses])
         return merged, float(np.mean(compute(losses)))
 
@@ -152,12 +152,14 @@ def _total_target(encode: Callable[[Array], Array], shard: Shard) -> tuple[Array
     return weights @ encode(cast(Array, shard.targets)), weights.sum()
 
 
-def _train(lane: int, leg: int, span: Array, threads: int | None, stage: _Stage, state: State, shard: Shard) -> State:
+def _train(
+    replica: int, leg: int, span: Array, threads: int | None, stage: _Stage, state: State, shard: Shard
+) -> State:
     """One pass over a shard, through a `span` of the schedule."""
     (model, data, plan, held_out), rows = stage, np.arange(shard.table.shape[0])
     model = copy.copy(model)
     model.n_threads = model.n_threads or threads
-    model.__dict__.update(state.resume(lane))
+    model.__dict__.update(state.resume(replica))
     inputs = data.inputs._replace(table=shard.table, weights=shard.weights)
     if len(held_out):
         rows = rows[~np.isin(fingerprints(model._backend(), Inputs(shard.table), rows), held_out)]
@@ -173,5 +175,5 @@ def _train(lane: int, leg: int, span: Array, threads: int | None, stage: _Stage,
         (loss,) = model._train(data, plan, True).losses
     except Divergence:  # the loop on the client knows the epoch, and reports it
         return State(state.trained, math.inf)
-    trained = reseeded({name: getattr(model, name) for name in model._trained}, lane)
+    trained = reseeded({name: getattr(model, name) for name in model._trained}, replica)
     return State(trained, (leg * state.loss + loss) / (leg + 1))

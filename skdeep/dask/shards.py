@@ -2,14 +2,14 @@
 
 import itertools
 from collections.abc import Sequence
-from functools import partial as bind
+from functools import partial
 from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from skdeep.backends.operations import Array, Table
+from skdeep._backends.operations import Array, Table
 from skdeep.dask.partitions import stack, take
 from skdeep.dask.tasks import Task, groups, persist, task
 from skdeep.estimators.preprocessor import in_kernel_layout
@@ -42,7 +42,9 @@ _Parcel = tuple[Shard, Array]
 def deal(parts: Sequence[Task], lengths: Sequence[int], places: Sequence[str | None], seed: int) -> list[Task]:
     """A shard for each of the `places`, with an equal share of every part. They stay on the workers."""
     starts = itertools.accumulate(lengths, initial=0)
-    parcels = [task(bind(_address, len(places), seed, start), part) for part, start in zip(parts, starts, strict=False)]
+    parcels = [
+        task(partial(_address, len(places), seed, start), part) for part, start in zip(parts, starts, strict=False)
+    ]
     return _route(parcels, np.arange(len(places)), places)
 
 
@@ -52,7 +54,7 @@ def _address(n_shards: int, seed: int, start: int, part: Shard) -> _Parcel:
 
 def _route(parcels: Sequence[Task], shards: Array, places: Sequence[str | None]) -> list[Task]:
     ranges = np.array_split(shards, min(len(shards), _FAN_OUT))
-    splits = [task(bind(_split, [(each[0], each[-1]) for each in ranges]), parcel) for parcel in parcels]
+    splits = [task(partial(_split, [(each[0], each[-1]) for each in ranges]), parcel) for parcel in parcels]
     pieces = [[task(itemgetter(number), split) for split in splits] for number in range(len(ranges))]
     if len(shards) <= _FAN_OUT:
         return persist([task(_unpack, *each, on=places[shard]) for each, shard in zip(pieces, shards, strict=True)])

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial as bind
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from skdeep.backends.arrays import aligned_empty
-from skdeep.backends.operations import Array
+from skdeep._backends.arrays import aligned_empty
+from skdeep._backends.operations import Array
 
 #: The arrays under these names are not weights.
 _NOT_LEARNT = "moments", "_chains", "_means", "means"
@@ -19,14 +19,14 @@ class State(NamedTuple):
     trained: dict[str, Any]
     #: The mean loss of the round so far.
     loss: float = 0.0
-    #: The lanes that it is the mean of.
-    lanes: int = 1
+    #: The replicas that it is the mean of.
+    replicas: int = 1
     #: What the next round adds to each weight before it trains.
     push: Sequence[Array] = ()
 
-    def resume(self, lane: int) -> dict[str, Any]:
+    def resume(self, replica: int) -> dict[str, Any]:
         """A copy to train, since a task must not change its inputs."""
-        trained = _map(_own, reseeded(self.trained, lane))
+        trained = _map(_own, reseeded(self.trained, replica))
         for weights, push in zip(_weights(trained), self.push, strict=False):
             weights += push
         return trained
@@ -36,17 +36,17 @@ class State(NamedTuple):
         _overwrite(attributes, self.trained)
 
 
-def reseeded(trained: dict[str, Any], lane: int) -> dict[str, Any]:
-    """Each lane has random numbers of its own. Doing this twice undoes it."""
-    return _map(lambda name, value: value ^ (lane << 32) if name == "seed" else value, trained)
+def reseeded(trained: dict[str, Any], replica: int) -> dict[str, Any]:
+    """Each replica has random numbers of its own. Doing this twice undoes it."""
+    return _map(lambda name, value: value ^ (replica << 32) if name == "seed" else value, trained)
 
 
 def merge(*states: State) -> State:
     if diverged := [state for state in states if not math.isfinite(state.loss)]:
         return diverged[0]
-    lanes = sum(state.lanes for state in states)
-    shares = [np.float32(state.lanes / lanes) for state in states]
-    return State(_map(bind(_mean, shares), *(state.trained for state in states)), lanes=lanes)
+    replicas = sum(state.replicas for state in states)
+    shares = [np.float32(state.replicas / replicas) for state in states]
+    return State(_map(partial(_mean, shares), *(state.trained for state in states)), replicas=replicas)
 
 
 def with_momentum(momentum: float, before: State, after: State) -> State:

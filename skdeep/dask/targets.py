@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array
 
-from skdeep.backends.operations import Array
+from skdeep._backends.operations import Array
 from skdeep.estimators.classifier import Classifier
-from skdeep.estimators.data import Given
+from skdeep.estimators.data import FitArguments
 from skdeep.estimators.labels import class_weights, encode, find_classes, label_columns, side_by_side
 from skdeep.estimators.regressor import Regressor
 
@@ -27,7 +27,7 @@ class Targets:
         """Give the model the attributes that all of y would."""
 
     def encode(self, y: Any, weights: Array) -> tuple[Array | None, Array]:
-        return self.model._read_targets(Given(None, y), len(weights), weights, False)
+        return self.model._read_targets(FitArguments(None, y), len(weights), weights, False)
 
 
 def targets_of(model: Any) -> Targets:
@@ -50,7 +50,7 @@ class _Labels(Targets):
         found = [list(map(np.concatenate, zip(*target, strict=True))) for target in zip(*tallies, strict=True)]
         n = max(20, 2 * max(len(labels) for labels, _ in found))  # with fewer repeats, scikit-learn doubts the labels
         y = side_by_side([np.resize(labels, n) for labels, _ in found])
-        self.model._read_targets(Given(None, y), n, None, True)
+        self.model._read_targets(FitArguments(None, y), n, None, True)
         # One partition may hold a single class, so the classes are weighed here.
         wanted, self._factors = self.model.class_weight, []
         for target, (classes, (labels, totals)) in enumerate(zip(self.model._classes, found, strict=True)):
@@ -61,7 +61,7 @@ class _Labels(Targets):
     def encode(self, y: Any, weights: Array) -> tuple[Array, Array]:
         model = copy.copy(self.model)
         model.class_weight = None
-        codes, _ = model._read_targets(Given(None, y), len(weights), None, False)
+        codes, _ = model._read_targets(FitArguments(None, y), len(weights), None, False)
         factors = [each[column] for each, column in zip(self._factors, codes.T.astype(int), strict=True)]
         return codes, weights * np.prod(factors, axis=0)
 
@@ -82,4 +82,4 @@ class _Numbers(Targets):
         y, weights = map(np.concatenate, zip(*tallies, strict=True))
         if self.model.loss not in ("squared_error", "poisson"):  # their median takes no weights
             y = y[np.searchsorted(weights.cumsum(), (np.arange(len(y)) + 0.5) * weights.mean())]
-        self.model._read_targets(Given(None, y), len(y), weights, True)
+        self.model._read_targets(FitArguments(None, y), len(y), weights, True)

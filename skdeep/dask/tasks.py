@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial as bind
+from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
 from skdeep.optional import require
@@ -25,7 +25,7 @@ def task(function: Callable[..., Any], *inputs: Task, on: str | None = None) -> 
 
 def constant(value: Any) -> Task:
     """Unlike scattered data, it can be had again when a worker is lost."""
-    return task(bind(_itself, value))
+    return task(partial(_itself, value))
 
 
 def persist(tasks: Sequence[Task]) -> list[Task]:
@@ -51,17 +51,17 @@ def relay(value: Task, to: Sequence[str | None]) -> list[Task]:
     """`value` for each worker. Many workers get it through a few, or its holder would have to send it to them all."""
     if len(to) <= FAN_IN:
         return [value] * len(to)
-    teams = groups(to)
-    copies = relay(value, heads := [team[0] for team in teams])
+    subgroups = groups(to)
+    copies = relay(value, heads := [subgroup[0] for subgroup in subgroups])
     relays = [task(_itself, each, on=head) for each, head in zip(copies, heads, strict=True)]
-    return [each for each, team in zip(relays, teams, strict=True) for _ in team]
+    return [each for each, subgroup in zip(relays, subgroups, strict=True) for _ in subgroup]
 
 
 def groups(items: Sequence[Item], size: int = FAN_IN) -> list[Sequence[Item]]:
     return [items[first : first + size] for first in range(0, len(items), size)]
 
 
-class Lanes:
+class Replicas:
     """The copies of a model that train side by side, and the worker that each prefers."""
 
     def __init__(self, count: int | None) -> None:
@@ -76,11 +76,11 @@ class Lanes:
         del self._addresses[count:]
 
     def places(self) -> list[tuple[str | None, int | None]]:
-        """Each lane's worker and threads. A lane whose worker is gone moves to the one with the fewest lanes."""
+        """Each replica's worker and threads. One whose worker is gone moves to the worker with the fewest."""
         workers, addresses = self._workers() or {None: None}, self._addresses
-        for lane, address in enumerate(addresses):
+        for replica, address in enumerate(addresses):
             if address not in workers:
-                addresses[lane] = min(workers, key=addresses.count)
+                addresses[replica] = min(workers, key=addresses.count)
         return [(each, (n := workers[each]) and max(1, n // addresses.count(each))) for each in addresses]
 
     @staticmethod

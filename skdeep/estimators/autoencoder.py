@@ -1,30 +1,30 @@
 """The stacked autoencoder."""
 
 from collections.abc import Callable
-from functools import partial as bind
+from functools import partial
 from typing import Any, Self, cast
 
 import numpy as np
 
-from skdeep.algorithms.backprop import Backprop, Head, Objective
-from skdeep.algorithms.completion import MEMORY_ROWS, Spread, complete, measure_spread
-from skdeep.algorithms.inference import BLOCK_CELLS, outputs
-from skdeep.algorithms.inputs import Inputs
-from skdeep.algorithms.layers import Dense, Layer
-from skdeep.algorithms.penalties import Penalised
-from skdeep.backends.operations import Activation, Array, Distribution, Loss
+from skdeep._algorithms.backprop import Backprop, Head, Objective
+from skdeep._algorithms.completion import MEMORY_ROWS, Spread, complete, measure_spread
+from skdeep._algorithms.inference import BLOCK_CELLS, outputs
+from skdeep._algorithms.inputs import Inputs
+from skdeep._algorithms.layers import Dense, Layer
+from skdeep._algorithms.penalties import Penalised
+from skdeep._backends.operations import Activation, Array, Distribution, Loss
+from skdeep._training.plan import Plan
+from skdeep._training.probes import evenly_spaced
 from skdeep.estimators import cells, limits
 from skdeep.estimators import parameters as p
 from skdeep.estimators.base import MinibatchEstimator
 from skdeep.estimators.columns import Columns
-from skdeep.estimators.data import Data, Given
+from skdeep.estimators.data import Data, FitArguments
 from skdeep.estimators.network import ACTIVATIONS, Parameters
 from skdeep.estimators.pretraining import Pretrained
 from skdeep.estimators.rbm import RBMTransformer
 from skdeep.estimators.storage import public
 from skdeep.estimators.validation import check_output
-from skdeep.training.plan import Plan
-from skdeep.training.probes import some
 
 
 @public
@@ -114,15 +114,15 @@ class StackedAutoencoder(Pretrained):
 
         Early stopping validates on `X_val` or, without it, on rows of X that share no `groups` with the rest.
         """
-        return self._fit(Given(X, None, sample_weight), Given(X_val, None, sample_weight_val), groups)
+        return self._fit(FitArguments(X, None, sample_weight), FitArguments(X_val, None, sample_weight_val), groups)
 
     def partial_fit(self, X: Any, y: None = None, sample_weight: Any = None) -> Self:
         """Make one minibatched pass over X, at a constant rate. Only the first call pre-trains. y is ignored."""
-        return self._fit(Given(X, None, sample_weight), partial=True)
+        return self._fit(FitArguments(X, None, sample_weight), incremental=True)
 
     def inverse_transform(self, X: Any) -> Array:
         """Return the rows that the codes X stand for, in the original units."""
-        return self._decode(X, bind(self._run, self._decoder()))
+        return self._decode(X, partial(self._run, self._decoder()))
 
     def reconstruction_error(self, X: Any) -> Array:
         """Return the squared error of each cell of X, in the units that the preprocessing scales its column to.
@@ -153,7 +153,7 @@ class StackedAutoencoder(Pretrained):
         p.check_arguments(n_steps=(n_steps, limits.STEPS_IN_A_CHAIN))
         (columns, _), decoder = self._columns(X), cast(list[Dense], self._decoder())
         return cells.impute(
-            self.preprocessor_, X, columns, bind(complete, self._backend(), decoder, self._spread, int(n_steps))
+            self.preprocessor_, X, columns, partial(complete, self._backend(), decoder, self._spread, int(n_steps))
         )
 
     def _run(self, layers: list[Layer], x: Array) -> Array:
@@ -167,25 +167,25 @@ class StackedAutoencoder(Pretrained):
         half = [n_inputs, *p.widths(self.hidden_layer_sizes)]
         return [*half, self._given("n_components", min(max(n_inputs // 4, 2), 128)), *reversed(half)]
 
-    def _choose(self, data: Data, partial: bool) -> dict[str, Any]:
+    def _choose(self, data: Data, incremental: bool) -> dict[str, Any]:
         widths = self._widths(data.inputs.width)
         corruption = float(np.interp(widths[0], [64, 144], [0, 0.2 * data.unit_range]))
-        return super()._choose(data, partial) | {
+        return super()._choose(data, incremental) | {
             "n_components": widths[len(widths) // 2],
             "corruption": corruption,
             "activation": "logistic" if self.pretrainer == "rbm" else "relu",
             "code_activation": "logistic" if self.sparsity or self.contraction else "identity",
         }
 
-    def _start(self, data: Data, rng: np.random.Generator, plan: Plan, partial: bool) -> None:
-        super()._start(data, rng, plan, partial)
+    def _start(self, data: Data, rng: np.random.Generator, plan: Plan, incremental: bool) -> None:
+        super()._start(data, rng, plan, incremental)
         self._unit_range = data.unit_range
         widths, member = [*self.settings_["hidden_layer_sizes"], self.settings_["n_components"]], self.members_[0]
         depth = len(widths)
         wanted = self.pretrainer == "rbm" or (self.pretrainer and depth > 1)
         stack = [self._layer_model(width, level, depth, plan) for level, width in enumerate(widths) if wanted]
         # The decoder has no softmax, so the RBMs must not have one either.
-        for level, model in enumerate(self._pretrain(stack, data._replace(one_hot=()), rng, plan, partial)):
+        for level, model in enumerate(self._pretrain(stack, data._replace(one_hot=()), rng, plan, incremental)):
             if isinstance(model, RBMTransformer):
                 variance = model._units()[0].deviation ** 2
                 member["coefs"][-1 - level] = model.components_ * variance
@@ -196,10 +196,10 @@ class StackedAutoencoder(Pretrained):
         if self.tied_weights:
             del member["coefs"][depth:]
 
-    def _summarise(self, data: Data, partial: bool) -> None:
-        sample = some(data.rows, 2 * MEMORY_ROWS)
+    def _summarise(self, data: Data, incremental: bool) -> None:
+        sample = evenly_spaced(data.rows, 2 * MEMORY_ROWS)
         rows = outputs(self._backend(), data.inputs, sample[: BLOCK_CELLS * 16 // data.inputs.width + 1])
-        (encoder, decoder), before = self._halves(), self._spread if partial and self.loss_curve_ else None
+        (encoder, decoder), before = self._halves(), self._spread if incremental and self.loss_curve_ else None
         codes = check_output(self._run(encoder, rows))
         self._spread: Spread = measure_spread(codes, check_output(self._run(decoder, codes)) - rows, before)
 
@@ -235,7 +235,7 @@ class StackedAutoencoder(Pretrained):
     def _rule(self, data: Data) -> Callable[..., Backprop]:
         if self.sparsity and self.settings_["code_activation"] not in ("logistic", "relu"):
             raise ValueError("sparsity needs a code that is never negative: code_activation='logistic' or 'relu'.")
-        penalised = bind(Penalised, sparsity=self.sparsity, contraction=self.contraction)
+        penalised = partial(Penalised, sparsity=self.sparsity, contraction=self.contraction)
         return penalised if self.sparsity or self.contraction else Backprop
 
     def _halves(self) -> tuple[list[Layer], list[Layer]]:

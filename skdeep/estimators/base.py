@@ -12,20 +12,20 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, check_array, check_random_state
 
-from skdeep.algorithms.inference import forget_recordings, served_outputs
-from skdeep.algorithms.inputs import Inputs
-from skdeep.algorithms.layers import Layer
-from skdeep.backends.operations import Array
+from skdeep._algorithms.inference import forget_recordings, served_outputs
+from skdeep._algorithms.inputs import Inputs
+from skdeep._algorithms.layers import Layer
+from skdeep._backends.operations import Array
+from skdeep._training.plan import Callback, History, Plan
 from skdeep.estimators import limits
 from skdeep.estimators import parameters as p
 from skdeep.estimators.callbacks import CallbackSupportMixin, calling_back, with_callbacks
 from skdeep.estimators.columns import Columns, read_columns
 from skdeep.estimators.cupy_arrays import on_host
-from skdeep.estimators.data import Data, Given
+from skdeep.estimators.data import Data, FitArguments
 from skdeep.estimators.intake import Intake
-from skdeep.estimators.progress import watchers_for
+from skdeep.estimators.progress import progress_callbacks
 from skdeep.estimators.validation import check_output
-from skdeep.training.plan import History, Plan, Watcher
 
 #: About the bytes that it takes to record the training of a layer, however narrow.
 _RECORDING = 50_000
@@ -51,7 +51,7 @@ class MinibatchEstimator(CallbackSupportMixin, ClassNamePrefixFeaturesOutMixin, 
         return self._through(X, self._encoder())[0]
 
     @abstractmethod
-    def _choose(self, data: Data, partial: bool) -> dict[str, Any]:
+    def _choose(self, data: Data, incremental: bool) -> dict[str, Any]:
         """What "auto" stands for on this data, by parameter."""
 
     @abstractmethod
@@ -63,51 +63,57 @@ class MinibatchEstimator(CallbackSupportMixin, ClassNamePrefixFeaturesOutMixin, 
         """Whether a step's size grows with the error."""
 
     @abstractmethod
-    def _start(self, data: Data, rng: np.random.Generator, plan: Plan, partial: bool) -> None:
+    def _start(self, data: Data, rng: np.random.Generator, plan: Plan, incremental: bool) -> None:
         """Create the weights."""
 
     @abstractmethod
-    def _train(self, data: Data, plan: Plan, partial: bool) -> History:
+    def _train(self, data: Data, plan: Plan, incremental: bool) -> History:
         """Train the weights in place."""
 
     @abstractmethod
     def _encoder(self) -> list[Layer]:
         """The layers behind `transform`."""
 
-    def _summarise(self, data: Data, partial: bool) -> None:
+    def _summarise(self, data: Data, incremental: bool) -> None:
         """Note what else the trained model must know about the rows, of which `data` may hold only a sample."""
 
-    def _draft(self, partial: bool) -> tuple[Self, bool]:
+    def _draft(self, incremental: bool) -> tuple[Self, bool]:
         """A model to fit in this one's stead, so that a failure changes nothing; and whether it starts afresh."""
         draft = copy.copy(self)
-        if not (self.__sklearn_is_fitted__() and (partial or self.warm_start)):
+        if not (self.__sklearn_is_fitted__() and (incremental or self.warm_start)):
             return draft, True
         draft.settings_ = self._resettle()
         # Copying the weights would slow a stream of small chunks, so it waits for a risk of divergence.
-        if not partial or draft._may_diverge() or draft.settings_["learning_rate"] > self.settings_["learning_rate"]:
+        if (
+            not incremental
+            or draft._may_diverge()
+            or draft.settings_["learning_rate"] > self.settings_["learning_rate"]
+        ):
             draft.__dict__.update(self._copy_of_weights())
         return draft, False
 
     @with_callbacks
-    def _fit(self, given: Given, validation: Given | None = None, groups: Any = None, partial: bool = False) -> Self:
+    def _fit(
+        self, given: FitArguments, validation: FitArguments | None = None, groups: Any = None, incremental: bool = False
+    ) -> Self:
         p.check_parameters(self)
-        given, validation = Given(*map(on_host, given)), validation and Given(*map(on_host, validation))
+        given, validation = FitArguments(*map(on_host, given)), validation and FitArguments(*map(on_host, validation))
         stage = type(self).__name__
-        deadline = None if partial or self.max_time is None else time.monotonic() + float(self.max_time)
+        deadline = None if incremental or self.max_time is None else time.monotonic() + float(self.max_time)
 
         def snapshot(plan: Plan, history: History) -> dict[str, Any] | None:
             if plan.stage != stage:
                 return None
             twin = copy.copy(draft)
             twin.__dict__.update(draft._copy_of_weights())
-            twin._summarise(data, partial)
+            twin._summarise(data, incremental)
             return vars(twin) | draft._curves(history)
 
-        with calling_back(self, given, snapshot) as watchers:
-            draft, first = self._draft(partial)
-            watchers += watchers_for(self.verbose, *self._validation_curve[1:])
-            data = draft._read(given, validation, groups, first, partial)
-            draft._learn(data, first, partial, stage, deadline, watchers)
+        with calling_back(self, given, snapshot) as callbacks:
+            draft, first = self._draft(incremental)
+            callbacks += progress_callbacks(self.verbose, *self._validation_curve[1:])
+            data = draft._read(given, validation, groups, first, incremental)
+            draft._learn(data, first, incremental, stage, deadline, callbacks)
             forget_recordings(draft.preprocessor_)  # they may hold weights that were replaced
             self.__dict__ = draft.__dict__
         return self
@@ -119,7 +125,13 @@ class MinibatchEstimator(CallbackSupportMixin, ClassNamePrefixFeaturesOutMixin, 
         return {"loss_curve_": losses, name: validation, "n_iter_": len(losses)}
 
     def _learn(
-        self, data: Data, first: bool, partial: bool, stage: str, deadline: float | None, watchers: Sequence[Watcher]
+        self,
+        data: Data,
+        first: bool,
+        incremental: bool,
+        stage: str,
+        deadline: float | None,
+        callbacks: Sequence[Callback],
     ) -> None:
         if not len(data.rows):  # a chunk whose weights are all zero
             return
@@ -127,30 +139,30 @@ class MinibatchEstimator(CallbackSupportMixin, ClassNamePrefixFeaturesOutMixin, 
         scalars = {name: value for name in self._declarations() if isinstance(value := getattr(self, name), np.generic)}
         self.__dict__.update({name: value.item() for name, value in scalars.items()})
         if first:
-            self.settings_ = self._settle(self._choose(data, partial))
+            self.settings_ = self._settle(self._choose(data, incremental))
             self.loss_curve_: list[float] = []
             setattr(self, self._validation_curve[0], [])
         plan = Plan(
             stage,
-            epochs=1 if partial else self.settings_["max_iter"],
+            epochs=1 if incremental else self.settings_["max_iter"],
             batch_size=min(int(self.settings_["batch_size"]), len(data.rows)),
             learning_rate=self.settings_["learning_rate"],
-            schedule="constant" if partial else self.schedule,
+            schedule="constant" if incremental else self.schedule,
             deadline=deadline,
-            watchers=watchers,
+            callbacks=callbacks,
         )
         if plan.learning_rate * (alpha := self.settings_["alpha"]) >= 1:
             raise ValueError(f"learning_rate * alpha must be below 1. Got {plan.learning_rate} and {alpha}.")
         self._check_memory(data, plan)
         if first:
             entropy = check_random_state(self.random_state).randint(2**31, size=4)
-            self._start(data, np.random.default_rng(entropy), plan, partial)
-        history = self._fit_weights(data, plan, first, partial)
-        self._summarise(data, partial)
+            self._start(data, np.random.default_rng(entropy), plan, incremental)
+        history = self._fit_weights(data, plan, first, incremental)
+        self._summarise(data, incremental)
         self.__dict__.update(self._curves(history), **scalars)
 
-    def _fit_weights(self, data: Data, plan: Plan, first: bool, partial: bool) -> History:
-        return data.remote.train(self, data, plan) if data.remote else self._train(data, plan, partial)
+    def _fit_weights(self, data: Data, plan: Plan, first: bool, incremental: bool) -> History:
+        return data.remote.train(self, data, plan) if data.remote else self._train(data, plan, incremental)
 
     def _count_weights(self, n_inputs: int) -> int:
         return sum(int(a) * int(b) for a, b in itertools.pairwise(self._widths(n_inputs)))

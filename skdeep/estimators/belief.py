@@ -7,20 +7,20 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 
-from skdeep.algorithms.backprop import Objective
-from skdeep.algorithms.layers import Dense
+from skdeep._algorithms.backprop import Objective
+from skdeep._algorithms.layers import Dense
+from skdeep._training.plan import Plan
 from skdeep.estimators import parameters as p
 from skdeep.estimators.autoencoder import StackedAutoencoder
 from skdeep.estimators.base import MinibatchEstimator
 from skdeep.estimators.columns import Columns
-from skdeep.estimators.data import Data, Given
+from skdeep.estimators.data import Data, FitArguments
 from skdeep.estimators.preprocessor import Preprocessor
 from skdeep.estimators.pretraining import Pretrained, Stack
 from skdeep.estimators.rbm import RBMTransformer
 from skdeep.estimators.selection.folds import Folds
 from skdeep.estimators.supervised import Supervised
 from skdeep.estimators.unrestricted import BoltzmannMachine
-from skdeep.training.plan import Plan
 
 _FROZEN = p.Rule(
     "a fitted skdeep model in a FrozenEstimator",
@@ -88,8 +88,8 @@ class DBN(Pretrained, Supervised):
         -------
         self
         """
-        given = Given(X, y, sample_weight, unlabeled=X_unlabeled)
-        return self._fit(given, Given(X_val, y_val, sample_weight_val), groups)
+        given = FitArguments(X, y, sample_weight, unlabeled=X_unlabeled)
+        return self._fit(given, FitArguments(X_val, y_val, sample_weight_val), groups)
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters, nested ones such as ``pretrainer__k`` included."""
@@ -121,18 +121,18 @@ class DBN(Pretrained, Supervised):
             return tuple(layer.activation.name.lower() for layer in layers)
         return super()._given(name, otherwise)
 
-    def _choose(self, data: Data, partial: bool) -> dict[str, Any]:
-        choices = super()._choose(data, partial) | {"corruption": 0.0}
+    def _choose(self, data: Data, incremental: bool) -> dict[str, Any]:
+        choices = super()._choose(data, incremental) | {"corruption": 0.0}
         # Its slope is at most 1/4, so narrow layers need larger steps.
         if "logistic" in self._given("activation", None):
             choices["learning_rate"] *= min(1000 / max((1, *self._hidden_widths())), 4)
         return choices
 
-    def _start(self, data: Data, rng: np.random.Generator, plan: Plan, partial: bool) -> None:
-        super()._start(data, rng, plan, partial)
-        self._start_layers(data, rng, plan, partial)
+    def _start(self, data: Data, rng: np.random.Generator, plan: Plan, incremental: bool) -> None:
+        super()._start(data, rng, plan, incremental)
+        self._start_layers(data, rng, plan, incremental)
 
-    def _start_layers(self, data: Data, rng: np.random.Generator, plan: Plan, partial: bool) -> Stack:
+    def _start_layers(self, data: Data, rng: np.random.Generator, plan: Plan, incremental: bool) -> Stack:
         """Returns the models that they come from."""
         if layers := self._frozen_layers():
             self._adopt(layers)
@@ -141,9 +141,9 @@ class DBN(Pretrained, Supervised):
         stack = [self._layer_model(width, depth) for depth, width in enumerate(self._hidden_widths())]
         if self.pretrainer != "supervised":
             data = data._replace(rows=np.r_[data.rows, data.unlabeled], targets=None)
-        elif self._stops_early(data, partial) and (folds := self._folds(data, plan, 0)):
+        elif self._stops_early(data, incremental) and (folds := self._folds(data, plan, 0)):
             data = folds.splits[0]  # its targets must not leak into validation
-        return self._pretrain(stack, data, rng, plan, partial, self.memory)
+        return self._pretrain(stack, data, rng, plan, incremental, self.memory)
 
     def _layer_model(self, width: int, depth: int) -> MinibatchEstimator:
         if self.pretrainer == "supervised":

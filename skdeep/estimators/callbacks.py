@@ -12,8 +12,8 @@ from typing import Any
 import sklearn
 from sklearn.utils.metadata_routing import get_routing_for_object
 
-from skdeep.estimators.data import Given
-from skdeep.training.plan import History, Plan, Watcher
+from skdeep._training.plan import Callback, History, Plan
+from skdeep.estimators.data import FitArguments
 
 if find_spec("sklearn.callback"):
     from sklearn.callback import CallbackSupportMixin, with_callbacks
@@ -27,7 +27,7 @@ Snapshot = Callable[[Plan, History], dict[str, Any] | None]
 
 
 @contextmanager
-def calling_back(model: Any, given: Given, snapshot: Snapshot) -> Iterator[list[Watcher]]:
+def calling_back(model: Any, given: FitArguments, snapshot: Snapshot) -> Iterator[list[Callback]]:
     """Surrounds a fit, within a method that is decorated `with_callbacks`."""
     if not getattr(model, "_skl_callbacks", None):
         yield []
@@ -38,7 +38,7 @@ def calling_back(model: Any, given: Given, snapshot: Snapshot) -> Iterator[list[
     root.call_on_fit_task_end(**at_end, reconstruction_attributes={})
 
 
-def _arguments(model: Any, given: Given, hook: str) -> dict[str, Any]:
+def _arguments(model: Any, given: FitArguments, hook: str) -> dict[str, Any]:
     metadata = {} if given.weights is None else {"sample_weight": given.weights}
     # From release 1.10 callbacks take part in routing, and what none of them requested is an error.
     if sklearn.get_config()["enable_metadata_routing"] and not sklearn.__version__.startswith("1.9."):

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.preprocessing import OneHotEncoder
 
-from skdeep.backends.operations import Array
+from skdeep._backends.operations import Array
 
 _FEW, _MOST = 32, 256
 

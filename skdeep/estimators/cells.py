@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from skdeep.algorithms.inference import BLOCK_CELLS
-from skdeep.backends.operations import Array
+from skdeep._algorithms.inference import BLOCK_CELLS
+from skdeep._backends.operations import Array
 from skdeep.estimators.columns import Columns
 from skdeep.estimators.containers import with_cells
 from skdeep.estimators.preprocessor import Preprocessor

@@ -7,10 +7,10 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 
-from skdeep.algorithms.backprop import Head, Objective
-from skdeep.backends.operations import Array, Loss
+from skdeep._algorithms.backprop import Head, Objective
+from skdeep._backends.operations import Array, Loss
 from skdeep.estimators import parameters as p
-from skdeep.estimators.data import Data, Given
+from skdeep.estimators.data import Data, FitArguments
 from skdeep.estimators.labels import class_weights, encode, find_classes, label_columns, side_by_side
 from skdeep.estimators.supervised import Supervised
 
@@ -48,7 +48,7 @@ class Classifier(ClassifierMixin, Supervised):
             )
         if classes is None and not self.__sklearn_is_fitted__() and np.shape(y)[1:] in ((), (1,)):
             raise ValueError("classes must be passed on the first call to partial_fit.")
-        return self._fit(Given(X, y, sample_weight, classes), partial=True)
+        return self._fit(FitArguments(X, y, sample_weight, classes), incremental=True)
 
     def predict_log_proba(self, X: Any) -> Array | list[Array]:
         """Return the logarithm of `predict_proba`."""
@@ -98,7 +98,9 @@ class Classifier(ClassifierMixin, Supervised):
     def _log_probabilities(self, members: list[Array]) -> list[Array]:
         return [_log_mean_exp([_log_softmax(z[:, outputs]) for z in members]) for outputs in self._outputs()]
 
-    def _read_targets(self, given: Given, n: int, weights: Array | None, first: bool) -> tuple[Array, Array | None]:
+    def _read_targets(
+        self, given: FitArguments, n: int, weights: Array | None, first: bool
+    ) -> tuple[Array, Array | None]:
         targets = label_columns(self._read_y(given.y, n))
         if first:
             self._learn_classes(targets, given.classes)
@@ -141,11 +143,11 @@ class Classifier(ClassifierMixin, Supervised):
         ends = itertools.accumulate((1 if len(classes) == 2 else len(classes) for classes in self._classes), initial=0)
         return list(itertools.starmap(slice, itertools.pairwise(ends)))
 
-    def _choose(self, data: Data, partial: bool) -> dict[str, Any]:
+    def _choose(self, data: Data, incremental: bool) -> dict[str, Any]:
         codes, weights = data.encoded_targets[data.rows].T.astype(int), data.weights
         totals = (np.bincount(each, weights, len(classes)) for each, classes in zip(codes, self._classes, strict=True))
-        balance = 0.0 if partial else min(float(each.min() / each.mean()) for each in totals)
-        return super()._choose(data, partial) | {"label_smoothing": round(self._SMOOTHING * balance, 6)}
+        balance = 0.0 if incremental else min(float(each.min() / each.mean()) for each in totals)
+        return super()._choose(data, incremental) | {"label_smoothing": round(self._SMOOTHING * balance, 6)}
 
     def _head_width(self) -> int:
         return self._outputs()[-1].stop

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_array, validate_data
 
-from skdeep.backends.operations import Array, Table
+from skdeep._backends.operations import Array, Table
 from skdeep.estimators import limits
 
 _DECIMAL, _INTEGER, _DATE = r"[-+]?\d*\.\d+([eE][-+]?\d+)?", r"[-+]?\d+", r"\d{4}-\d\d-\d\d([ T].*)?"

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from skdeep.backends.operations import Array
+from skdeep._backends.operations import Array
 
 
 def with_cells(X: Any, rows: Array, columns: Array, values: Array, is_categorical: Array) -> Any:

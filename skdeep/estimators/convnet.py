@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Callable, Mapping
-from functools import partial as bind
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 
-from skdeep.algorithms.backprop import Backprop
-from skdeep.algorithms.convolution import Convolution
-from skdeep.algorithms.distortion import Distorted
-from skdeep.algorithms.layers import Layer
-from skdeep.backends.arrays import aligned_zeros
-from skdeep.backends.operations import Activation, Window
+from skdeep._algorithms.augmentation import Augmented
+from skdeep._algorithms.backprop import Backprop
+from skdeep._algorithms.convolution import Convolution
+from skdeep._algorithms.layers import Layer
+from skdeep._backends.arrays import aligned_zeros
+from skdeep._backends.operations import Activation, Window
+from skdeep._training.schedules import epochs
+from skdeep._training.state import Member, random_weights
 from skdeep.estimators import parameters as p
 from skdeep.estimators.classifier import Classifier
 from skdeep.estimators.columns import Columns, read_columns
@@ -20,8 +22,6 @@ from skdeep.estimators.data import Data
 from skdeep.estimators.images import ImagePreprocessor, as_window, flatten, guess_shape, is_signal
 from skdeep.estimators.network import Parameters
 from skdeep.estimators.storage import public
-from skdeep.training.schedules import epochs
-from skdeep.training.state import Member, random_weights
 
 _SHAPE = p.Rule(
     "a tuple of 1 to 3 ints >= 1",
@@ -159,8 +159,8 @@ class ConvNetClassifier(Classifier):
         layers = zip(self._windows(vars(self)), p.widths(self.n_filters), strict=False)
         return super()._count_weights(n_inputs) + sum(w.height * w.width * w.patch_size * n for w, n in layers)
 
-    def _choose(self, data: Data, partial: bool) -> dict[str, Any]:
-        choices, work = super()._choose(data, partial), self._count_weights(data.inputs.width)
+    def _choose(self, data: Data, incremental: bool) -> dict[str, Any]:
+        choices, work = super()._choose(data, incremental), self._count_weights(data.inputs.width)
         batch_size = self._given("batch_size", min(choices["batch_size"], 128))
         return choices | {
             "image_shape": self.image_shape_,
@@ -198,5 +198,5 @@ class ConvNetClassifier(Classifier):
         if self.shift >= max(images.height, images.width):
             raise ValueError(f"shift={self.shift} would move images of shape {self.image_shape_} out of sight.")
         rows, columns = (2 * min(int(self.shift), size - 1) + 1 for size in images[:2])
-        distorted = bind(Distorted, window=images._replace(rows=rows, columns=columns), flip=bool(self.flip))
+        distorted = partial(Augmented, window=images._replace(rows=rows, columns=columns), flip=bool(self.flip))
         return distorted if self.shift or self.flip else Backprop

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple, Protocol, cast
 
 import numpy as np
 
-from skdeep.algorithms.inputs import Inputs
-from skdeep.backends.operations import Array
-from skdeep.training.plan import History, Learner, Plan
+from skdeep._algorithms.inputs import Inputs
+from skdeep._backends.operations import Array
+from skdeep._training.plan import History, Learner, Plan
 
 
-class Given(NamedTuple):
+class FitArguments(NamedTuple):
     X: Any
     y: Any = None
     weights: Any = None

@@ -1,11 +1,11 @@
 """The deep belief network."""
 
 from collections.abc import Callable
-from functools import partial as bind
+from functools import partial
 from typing import Any
 
-from skdeep.algorithms.backprop import Backprop
-from skdeep.algorithms.consistency import Consistency
+from skdeep._algorithms.backprop import Backprop
+from skdeep._algorithms.consistency import Consistency
 from skdeep.estimators import parameters as p
 from skdeep.estimators.belief import DBN
 from skdeep.estimators.data import Data
@@ -45,14 +45,14 @@ class DBNClassifier(WakeSleep):
         "corruption and dropout as it does without. At 0 they serve pre-training alone.",
     )
 
-    def _choose(self, data: Data, partial: bool) -> dict[str, Any]:
+    def _choose(self, data: Data, incremental: bool) -> dict[str, Any]:
         is_consistent = len(data.unlabeled) and self.consistency and self.finetune != "up_down"
-        return super()._choose(data, partial) | {"corruption": 0.15 if is_consistent else 0.0}
+        return super()._choose(data, incremental) | {"corruption": 0.15 if is_consistent else 0.0}
 
     def _rule(self, data: Data) -> Callable[..., Backprop]:
         if not (len(data.unlabeled) and self.consistency):
             return Backprop
-        return bind(Consistency, unlabeled=data.unlabeled, cost=self.consistency)
+        return partial(Consistency, unlabeled=data.unlabeled, cost=self.consistency)
 
 
 @public

@@ -1,15 +1,15 @@
 """What a fitted RBM says about rows, and the rows that it makes up."""
 
 from abc import abstractmethod
-from functools import partial as bind
+from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.utils import check_random_state
 
-from skdeep.algorithms import chains, likelihood
-from skdeep.algorithms.boltzmann import Bridge
-from skdeep.backends.operations import Array, Distribution
+from skdeep._algorithms.energy import chains, likelihood
+from skdeep._algorithms.energy.rbm import AnnealingPath
+from skdeep._backends.operations import Array, Distribution
 from skdeep.estimators import cells, limits
 from skdeep.estimators import parameters as p
 from skdeep.estimators.base import MinibatchEstimator
@@ -26,10 +26,12 @@ def draw_seed(random_state: Any) -> int:
     return int(check_random_state(random_state).randint(2**31))
 
 
-def sample_rows(model: MinibatchEstimator, bridge: Bridge, given: Array, n_steps: int, seed: int) -> list[chains.Walk]:
+def sample_rows(
+    model: MinibatchEstimator, path: AnnealingPath, given: Array, n_steps: int, seed: int
+) -> list[chains.Walk]:
     firsts = range(0, len(given), CHAINS_AT_ONCE)
     return [
-        chains.sample(model._backend(), bridge, given[i : i + CHAINS_AT_ONCE], int(n_steps), seed + i) for i in firsts
+        chains.sample(model._backend(), path, given[i : i + CHAINS_AT_ONCE], int(n_steps), seed + i) for i in firsts
     ]
 
 
@@ -42,9 +44,9 @@ class Generative(MinibatchEstimator):
         `random_state` defaults to the model's. A category that is too rare to have a unit is drawn as None.
         """
         p.check_arguments(n_samples=(n_samples, p.COUNT), n_steps=(n_steps, limits.STEPS_IN_A_CHAIN))
-        bridge, seed = self._bridge(), draw_seed(self.random_state if random_state is None else random_state)
-        limits.check_room_for_rows(n_samples, sum(bridge.rbm.shape), "n_samples")
-        walks = sample_rows(self, bridge, np.broadcast_to(np.nan, (n_samples, bridge.rbm.shape[0])), n_steps, seed)
+        path, seed = self._annealing_path(), draw_seed(self.random_state if random_state is None else random_state)
+        limits.check_room_for_rows(n_samples, sum(path.rbm.shape), "n_samples")
+        walks = sample_rows(self, path, np.broadcast_to(np.nan, (n_samples, path.rbm.shape[0])), n_steps, seed)
         return self._restore(np.vstack([walk.means if smooth else walk.states for walk in walks]), np.float64)
 
     def gibbs(self, X: Any, n_steps: int = 1, *, random_state: Any = None) -> Any:
@@ -53,7 +55,7 @@ class Generative(MinibatchEstimator):
         Each call draws new random numbers, unless it is given a `random_state`.
         """
         p.check_arguments(n_steps=(n_steps, limits.STEPS_IN_A_CHAIN))
-        (columns, dtype), rbm, rng = self._columns(X), self._bridge().rbm, check_random_state(random_state)
+        (columns, dtype), rbm, rng = self._columns(X), self._annealing_path().rbm, check_random_state(random_state)
         rows = [
             chains.gibbs(self._backend(), rbm, v, int(n_steps), draw_seed(rng))
             for _, v in cells.blocks(self.preprocessor_, columns)
@@ -62,7 +64,7 @@ class Generative(MinibatchEstimator):
 
     def free_energy(self, X: Any) -> Array:
         """Return each encoded row's free energy: its negated log probability, less the log partition function."""
-        (columns, _), rbm = self._columns(X), self._bridge().rbm
+        (columns, _), rbm = self._columns(X), self._annealing_path().rbm
         blocks = cells.blocks(self.preprocessor_, columns)
         return check_output(np.concatenate([likelihood.free_energy(self._backend(), rbm, v) for _, v in blocks]))
 
@@ -73,7 +75,7 @@ class Generative(MinibatchEstimator):
         It involves no random numbers. A missing number adds nothing, and one beyond the range seen in training
         costs half its squared distance from that range.
         """
-        (columns, dtype), rbm, scores = self._columns(X), self._bridge().rbm, []
+        (columns, dtype), rbm, scores = self._columns(X), self._annealing_path().rbm, []
         for block, v in cells.blocks(self.preprocessor_, columns):
             v = v.clip(0, 1) if rbm.visible.kind == Distribution.BERNOULLI else v
             terms = likelihood.log_conditionals(self._backend(), rbm, v)
@@ -109,8 +111,8 @@ class Generative(MinibatchEstimator):
         p.check_arguments(
             method=(method, methods), n_steps=(n_steps, limits.STEPS_IN_A_CHAIN), n_chains=(n_chains, p.COUNT)
         )
-        (columns, _), bridge, backend = self._columns(X), self._bridge(), self._backend()
-        rbm, blocks = bridge.rbm, cells.blocks(self.preprocessor_, columns)
+        (columns, _), path, backend = self._columns(X), self._annealing_path(), self._backend()
+        rbm, blocks = path.rbm, cells.blocks(self.preprocessor_, columns)
         weights = np.concatenate([likelihood.log_weights(backend, rbm, v) for _, v in blocks])
         work = likelihood.count_states(rbm) * max(rbm.shape)
         if method == "exact" and work > _MOST_EXACT_WORK:
@@ -122,8 +124,8 @@ class Generative(MinibatchEstimator):
         if method == "reverse":  # evenly through the ranks, so that the rows' order has no effect
             rows = np.argsort(weights)[((np.arange(n_chains) + 0.5) * len(weights) / n_chains).astype(int)]
             start = dense(self.preprocessor_._encode(columns.take(rows)))
-            return weights - likelihood.reverse_log_partition(backend, bridge, start, n_steps, self._seed())
-        return weights - likelihood.forward_log_partition(backend, bridge, n_chains, n_steps, self._seed())
+            return weights - likelihood.reverse_log_partition(backend, path, start, n_steps, self._seed())
+        return weights - likelihood.forward_log_partition(backend, path, n_chains, n_steps, self._seed())
 
     def impute(self, X: Any, *, n_steps: int = 500) -> Any:
         """Return a copy of X with each missing cell filled, given the rest of its row.
@@ -133,14 +135,14 @@ class Generative(MinibatchEstimator):
         steps. Integers and booleans are rounded. A row's result depends on no other row.
         """
         p.check_arguments(n_steps=(n_steps, limits.STEPS_IN_A_CHAIN))
-        (columns, _), bridge = self._columns(X), self._bridge()
-        if bridge.rbm.hidden.count_states(bridge.rbm.shape[1]) <= 2**_MOST_HIDDEN_TO_ENUMERATE:
-            return cells.impute(self.preprocessor_, X, columns, bind(likelihood.exact_means, bridge.rbm))
-        average = bind(chains.average, self._backend(), bridge, n_steps=int(n_steps), seed=self._seed())
+        (columns, _), path = self._columns(X), self._annealing_path()
+        if path.rbm.hidden.count_states(path.rbm.shape[1]) <= 2**_MOST_HIDDEN_TO_ENUMERATE:
+            return cells.impute(self.preprocessor_, X, columns, partial(likelihood.exact_means, path.rbm))
+        average = partial(chains.average, self._backend(), path, n_steps=int(n_steps), seed=self._seed())
         return cells.impute(self.preprocessor_, X, columns, average)
 
     @abstractmethod
-    def _bridge(self) -> Bridge:
+    def _annealing_path(self) -> AnnealingPath:
         """The machine, and the independent units that annealing starts from."""
 
     @abstractmethod

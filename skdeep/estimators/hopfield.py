@@ -12,9 +12,9 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags, gen_batches
 from sklearn.utils.validation import check_is_fitted
 
-from skdeep.algorithms import hopfield
-from skdeep.algorithms.inference import BLOCK_CELLS
-from skdeep.backends.operations import Array, Table
+from skdeep._algorithms.energy import hopfield
+from skdeep._algorithms.inference import BLOCK_CELLS
+from skdeep._backends.operations import Array, Table
 from skdeep.estimators import parameters as p
 from skdeep.estimators.columns import column_names, read_columns
 from skdeep.estimators.scaling import dense

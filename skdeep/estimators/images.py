@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from skdeep.backends.operations import Array, Table, Window
+from skdeep._backends.operations import Array, Table, Window
 from skdeep.estimators.columns import column_names
 from skdeep.estimators.preprocessor import Preprocessor
 from skdeep.estimators.scaling import Extent, dense, sample_rows

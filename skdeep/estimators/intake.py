@@ -6,12 +6,12 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.utils import check_consistent_length
 
-from skdeep.algorithms.inputs import Inputs
-from skdeep.backends.operations import Array
+from skdeep._algorithms.inputs import Inputs
+from skdeep._backends.operations import Array
 from skdeep.estimators import mapped
 from skdeep.estimators.columns import Columns, read_columns
 from skdeep.estimators.cupy_arrays import on_host
-from skdeep.estimators.data import Data, Given
+from skdeep.estimators.data import Data, FitArguments
 from skdeep.estimators.likeness import check_same_scale, check_same_transform, pipeline_remedy
 from skdeep.estimators.preprocessor import Preprocessor
 from skdeep.estimators.settings import Settings
@@ -38,7 +38,7 @@ class Intake(Settings):
     _trained: ClassVar[tuple[str, ...]]
 
     def _read_targets(
-        self, given: Given, n: int, weights: Array | None, first: bool
+        self, given: FitArguments, n: int, weights: Array | None, first: bool
     ) -> tuple[Array | None, Array | None]:
         """Encode y, and adjust the rows' weights to it."""
         return None, weights
@@ -61,25 +61,27 @@ class Intake(Settings):
         """It will be fitted, unless it already is."""
         return Preprocessor(self.preprocessing is not None, self.categorical_features)
 
-    def _read(self, given: Given, validation: Given | None, groups: Any, first: bool, partial: bool) -> Data:
+    def _read(
+        self, given: FitArguments, validation: FitArguments | None, groups: Any, first: bool, incremental: bool
+    ) -> Data:
         if given.read_remotely:
             return given.read_remotely(self)
         given = given._replace(X=self._as_table(given.X, first))
         columns = self._training_columns(given.X, first)
         self._check_range(columns, first)
-        if partial and not first and _is_wild(columns, self.preprocessor_):
+        if incremental and not first and _is_wild(columns, self.preprocessor_):
             self.__dict__.update(self._copy_of_weights())
         if given.unlabeled is not None:
             unlabeled = self._read_beside(columns, given.unlabeled, "X_unlabeled")
             # X_val is spared this, since it may well be a later period.
             check_same_transform(columns.numbers, unlabeled.numbers, "X_unlabeled")
             given = given._replace(unlabeled=unlabeled)
-        data = self._encode(columns, given, first, "sample_weight", running=partial and not first)
+        data = self._encode(columns, given, first, "sample_weight", running=incremental and not first)
         if groups is not None:
             check_consistent_length(columns.numbers, groups)
             data = data._replace(groups=read_groups(on_host(groups), len(data.unlabeled)))
         if validation is None or all(part is None for part in validation):
-            return data if partial or groups is not None else self._group_rows(data)
+            return data if incremental or groups is not None else self._group_rows(data)
         if validation.X is None:
             raise ValueError("y_val and sample_weight_val need X_val.")
         if validation.y is None and data.targets is not None:
@@ -102,7 +104,9 @@ class Intake(Settings):
         check_same_scale(columns.numbers, others.numbers, name)
         return others
 
-    def _encode(self, columns: Columns, given: Given, first: bool, weights_name: str, running: bool = False) -> Data:
+    def _encode(
+        self, columns: Columns, given: FitArguments, first: bool, weights_name: str, running: bool = False
+    ) -> Data:
         n, encoding = columns.numbers.shape[0], self.preprocessor_
         weights = read_weights(given.weights, n, weights_name, may_be_zero=running)
         counts = as_counts(weights) if first else None

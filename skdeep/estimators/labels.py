@@ -7,7 +7,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 from sklearn.utils.multiclass import type_of_target
 
-from skdeep.backends.operations import Array
+from skdeep._backends.operations import Array
 from skdeep.estimators import limits
 from skdeep.estimators.columns import check_indices, is_missing
 

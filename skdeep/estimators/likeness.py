@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse, stats
 
-from skdeep.backends.operations import Array, Table
+from skdeep._backends.operations import Array, Table
 from skdeep.estimators.mapped import stays_on_disk
 from skdeep.estimators.scaling import dense
 

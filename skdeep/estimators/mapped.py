@@ -2,12 +2,12 @@
 
 import math
 import mmap
-from functools import partial as bind
+from functools import partial
 
 import numpy as np
 
-from skdeep.algorithms.blocks import LazyTable
-from skdeep.backends.operations import Array, Table
+from skdeep._algorithms.blocks import LazyTable
+from skdeep._backends.operations import Array, Table
 from skdeep.estimators.columns import Columns
 from skdeep.estimators.scaling import dense
 
@@ -27,7 +27,7 @@ def append(columns: Columns, more: Columns) -> Columns:
     upper, lower = columns.numbers, more.numbers
     if not (stays_on_disk(upper) or stays_on_disk(lower)):
         return columns.append(more)
-    table = LazyTable((upper.shape[0] + lower.shape[0], upper.shape[1]), bind(_from_either, upper, lower))
+    table = LazyTable((upper.shape[0] + lower.shape[0], upper.shape[1]), partial(_from_either, upper, lower))
     bounds = np.array([columns.bounds, more.bounds])
     return columns._replace(numbers=table, bounds=(float(bounds.min()), float(bounds.max())))
 

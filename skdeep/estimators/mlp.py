@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from skdeep.algorithms.layers import Layer, Periodic, Scale
-from skdeep.backends.operations import EMBEDDING_SIZE, WAVES, Array
+from skdeep._algorithms.layers import Layer, Periodic, Scale
+from skdeep._backends.operations import EMBEDDING_SIZE, WAVES, Array
+from skdeep._training.schedules import BUDGET
+from skdeep._training.state import Member, random_weights
 from skdeep.estimators import parameters as p
 from skdeep.estimators.classifier import Classifier
 from skdeep.estimators.data import Data
@@ -13,8 +15,6 @@ from skdeep.estimators.network import Parameters
 from skdeep.estimators.regressor import Regressor
 from skdeep.estimators.storage import public
 from skdeep.estimators.supervised import Supervised
-from skdeep.training.schedules import BUDGET
-from skdeep.training.state import Member, random_weights
 
 _MOST_EMBEDDED = 400
 _MEMBERS = 5
@@ -45,15 +45,15 @@ class DeepMLP(Supervised):
         structural=True,
     )
 
-    def _choose(self, data: Data, partial: bool) -> dict[str, Any]:
+    def _choose(self, data: Data, incremental: bool) -> dict[str, Any]:
         suits = self.preprocessor_._n_numbers <= _MOST_EMBEDDED and self.preprocessor_.scaling_["kind"] != "shared"
         embedding = self._given("numeric_embedding", "periodic" if suits else None)
         weights = self._count_weights(
             data.inputs.width + (EMBEDDING_SIZE * self.preprocessor_._n_numbers if embedding else 0)
         )
         affordable = int(np.clip(BUDGET // (40 * data.n_rows * weights), 1, _MEMBERS))
-        members = self._given("n_members", 1 if partial else affordable)
-        choices = super()._choose(data, partial) | self._choose_pace(data, members * weights)
+        members = self._given("n_members", 1 if incremental else affordable)
+        choices = super()._choose(data, incremental) | self._choose_pace(data, members * weights)
         return choices | {"numeric_embedding": embedding, "n_members": members}
 
     def _new_member(self, n_inputs: int, rng: np.random.Generator) -> Member:
@@ -110,10 +110,10 @@ class DeepMLPClassifier(DeepMLP, Classifier):
 
     _SMOOTHING = 0.03
 
-    def _choose(self, data: Data, partial: bool) -> dict[str, Any]:
-        choices = super()._choose(data, partial)
+    def _choose(self, data: Data, incremental: bool) -> dict[str, Any]:
+        choices = super()._choose(data, incremental)
         # Early stopping averages the weights, which removes the noise of longer steps. Pixels still do better without.
-        is_steady = self.solver == "adam" and choices["numeric_embedding"] and self._stops_early(data, partial)
+        is_steady = self.solver == "adam" and choices["numeric_embedding"] and self._stops_early(data, incremental)
         return choices | {"learning_rate": 0.01} if is_steady else choices
 
 

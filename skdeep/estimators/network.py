@@ -3,29 +3,29 @@
 import itertools
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from functools import partial as bind
+from functools import partial
 from threading import Event
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
-from skdeep.algorithms.backprop import Backprop, Objective
-from skdeep.algorithms.blocks import reading
-from skdeep.algorithms.convolution import Convolution
-from skdeep.algorithms.inference import in_order, outputs
-from skdeep.algorithms.inputs import Inputs
-from skdeep.algorithms.layers import Dense, Layer
-from skdeep.backends.arrays import aligned_zeros, trainable
-from skdeep.backends.operations import Activation, Array, Backend, Epoch, Optimiser, Parameter, Solver
+from skdeep._algorithms.backprop import Backprop, Objective
+from skdeep._algorithms.blocks import reading
+from skdeep._algorithms.convolution import Convolution
+from skdeep._algorithms.inference import in_order, outputs
+from skdeep._algorithms.inputs import Inputs
+from skdeep._algorithms.layers import Dense, Layer
+from skdeep._backends.arrays import aligned_zeros, trainable
+from skdeep._backends.operations import Activation, Array, Backend, Epoch, Optimiser, Parameter, Solver
+from skdeep._training.loop import train
+from skdeep._training.plan import History, Learner, Plan
+from skdeep._training.schedules import epochs
+from skdeep._training.state import Member, fixed, learnt, new_progress, random_weights
 from skdeep.estimators import parameters as p
 from skdeep.estimators.base import MinibatchEstimator
 from skdeep.estimators.data import Data
 from skdeep.estimators.selection.folds import Folds, split
 from skdeep.estimators.validation import check_output
-from skdeep.training.loop import train
-from skdeep.training.plan import History, Learner, Plan
-from skdeep.training.schedules import epochs
-from skdeep.training.state import Member, fixed, learnt, new_progress, random_weights
 
 ACTIVATIONS = p.one_of(*(activation.name.lower() for activation in Activation))
 #: Adam's steps are about as long as its rate, whatever the error, and short ones cannot overflow.
@@ -126,7 +126,7 @@ class Network(MinibatchEstimator):
         """How many of the lowest layers backpropagation leaves alone."""
         return 0
 
-    def _choose(self, data: Data, partial: bool) -> dict[str, Any]:
+    def _choose(self, data: Data, incremental: bool) -> dict[str, Any]:
         return self._choose_pace(data, self._count_weights(data.inputs.width))
 
     def _choose_pace(self, data: Data, weights: int) -> dict[str, Any]:
@@ -141,7 +141,7 @@ class Network(MinibatchEstimator):
     def _may_diverge(self) -> bool:
         return self.solver == "sgd" or self.settings_["learning_rate"] > _SAFE_ADAM_RATE
 
-    def _start(self, data: Data, rng: np.random.Generator, plan: Plan, partial: bool) -> None:
+    def _start(self, data: Data, rng: np.random.Generator, plan: Plan, incremental: bool) -> None:
         self.members_ = [self._new_member(data.inputs.width, rng) for _ in range(self.settings_.get("n_members", 1))]
 
     def _new_member(self, n_inputs: int, rng: np.random.Generator) -> Member:
@@ -167,25 +167,25 @@ class Network(MinibatchEstimator):
     def _parameters(self, member: Member) -> Parameters:
         return Parameters(*([fixed(array) for array in member[group]] for group in _GROUPS))
 
-    def _stops_early(self, data: Data, partial: bool) -> bool:
-        return not partial and self._given("early_stopping", data.validation is not None)
+    def _stops_early(self, data: Data, incremental: bool) -> bool:
+        return not incremental and self._given("early_stopping", data.validation is not None)
 
     def _folds(self, data: Data, plan: Plan, seed: int) -> Folds | None:
         data = data if data.validation else split(data, None, self._given("validation_fraction", 0.1), seed)
         return Folds([data]) if data.validation else None
 
-    def _fit_weights(self, data: Data, plan: Plan, first: bool, partial: bool) -> History:
-        if self._stops_early(data, partial) and (folds := self._folds(data, plan, self.members_[0]["seed"])):
+    def _fit_weights(self, data: Data, plan: Plan, first: bool, incremental: bool) -> History:
+        if self._stops_early(data, incremental) and (folds := self._folds(data, plan, self.members_[0]["seed"])):
             return self._train_validated(data, folds, plan._replace(patience=self.n_iter_no_change), first)
-        return super()._fit_weights(data, plan, first, partial)
+        return super()._fit_weights(data, plan, first, incremental)
 
     def _train_validated(self, data: Data, folds: Folds, plan: Plan, first: bool) -> History:
-        return self._train_each([(self.members_[0], folds.splits[0])], plan, partial=False)
+        return self._train_each([(self.members_[0], folds.splits[0])], plan, incremental=False)
 
-    def _train(self, data: Data, plan: Plan, partial: bool) -> History:
-        return self._train_each([(member, data) for member in self.members_], plan, partial)
+    def _train(self, data: Data, plan: Plan, incremental: bool) -> History:
+        return self._train_each([(member, data) for member in self.members_], plan, incremental)
 
-    def _train_each(self, networks: Sequence[tuple[Member, Data]], plan: Plan, partial: bool) -> History:
+    def _train_each(self, networks: Sequence[tuple[Member, Data]], plan: Plan, incremental: bool) -> History:
         """Train each network on its own rows. The members come last."""
         learners, (_, data) = [self._learner(*each, len(networks)) for each in networks], networks[-1]
         if data.remote:
@@ -198,7 +198,7 @@ class Network(MinibatchEstimator):
         inputs = gated(data.inputs, member)
         training, weights = self._training(member, data, inputs, optimiser)
         backend = self._backend(training=not data.remote, members=peers)  # a cluster's client need not have a GPU
-        learn = reading(data.inputs, backend).compile(bind(training.learn, optimiser))
+        learn = reading(data.inputs, backend).compile(partial(training.learn, optimiser))
 
         def run(epoch: Epoch) -> float:
             learn(training.extend(epoch))

@@ -4,7 +4,7 @@ import importlib
 import itertools
 import math
 from collections.abc import Sequence
-from functools import partial as bind
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -13,8 +13,8 @@ from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from skdeep.algorithms.blocks import LazyTable
-from skdeep.backends.operations import Array, Table
+from skdeep._algorithms.blocks import LazyTable
+from skdeep._backends.operations import Array, Table
 from skdeep.estimators.categories import common_categories, one_hot
 from skdeep.estimators.columns import Columns, column_names, read_columns
 from skdeep.estimators.mapped import stays_on_disk
@@ -221,7 +221,7 @@ class Preprocessor(TransformerMixin, Stored, auto_wrap_output_keys=None):  # typ
         if is_ready and self.scaling_["kind"] == "none" and not (self._groups() or math.isnan(columns.bounds[0])):
             return self._encode(columns)  # which is X itself
         self._check_encodable(columns)
-        return LazyTable((X.shape[0], self._n_numbers + sum(self._groups())), bind(self._encode_rows, columns))
+        return LazyTable((X.shape[0], self._n_numbers + sum(self._groups())), partial(self._encode_rows, columns))
 
     def _encode_rows(self, columns: Columns, rows: Array) -> Table:
         return self._encode(columns.take(rows))

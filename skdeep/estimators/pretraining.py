@@ -9,14 +9,14 @@ import numpy as np
 from sklearn.utils.validation import check_memory
 
 import skdeep
-from skdeep.algorithms.layers import Dense
-from skdeep.backends.operations import Activation
+from skdeep._algorithms.layers import Dense
+from skdeep._backends.operations import Activation
+from skdeep._training.plan import Plan
+from skdeep._training.state import fixed
 from skdeep.estimators import parameters as p
 from skdeep.estimators.base import MinibatchEstimator
 from skdeep.estimators.data import Data
 from skdeep.estimators.network import Network
-from skdeep.training.plan import Plan
-from skdeep.training.state import fixed
 
 #: The most of max_time that pre-training takes.
 _TIME_SHARE = 1 / 3
@@ -39,7 +39,7 @@ class Pretrained(Network):
     }
 
     def _pretrain(
-        self, stack: Stack, data: Data, rng: np.random.Generator, plan: Plan, partial: bool, memory: Any = None
+        self, stack: Stack, data: Data, rng: np.random.Generator, plan: Plan, incremental: bool, memory: Any = None
     ) -> Stack:
         """Fit each model of `stack` on the features of those below, start our layers from them, and return them."""
         stack, data = stack if self.pretrain_iter else [], data._replace(validation=None, unlabeled=data.rows[:0])
@@ -57,7 +57,7 @@ class Pretrained(Network):
                 ends = [began + (plan.deadline - began) * _TIME_SHARE * depth / len(stack)] if plan.deadline else []
                 ends += [time.monotonic() + model.max_time] if model.max_time else []
                 stage = f"Pre-training of layer {depth}"
-                model._learn(rows, True, partial, stage, min(ends, default=None), plan.watchers)
+                model._learn(rows, True, incremental, stage, min(ends, default=None), plan.callbacks)
                 layer = _first_layer(model, activations[depth - 1])
                 unit_range = layer.activation == Activation.LOGISTIC
                 rows = rows._replace(inputs=rows.inputs.through(layer), unit_range=unit_range, one_hot=())
@@ -66,7 +66,13 @@ class Pretrained(Network):
         if memory is None:
             fit()
         else:  # joblib writes out a function's arguments, so it gets only a digest of the rows
-            settings = [model.get_params() for model in stack], activations, self.random_state, self.max_time, partial
+            settings = (
+                [model.get_params() for model in stack],
+                activations,
+                self.random_state,
+                self.max_time,
+                incremental,
+            )
             digest = joblib.hash((skdeep.__version__, settings, data))
             stack = check_memory(memory).cache(_remembered, ignore=["fit"])(digest, fit)
         self._adopt(list(map(_first_layer, stack, activations)))

@@ -5,11 +5,11 @@ from functools import cache
 from importlib.util import find_spec
 from typing import Any
 
+from skdeep._training.plan import Callback, History, Plan
 from skdeep.optional import require
-from skdeep.training.plan import History, Plan, Watcher
 
 
-def watchers_for(verbose: int, score_name: str, sign: int) -> list[Watcher]:
+def progress_callbacks(verbose: int, score_name: str, sign: int) -> list[Callback]:
     """A validation loss is shown times `sign`, under `score_name`."""
     if verbose == 1 and not find_spec("tqdm"):
         print("For a progress bar, run 'pip install tqdm'. Printing lines instead, as verbose=2 does.")

@@ -2,32 +2,32 @@
 
 import math
 from collections.abc import Callable
-from functools import partial as bind
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from skdeep.algorithms import contrastive
-from skdeep.algorithms.blocks import reading
-from skdeep.algorithms.boltzmann import RBM, Bridge
-from skdeep.algorithms.inference import BLOCK_CELLS, evaluate, outputs
-from skdeep.algorithms.layers import Dense, Layer
-from skdeep.algorithms.likelihood import free_energy
-from skdeep.algorithms.units import Units
-from skdeep.backends.arrays import aligned_zeros, trainable
-from skdeep.backends.operations import Array, Distribution, Optimiser, Parameter, Solver
+from skdeep._algorithms.blocks import reading
+from skdeep._algorithms.energy import contrastive
+from skdeep._algorithms.energy.likelihood import free_energy
+from skdeep._algorithms.energy.rbm import RBM, AnnealingPath
+from skdeep._algorithms.energy.units import Units
+from skdeep._algorithms.inference import BLOCK_CELLS, evaluate, outputs
+from skdeep._algorithms.layers import Dense, Layer
+from skdeep._backends.arrays import aligned_zeros, trainable
+from skdeep._backends.operations import Array, Distribution, Optimiser, Parameter, Solver
+from skdeep._training.loop import train
+from skdeep._training.plan import History, Learner, Plan
+from skdeep._training.probes import evenly_spaced, probed
+from skdeep._training.schedules import epochs
+from skdeep._training.state import fixed, learnt, new_progress, random_weights
 from skdeep.estimators import limits
 from skdeep.estimators import parameters as p
 from skdeep.estimators.columns import Columns
-from skdeep.estimators.data import Data, Given
+from skdeep.estimators.data import Data, FitArguments
 from skdeep.estimators.generative import Generative
 from skdeep.estimators.storage import public
 from skdeep.estimators.visible import looks_binary, noise_for
-from skdeep.training.loop import train
-from skdeep.training.plan import History, Learner, Plan
-from skdeep.training.probes import probed, some
-from skdeep.training.schedules import epochs
-from skdeep.training.state import fixed, learnt, new_progress, random_weights
 
 #: The most rows, of either kind, behind the free-energy gap.
 _GAP_ROWS = 2000
@@ -120,11 +120,11 @@ class RBMTransformer(Generative):
 
         `X_val` only serves to record ``free_energy_gap_``.
         """
-        return self._fit(Given(X, None, sample_weight), Given(X_val, None, sample_weight_val))
+        return self._fit(FitArguments(X, None, sample_weight), FitArguments(X_val, None, sample_weight_val))
 
     def partial_fit(self, X: Any, y: None = None, sample_weight: Any = None) -> Self:
         """Make one minibatched pass over X, at a constant rate. y is ignored."""
-        return self._fit(Given(X, None, sample_weight), partial=True)
+        return self._fit(FitArguments(X, None, sample_weight), incremental=True)
 
     def inverse_transform(self, X: Any) -> Array:
         """Return the expected visible values, in the original units, for the hidden values X."""
@@ -147,9 +147,9 @@ class RBMTransformer(Generative):
     def _may_diverge(self) -> bool:
         return not self.settings_["visible"] == self.settings_["hidden"] == "bernoulli"
 
-    def _choose(self, data: Data, partial: bool) -> dict[str, Any]:
+    def _choose(self, data: Data, incremental: bool) -> dict[str, Any]:
         width = data.inputs.width
-        sample = outputs(self._backend(), data.inputs, some(data.rows, min(BLOCK_CELLS // width + 16, 256)))
+        sample = outputs(self._backend(), data.inputs, evenly_spaced(data.rows, min(BLOCK_CELLS // width + 16, 256)))
         numbers = sample[:, : width - sum(data.one_hot)]
         binary = data.unit_range and looks_binary(numbers)
         bernoulli = self._given("visible", "bernoulli" if binary else "gaussian") == "bernoulli"
@@ -180,7 +180,7 @@ class RBMTransformer(Generative):
         """
         return float(np.interp(math.log2(self.n_components), [3, 7], [0, self.hidden == "bernoulli"]))
 
-    def _start(self, data: Data, rng: np.random.Generator, plan: Plan, partial: bool) -> None:
+    def _start(self, data: Data, rng: np.random.Generator, plan: Plan, incremental: bool) -> None:
         self._progress = new_progress(rng)
         shape, bernoulli = (data.inputs.width, self.n_components), self.settings_["visible"] == "bernoulli"
         # From tiny weights, the hidden units over a few columns would all learn the same feature.
@@ -189,7 +189,7 @@ class RBMTransformer(Generative):
         visible, hidden = self._units()
         weights[: visible.n_plain(shape[0])] /= visible.deviation
         # Each visible unit starts at its column's mean. Otherwise the hidden units are spent on learning that.
-        sample = some(data.rows, 20_000 if self._groups else 1000)
+        sample = evenly_spaced(data.rows, 20_000 if self._groups else 1000)
         inputs = data.inputs
         means = (outputs(self._backend(), inputs, sample) if inputs.below else inputs.table[sample]).astype(float)
         self._means = [
@@ -207,7 +207,7 @@ class RBMTransformer(Generative):
             self.intercept_hidden_ -= self._means[0][0] @ weights
         self._chains = aligned_zeros((0, self.n_components))
 
-    def _train(self, data: Data, plan: Plan, partial: bool) -> History:
+    def _train(self, data: Data, plan: Plan, incremental: bool) -> History:
         if self.sparsity and self.hidden != "bernoulli":
             raise ValueError("sparsity needs hidden='bernoulli'.")
         optimiser = Optimiser(Solver.SGD, self.momentum, self.settings_["alpha"])
@@ -218,9 +218,13 @@ class RBMTransformer(Generative):
 
         backend = reading(data.inputs, self._backend(training=True))
         centered = self.settings_["centered"]
-        contrast = contrastive.Contrast(rbm, optimiser, self._means[0], self._means[1], centered, self.sparsity)
-        learn = backend.compile(bind(contrastive.learn_rbm, contrast, data.inputs, self._sampler(rbm, plan.batch_size)))
-        run = probed(learn, backend, bind(contrastive.reconstruct, rbm, data.inputs), data.rows)
+        contrast = contrastive.ContrastiveUpdate(
+            rbm, optimiser, self._means[0], self._means[1], centered, self.sparsity
+        )
+        learn = backend.compile(
+            partial(contrastive.learn_rbm, contrast, data.inputs, self._sampler(rbm, plan.batch_size))
+        )
+        run = probed(learn, backend, partial(contrastive.reconstruct, rbm, data.inputs), data.rows)
         held_out = data.validation
         gap = held_out and (lambda _: np.r_[self._mean_free_energy(rbm, held_out) - self._mean_free_energy(rbm, data)])
         return train([Learner(run, data.rows, [each.value for each in rbm[:3]], self._progress, gap)], plan)
@@ -228,17 +232,17 @@ class RBMTransformer(Generative):
     def _sampler(self, rbm: RBM, batch_size: int) -> Callable[..., None]:
         algorithm = self.settings_["algorithm"]
         if algorithm == "cd":
-            return bind(contrastive.divergence, rbm, self.k)
+            return partial(contrastive.divergence, rbm, self.k)
         count = batch_size * (contrastive.TEMPERATURES if algorithm == "tempering" else 1)
         missing = np.zeros((max(0, count - len(self._chains)), self.n_components), np.float32)
         self._chains = trainable(np.vstack([self._chains, missing]))
         if algorithm == "pcd":
-            return bind(contrastive.persistence, rbm, self.k, self._chains)
+            return partial(contrastive.persistence, rbm, self.k, self._chains)
         count = len(self._chains) // contrastive.TEMPERATURES * contrastive.TEMPERATURES
-        return bind(contrastive.tempering, self._bridge(rbm), self.k, self._chains[:count])
+        return partial(contrastive.tempering, self._annealing_path(rbm), self.k, self._chains[:count])
 
     def _mean_free_energy(self, rbm: RBM, data: Data) -> float:
-        rows, backend = some(data.rows, _GAP_ROWS), self._backend()
+        rows, backend = evenly_spaced(data.rows, _GAP_ROWS), self._backend()
         blocks = np.array_split(rows, len(rows) // 256 + 1)
         energies = np.concatenate([free_energy(backend, rbm, outputs(backend, data.inputs, each)) for each in blocks])
         return float(
@@ -264,9 +268,9 @@ class RBMTransformer(Generative):
         self._check_fitted()
         return self._assemble(list(map(fixed, (self.components_.T, self.intercept_visible_, self.intercept_hidden_))))
 
-    def _bridge(self, rbm: RBM | None = None) -> Bridge:
+    def _annealing_path(self, rbm: RBM | None = None) -> AnnealingPath:
         rbm = rbm or self._rbm()
-        return Bridge(rbm, rbm.visible.fields(self._means[0]))
+        return AnnealingPath(rbm, rbm.visible.fields(self._means[0]))
 
     def _seed(self) -> int:
         return self._progress["seed"]

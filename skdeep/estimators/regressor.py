@@ -6,10 +6,10 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils import check_array
 
-from skdeep.algorithms.backprop import Head, Objective
-from skdeep.backends.operations import Array, Loss
+from skdeep._algorithms.backprop import Head, Objective
+from skdeep._backends.operations import Array, Loss
 from skdeep.estimators import parameters as p
-from skdeep.estimators.data import Data, Given
+from skdeep.estimators.data import Data, FitArguments
 from skdeep.estimators.supervised import Supervised
 from skdeep.estimators.validation import check_output
 
@@ -39,7 +39,7 @@ class Regressor(RegressorMixin, Supervised):
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Make one minibatched pass over X, at a constant rate. The first call fixes the targets' scaling."""
-        return self._fit(Given(X, y, sample_weight), partial=True)
+        return self._fit(FitArguments(X, y, sample_weight), incremental=True)
 
     def predict(self, X: Any) -> Array:
         """Return the prediction for each row, with a column for each target if y had columns."""
@@ -57,7 +57,9 @@ class Regressor(RegressorMixin, Supervised):
         scale = self.target_scale_
         return bool(((abs(self.target_center_) < 1e3 * scale) & (scale > 1e-30) & (scale < 1e30)).all())
 
-    def _read_targets(self, given: Given, n: int, weights: Array | None, first: bool) -> tuple[Array, Array | None]:
+    def _read_targets(
+        self, given: FitArguments, n: int, weights: Array | None, first: bool
+    ) -> tuple[Array, Array | None]:
         y = check_array(self._read_y(given.y, n), ensure_2d=False, dtype=np.float64, input_name="y")
         flat, y = y.ndim == 1, y.reshape(n, -1)
         if self.loss == "poisson" and (y.min() < 0 or (first and not y.any(axis=0).all())):

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, TypedDict
 import numpy as np
 from scipy import sparse
 
-from skdeep.backends.operations import Array, Table
+from skdeep._backends.operations import Array, Table
 
 #: Robustly scaled values approach this bound smoothly.
 BOUND = 3.0

@@ -5,12 +5,12 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from skdeep.backends.cpu import CPU
-from skdeep.backends.cpu.host import default_threads
-from skdeep.backends.operations import Backend
+from skdeep._backends.cpu import CPU
+from skdeep._backends.cpu.host import default_threads
+from skdeep._backends.operations import Backend
+from skdeep._training.schedules import SCHEDULES
 from skdeep.estimators import parameters as p
 from skdeep.estimators.storage import Stored
-from skdeep.training.schedules import SCHEDULES
 
 #: The back end of each draft that is training, so that its members and their validation share one copy of the rows.
 _gpus: WeakKeyDictionary["Settings", Backend] = WeakKeyDictionary()
@@ -122,7 +122,7 @@ class Settings(Stored):
     def _backend(self, training: bool = False, members: int = 1) -> Backend:
         rounded = training and self.precision == "auto"
         if training and self.device == "cuda":
-            from skdeep.backends.cuda import CUDA  # importing Numba's CUDA target loads the driver
+            from skdeep._backends.cuda import CUDA  # importing Numba's CUDA target loads the driver
 
             return _gpus.setdefault(self, CUDA(tf32=rounded))
         return CPU(max(1, self._threads() // members), bfloat16=rounded)

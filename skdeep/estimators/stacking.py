@@ -6,18 +6,18 @@ from typing import Any, Self
 
 import numpy as np
 
-from skdeep.algorithms.backprop import Backprop, Objective
-from skdeep.algorithms.layers import Layer
-from skdeep.algorithms.stacking import Module, Stacking, solve_outputs, to_hidden, to_logits
-from skdeep.backends.arrays import aligned_zeros
-from skdeep.backends.operations import Array
+from skdeep._algorithms.backprop import Backprop, Objective
+from skdeep._algorithms.layers import Layer
+from skdeep._algorithms.stacking import Module, Stacking, solve_outputs, to_hidden, to_logits
+from skdeep._backends.arrays import aligned_zeros
+from skdeep._backends.operations import Array
+from skdeep._training.plan import History, Plan
+from skdeep._training.state import Member, new_progress, random_weights
 from skdeep.estimators import parameters as p
 from skdeep.estimators.classifier import Classifier
 from skdeep.estimators.data import Data
 from skdeep.estimators.network import Parameters, gated
 from skdeep.estimators.storage import public
-from skdeep.training.plan import History, Plan
-from skdeep.training.state import Member, new_progress, random_weights
 
 #: The layers of a module, in `coefs_`: hidden, output and calibration.
 _LAYERS = 3
@@ -98,10 +98,10 @@ class DeepStackingClassifier(Classifier):
     def _count_weights(self, n_inputs: int) -> int:
         return sum(int(a) * int(b) for a, b in self._shapes(n_inputs))
 
-    def _choose(self, data: Data, partial: bool) -> dict[str, Any]:
+    def _choose(self, data: Data, incremental: bool) -> dict[str, Any]:
         if not self._hidden_widths():
             raise ValueError("hidden_layer_sizes must give the width of at least one module.")
-        choices = super()._choose(data, partial)
+        choices = super()._choose(data, incremental)
         choices["learning_rate"] /= 3
         return choices | {"corruption": float(np.interp(data.inputs.width, [36, 64], [0, 0.1 * data.unit_range]))}
 
@@ -142,10 +142,10 @@ class DeepStackingClassifier(Classifier):
         for hidden in member["coefs"][::_LAYERS]:
             hidden[: len(gates)] *= gates[:, None]
 
-    def _train_each(self, networks: Sequence[tuple[Member, Data]], plan: Plan, partial: bool) -> History:
-        history = super()._train_each(networks, plan, partial)
+    def _train_each(self, networks: Sequence[tuple[Member, Data]], plan: Plan, incremental: bool) -> History:
+        history = super()._train_each(networks, plan, incremental)
         for member, data in networks:
-            if not (partial or data.remote):  # a chunk or a sample cannot decide the output weights
+            if not (incremental or data.remote):  # a chunk or a sample cannot decide the output weights
                 modules = self._modules(self._parameters(member))
                 solve_outputs(self._backend(), modules, gated(data.inputs, member), self._objective(data), data.rows)
         return history

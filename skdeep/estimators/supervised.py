@@ -8,13 +8,16 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils import Tags
 
-from skdeep.algorithms.blocks import in_blocks
-from skdeep.algorithms.inference import BLOCK_CELLS, served_outputs
-from skdeep.algorithms.inputs import Inputs
-from skdeep.algorithms.layers import Dense, Layer
-from skdeep.backends.operations import Activation, Array, Table
+from skdeep._algorithms.blocks import in_blocks
+from skdeep._algorithms.inference import BLOCK_CELLS, served_outputs
+from skdeep._algorithms.inputs import Inputs
+from skdeep._algorithms.layers import Dense, Layer
+from skdeep._backends.operations import Activation, Array, Table
+from skdeep._training.plan import History, Plan
+from skdeep._training.schedules import BUDGET
+from skdeep._training.state import Member
 from skdeep.estimators import parameters as p
-from skdeep.estimators.data import Data, Given
+from skdeep.estimators.data import Data, FitArguments
 from skdeep.estimators.labels import as_targets
 from skdeep.estimators.network import Network, Parameters
 from skdeep.estimators.selection.copies import group_copies
@@ -23,9 +26,6 @@ from skdeep.estimators.selection.links import Link
 from skdeep.estimators.selection.selector import Linear, Selector
 from skdeep.estimators.selection.totals import match_totals
 from skdeep.estimators.validation import check_output
-from skdeep.training.plan import History, Plan
-from skdeep.training.schedules import BUDGET
-from skdeep.training.state import Member
 
 #: Averaging cancels much of what a little overfitting adds, so an ensemble's members train further.
 _ENSEMBLE_TOLERANCE = 0.04
@@ -85,7 +85,7 @@ class Supervised(Network):
         -------
         self
         """
-        return self._fit(Given(X, y, sample_weight), Given(X_val, y_val, sample_weight_val), groups)
+        return self._fit(FitArguments(X, y, sample_weight), FitArguments(X_val, y_val, sample_weight_val), groups)
 
     @abstractmethod
     def _head_width(self) -> int: ...
@@ -99,13 +99,13 @@ class Supervised(Network):
         return y
 
     def _group_rows(self, data: Data) -> Data:
-        return group_copies(self._backend(), data) if self._stops_early(data, partial=False) else data
+        return group_copies(self._backend(), data) if self._stops_early(data, incremental=False) else data
 
-    def _stops_early(self, data: Data, partial: bool) -> bool:
-        return not partial and self._given("early_stopping", True)
+    def _stops_early(self, data: Data, incremental: bool) -> bool:
+        return not incremental and self._given("early_stopping", True)
 
-    def _start(self, data: Data, rng: np.random.Generator, plan: Plan, partial: bool) -> None:
-        super()._start(data, rng, plan, partial)
+    def _start(self, data: Data, rng: np.random.Generator, plan: Plan, incremental: bool) -> None:
+        super()._start(data, rng, plan, incremental)
         self.linear_coef_: Array | None = None
         self.linear_intercept_: Array | None = None
 
@@ -129,7 +129,7 @@ class Supervised(Network):
                 member["coefs"][0] /= np.sqrt(np.mean(gates**2))  # so that the first sums keep their size
 
         plan = plan._replace(tolerance=_ENSEMBLE_TOLERANCE if self.members_[1:] else 0.0)
-        history = self._train_each(networks, plan, partial=False)
+        history = self._train_each(networks, plan, incremental=False)
         self._absorb_gates([member for member, _ in networks])
 
         if selector:
@@ -150,7 +150,7 @@ class Supervised(Network):
                 member["coefs"][depth] *= factor
                 member["intercepts"][depth][:] = member["intercepts"][depth] * factor + term
 
-    def _summarise(self, data: Data, partial: bool) -> None:
+    def _summarise(self, data: Data, incremental: bool) -> None:
         """For a callback's copy of a model that is still training."""
         self._absorb_gates(self.members_)
 

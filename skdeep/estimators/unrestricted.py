@@ -1,31 +1,31 @@
 """The Boltzmann machine, with connections within its layers."""
 
-from functools import partial as bind
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from skdeep.algorithms import unrestricted
-from skdeep.algorithms.blocks import reading
-from skdeep.algorithms.inference import evaluate
-from skdeep.algorithms.layers import Dense, Layer
-from skdeep.algorithms.units import Units
-from skdeep.algorithms.unrestricted import Machine
-from skdeep.backends.arrays import aligned_zeros, trainable
-from skdeep.backends.operations import Activation, Array, Optimiser, Solver
+from skdeep._algorithms.blocks import reading
+from skdeep._algorithms.energy import boltzmann
+from skdeep._algorithms.energy.boltzmann import Machine
+from skdeep._algorithms.energy.units import Units
+from skdeep._algorithms.inference import evaluate
+from skdeep._algorithms.layers import Dense, Layer
+from skdeep._backends.arrays import aligned_zeros, trainable
+from skdeep._backends.operations import Activation, Array, Optimiser, Solver
+from skdeep._training.loop import train
+from skdeep._training.plan import History, Learner, Plan
+from skdeep._training.probes import evenly_spaced, probed
+from skdeep._training.schedules import epochs
+from skdeep._training.state import fixed, learnt, new_progress, random_weights
 from skdeep.estimators import cells, limits
 from skdeep.estimators import parameters as p
 from skdeep.estimators.base import MinibatchEstimator
 from skdeep.estimators.columns import Columns
-from skdeep.estimators.data import Data, Given
+from skdeep.estimators.data import Data, FitArguments
 from skdeep.estimators.generative import CHAINS_AT_ONCE, draw_seed
 from skdeep.estimators.preprocessor import Preprocessor
 from skdeep.estimators.storage import public
-from skdeep.training.loop import train
-from skdeep.training.plan import History, Learner, Plan
-from skdeep.training.probes import probed, some
-from skdeep.training.schedules import epochs
-from skdeep.training.state import fixed, learnt, new_progress, random_weights
 
 _MOST_UNITS, _MOST_UNITS_TO_ENUMERATE = 2048, 24
 
@@ -77,11 +77,11 @@ class BoltzmannMachine(MinibatchEstimator):
 
     def fit(self, X: Any, y: None = None, sample_weight: Any = None) -> Self:
         """Fit the model to the rows of X, each counted by its `sample_weight`. y is ignored."""
-        return self._fit(Given(X, None, sample_weight))
+        return self._fit(FitArguments(X, None, sample_weight))
 
     def partial_fit(self, X: Any, y: None = None, sample_weight: Any = None) -> Self:
         """Make one minibatched pass over X, at a constant rate. y is ignored."""
-        return self._fit(Given(X, None, sample_weight), partial=True)
+        return self._fit(FitArguments(X, None, sample_weight), incremental=True)
 
     def transform(self, X: Any) -> Array:
         """Return each hidden unit's probability of being on, by the mean-field approximation.
@@ -105,7 +105,7 @@ class BoltzmannMachine(MinibatchEstimator):
         limits.check_room_for_rows(n_samples, len(self.weights_), "n_samples")
         n_samples, n_steps = int(n_samples), int(n_steps)
         machine, seed = self._machine(), draw_seed(self.random_state if random_state is None else random_state)
-        draw = bind(unrestricted.sample, self._backend(), machine, Units().fields(self._means))
+        draw = partial(boltzmann.sample, self._backend(), machine, Units().fields(self._means))
         firsts = range(0, n_samples, CHAINS_AT_ONCE)
         states = np.vstack([draw(min(CHAINS_AT_ONCE, n_samples - i), n_steps, seed + i) for i in firsts])
         if smooth:
@@ -130,8 +130,8 @@ class BoltzmannMachine(MinibatchEstimator):
                 f"This machine has {machine.n_units}. RBMTransformer can estimate the likelihood of larger models."
             )
         blocks = cells.blocks(self.preprocessor_, columns)
-        weights = np.concatenate([unrestricted.log_marginals(machine, (v > 0.5) * 1.0) for _, v in blocks])
-        return weights - unrestricted.log_marginals(machine, np.zeros((1, 0)))
+        weights = np.concatenate([boltzmann.log_marginals(machine, (v > 0.5) * 1.0) for _, v in blocks])
+        return weights - boltzmann.log_marginals(machine, np.zeros((1, 0)))
 
     def _check_range(self, columns: Columns, first: bool) -> None:
         if not first and (self.preprocessor_.scaling_["center"] == 0).all():
@@ -146,7 +146,7 @@ class BoltzmannMachine(MinibatchEstimator):
     def _may_diverge(self) -> bool:
         return False
 
-    def _choose(self, data: Data, partial: bool) -> dict[str, Any]:
+    def _choose(self, data: Data, incremental: bool) -> dict[str, Any]:
         if (n_units := data.inputs.width + self.n_components) > _MOST_UNITS:
             raise ValueError(
                 f"The encoded columns and n_components make {n_units:,} units, but the limit is {_MOST_UNITS:,}, "
@@ -160,9 +160,9 @@ class BoltzmannMachine(MinibatchEstimator):
             "max_iter": epochs(data.n_rows, batch_size, 50 * self.k * n_units**2, usual=30, fewest_steps=2000),
         }
 
-    def _start(self, data: Data, rng: np.random.Generator, plan: Plan, partial: bool) -> None:
+    def _start(self, data: Data, rng: np.random.Generator, plan: Plan, incremental: bool) -> None:
         self._progress, n_visible, n_units = new_progress(rng), data.inputs.width, self._widths(data.inputs.width)[0]
-        sample = some(data.rows, 1000)
+        sample = evenly_spaced(data.rows, 1000)
         self._means = np.full((1, n_units), 0.5, np.float32)
         self._means[0, :n_visible] = data.inputs.table[sample].astype(float).mean(axis=0)
         # Only the hidden units need to be told apart.
@@ -172,7 +172,7 @@ class BoltzmannMachine(MinibatchEstimator):
         self.intercept_ = (Units().fields(self._means, len(sample)) - self._means @ self.weights_.astype(float))[0]
         self._chains = aligned_zeros((0, n_units))
 
-    def _train(self, data: Data, plan: Plan, partial: bool) -> History:
+    def _train(self, data: Data, plan: Plan, incremental: bool) -> History:
         self._machine()  # the weights may have been edited
         self.weights_, self.intercept_ = trainable(self.weights_), trainable(self.intercept_)
         missing = self._means.repeat(max(0, plan.batch_size - len(self._chains)), axis=0)
@@ -182,8 +182,8 @@ class BoltzmannMachine(MinibatchEstimator):
         machine, backend = Machine(weights, bias, inputs.width), reading(inputs, self._backend(training=True))
 
         roots = inputs._replace(weights=None if inputs.weights is None else np.sqrt(inputs.weights))
-        learn = backend.compile(bind(unrestricted.learn, machine, optimiser, self._means, self._chains, self.k, roots))
-        run = probed(learn, backend, bind(unrestricted.reconstruct, machine, inputs), data.rows)
+        learn = backend.compile(partial(boltzmann.learn, machine, optimiser, self._means, self._chains, self.k, roots))
+        run = probed(learn, backend, partial(boltzmann.reconstruct, machine, inputs), data.rows)
         return train([Learner(run, data.rows, [weights.value, bias.value], self._progress)], plan)
 
     def _machine(self) -> Machine:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_array, column_or_1d
 
-from skdeep.backends.operations import Array
+from skdeep._backends.operations import Array
 
 #: Sums of weights must stay finite.
 _HEAVIEST = 1e200

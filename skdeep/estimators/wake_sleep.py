@@ -1,22 +1,24 @@
 """A deep belief network as a generative model of rows and their labels."""
 
-from functools import partial as bind
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
 from sklearn.utils import column_or_1d
 from sklearn.utils.metaestimators import available_if
 
-from skdeep.algorithms.backprop import Backprop
-from skdeep.algorithms.boltzmann import RBM, Bridge
-from skdeep.algorithms.contrastive import Contrast
-from skdeep.algorithms.inference import evaluate
-from skdeep.algorithms.inputs import Inputs
-from skdeep.algorithms.layers import Dense, Layer, Recognition
-from skdeep.algorithms.units import Units
-from skdeep.algorithms.up_down import Belief, UpDown, generate
-from skdeep.backends.arrays import trainable
-from skdeep.backends.operations import Activation, Array, Distribution, Optimiser, Parameter
+from skdeep._algorithms.backprop import Backprop
+from skdeep._algorithms.energy.contrastive import ContrastiveUpdate
+from skdeep._algorithms.energy.rbm import RBM, AnnealingPath
+from skdeep._algorithms.energy.units import Units
+from skdeep._algorithms.energy.up_down import DirectedLayer, UpDown, generate
+from skdeep._algorithms.inference import evaluate
+from skdeep._algorithms.inputs import Inputs
+from skdeep._algorithms.layers import Dense, Layer, Recognition
+from skdeep._backends.arrays import trainable
+from skdeep._backends.operations import Activation, Array, Distribution, Optimiser, Parameter
+from skdeep._training.plan import Plan
+from skdeep._training.state import Generator, Member, fixed, learnt
 from skdeep.estimators import limits
 from skdeep.estimators import parameters as p
 from skdeep.estimators.base import MinibatchEstimator
@@ -28,8 +30,6 @@ from skdeep.estimators.labels import encode
 from skdeep.estimators.network import Parameters
 from skdeep.estimators.pretraining import Stack
 from skdeep.estimators.rbm import RBMTransformer
-from skdeep.training.plan import Plan
-from skdeep.training.state import Generator, Member, fixed, learnt
 
 _GIBBS_STEPS = 3
 
@@ -66,11 +66,11 @@ class WakeSleep(DBN, Classifier):
             if np.size(y) not in (1, n_samples):
                 raise ValueError(f"y must be one label, or one for each of the {n_samples} rows. It has {np.size(y)}.")
             given[:, split:] = self._label_states(encode(column_or_1d(np.atleast_1d(y)), self.classes_))
-        bridge = Bridge(rbm, rbm.visible.fields(member["generator"]["means"][0]))
-        walks = sample_rows(self, bridge, given, n_steps, seed)
+        path = AnnealingPath(rbm, rbm.visible.fields(member["generator"]["means"][0]))
+        walks = sample_rows(self, path, given, n_steps, seed)
         rows = np.vstack([walk.means if smooth and not beliefs else walk.states for walk in walks])[:, :split]
         if beliefs:
-            downwards, width = bind(generate, beliefs, not smooth), len(member["coefs"][0])
+            downwards, width = partial(generate, beliefs, not smooth), len(member["coefs"][0])
             rows = evaluate(self._backend(), lambda ops, top: downwards(ops, top)[0], [rows], width, seed + len(rows))
         return self._restore(rows, np.float64)
 
@@ -81,10 +81,10 @@ class WakeSleep(DBN, Classifier):
         if self._is_generative() != (self.finetune == "up_down"):
             raise ValueError("finetune changed to or from 'up_down' after the fit. Call fit with warm_start=False.")
 
-    def _stops_early(self, data: Data, partial: bool) -> bool:
+    def _stops_early(self, data: Data, incremental: bool) -> bool:
         if self.finetune == "up_down":  # the labels' loss says little about the rows that it will draw
-            return not partial and self._given("early_stopping", data.validation is not None)
-        return super()._stops_early(data, partial)
+            return not incremental and self._given("early_stopping", data.validation is not None)
+        return super()._stops_early(data, incremental)
 
     def _is_discriminative(self) -> bool:
         return self.finetune != "up_down"
@@ -98,12 +98,12 @@ class WakeSleep(DBN, Classifier):
             raise ValueError("finetune='up_down' needs a pretrainer that is an RBM with Bernoulli hidden units.")
         return model
 
-    def _start_layers(self, data: Data, rng: np.random.Generator, plan: Plan, partial: bool) -> Stack:
+    def _start_layers(self, data: Data, rng: np.random.Generator, plan: Plan, incremental: bool) -> Stack:
         if self.finetune != "up_down":
-            return super()._start_layers(data, rng, plan, partial)
+            return super()._start_layers(data, rng, plan, incremental)
         if self._target_kind != "single" or set(self._activations()) != {Activation.LOGISTIC} or not self.pretrain_iter:
             raise ValueError("finetune='up_down' needs one column of labels, and pre-trained logistic hidden layers.")
-        stack = super()._start_layers(data, rng, plan, partial)
+        stack = super()._start_layers(data, rng, plan, incremental)
         *lower, top = machines = list(map(self._check_machine, stack))
         member, shares = self.members_[0], self._label_states(cast(Array, data.targets)[data.rows, 0]).mean(axis=0)
         member["coefs"][-1] = np.zeros(member["coefs"][-1].T.shape)
@@ -122,13 +122,15 @@ class WakeSleep(DBN, Classifier):
         """Two classes share one unit."""
         return (codes[:, None] == np.arange(len(self.classes_))[-self._head_width() :]).astype(np.float32)
 
-    def _machinery(self, member: Member, parameter: Any) -> tuple[list[Belief], RBM]:
+    def _machinery(self, member: Member, parameter: Any) -> tuple[list[DirectedLayer], RBM]:
         """The connections that lead down, and the top RBM, whose visible units end with the labels."""
         generator, coefs, intercepts = member["generator"], member["coefs"], member["intercepts"]
         bottom = Units(Distribution[generator["visible"].upper()], generator["groups"], generator["deviation"])
         *lower, top = bottom, *[Units()] * len(generator["weights"])
         beliefs = [
-            Belief(parameter(weights, f"down {n}"), parameter(generator["biases"][n], f"down bias {n}"), lower[n])
+            DirectedLayer(
+                parameter(weights, f"down {n}"), parameter(generator["biases"][n], f"down bias {n}"), lower[n]
+            )
             for n, weights in enumerate(generator["weights"])
         ]
         return beliefs, RBM(
@@ -147,7 +149,7 @@ class WakeSleep(DBN, Classifier):
         generator, coefs, intercepts = member["generator"], member["coefs"], member["intercepts"]
         for arrays in coefs, intercepts, generator["weights"], generator["biases"], generator["means"]:
             arrays[:] = map(trainable, arrays)
-        parameter = bind(learnt, progress=member, optimiser=optimiser)
+        parameter = partial(learnt, progress=member, optimiser=optimiser)
         beliefs, rbm = self._machinery(member, parameter)
         # The top RBM trains as one matrix, so the arrays that users see become views of it.
         coefs[-2:] = np.split(rbm.weights.value, [len(coefs[-2])])
@@ -163,7 +165,7 @@ class WakeSleep(DBN, Classifier):
             data.rows,
             labels=self._label_states(cast(Array, data.targets)[:, 0]),
             generative=beliefs,
-            contrast=Contrast(rbm, optimiser, generator["means"][0], generator["means"][1]),
+            contrast=ContrastiveUpdate(rbm, optimiser, generator["means"][0], generator["means"][1]),
             k=_GIBBS_STEPS,
         )
         return training, [

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from skdeep.backends.operations import Array
+from skdeep._backends.operations import Array
 from skdeep.estimators.classifier import Classifier
 from skdeep.estimators.preprocessor import Preprocessor
 from skdeep.estimators.regressor import Regressor

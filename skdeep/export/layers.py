@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from skdeep.algorithms.convolution import Convolution
-from skdeep.algorithms.layers import Dense, Layer, Periodic, Recognition, Scale
-from skdeep.algorithms.stacking import Module
-from skdeep.backends.operations import EMBEDDING_SIZE, WAVES, Activation
+from skdeep._algorithms.convolution import Convolution
+from skdeep._algorithms.layers import Dense, Layer, Periodic, Recognition, Scale
+from skdeep._algorithms.stacking import Module
+from skdeep._backends.operations import EMBEDDING_SIZE, WAVES, Activation
 from skdeep.export.graph import Graph
 
 

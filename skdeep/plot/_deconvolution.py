@@ -1,17 +1,17 @@
 """What a convolutional filter responds to, projected back to the pixels (Zeiler and Fergus, 2014)."""
 
 from collections.abc import Sequence
-from functools import partial as bind
+from functools import partial
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 from sklearn.utils import check_scalar
 
-from skdeep.algorithms.convolution import Convolution, project_back
-from skdeep.algorithms.inference import evaluate, outputs
-from skdeep.algorithms.inputs import Inputs
-from skdeep.backends.operations import Array
+from skdeep._algorithms.convolution import Convolution, project_back
+from skdeep._algorithms.inference import evaluate, outputs
+from skdeep._algorithms.inputs import Inputs
+from skdeep._backends.operations import Array
 from skdeep.estimators.convnet import ConvNetClassifier
 from skdeep.plot._display import Display, lay_out
 from skdeep.plot._grids import draw_images
@@ -96,7 +96,7 @@ def _strongest(
     signals = np.zeros((best.size, *maps.shape[1:]))
     signals[np.arange(best.size), maps[chosen, :, channels].argmax(axis=1), channels] = peaks[chosen, channels]
     tables = rows[chosen], signals.reshape(best.size, -1)
-    projections = evaluate(net._backend(), bind(project_back, layers), tables, rows.shape[1])
+    projections = evaluate(net._backend(), partial(project_back, layers), tables, rows.shape[1])
     return filters, rows[best], projections.reshape(*best.shape, -1)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from skdeep.backends.operations import Array
+from skdeep._backends.operations import Array
 from skdeep.optional import require
 
 _MOST_ACROSS = 4

@@ -9,7 +9,7 @@ from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.decomposition import PCA
 from sklearn.utils import check_consistent_length
 
-from skdeep.backends.operations import Array, Table
+from skdeep._backends.operations import Array, Table
 from skdeep.estimators.columns import is_missing
 from skdeep.estimators.scaling import dense
 from skdeep.optional import require

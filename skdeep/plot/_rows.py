@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_scalar
 
-from skdeep.backends.operations import Array
+from skdeep._backends.operations import Array
 from skdeep.estimators.columns import is_missing
 from skdeep.estimators.scaling import dense
 from skdeep.plot._display import Display, lay_out, plain

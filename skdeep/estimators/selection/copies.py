@@ -8,15 +8,15 @@ from scipy import sparse, special
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import distance
 
-from skdeep.algorithms.inference import outputs
-from skdeep.algorithms.inputs import Inputs
-from skdeep.algorithms.layers import Dense
-from skdeep.backends.operations import Array, Backend
+from skdeep._algorithms.inference import outputs
+from skdeep._algorithms.inputs import Inputs
+from skdeep._algorithms.layers import Dense
+from skdeep._backends.operations import Array, Backend
+from skdeep._training.probes import evenly_spaced
+from skdeep._training.splits import FEWEST_ROWS, INDEPENDENT
+from skdeep._training.state import fixed
 from skdeep.estimators.data import Data
 from skdeep.estimators.scaling import dense
-from skdeep.training.probes import some
-from skdeep.training.splits import FEWEST_ROWS, INDEPENDENT
-from skdeep.training.state import fixed
 
 #: Distances are measured along this many random directions, and among this many similar rows.
 _DIRECTIONS, _BUCKET_ROWS = 16, 512
@@ -75,7 +75,10 @@ def _project(backend: Backend, inputs: Inputs, rows: Array, directions: Array) -
 
 def _is_exhaustive(data: Data, distinct: Array) -> bool:
     """Whether the table has many of the rows that its columns' values allow, so that new rows will be among them."""
-    table, room = data.inputs.table[some(distinct, 2**20 // data.inputs.width + 100)], np.log(3 * len(distinct))
+    table, room = (
+        data.inputs.table[evenly_spaced(distinct, 2**20 // data.inputs.width + 100)],
+        np.log(3 * len(distinct)),
+    )
     n_numbers = table.shape[1] - sum(data.one_hot)
     room -= special.entr((table[:, n_numbers:] != 0).sum(axis=0) / table.shape[0]).sum()
     for j in np.flatnonzero((table[:, :n_numbers] != 0).sum(axis=0)):

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skdeep.backends.operations import Array
+from skdeep._backends.operations import Array
+from skdeep._training.splits import hold_out
 from skdeep.estimators.data import Data
-from skdeep.training.splits import hold_out
 
 #: A fit validates on this many rows, and on this many of a class in the minority, if it can.
 _ENOUGH_ROWS, _ENOUGH_EVENTS = 1000, 200

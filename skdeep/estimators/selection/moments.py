@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from skdeep.algorithms.inputs import Inputs
-from skdeep.backends.operations import Array
+from skdeep._algorithms.inputs import Inputs
+from skdeep._backends.operations import Array
+from skdeep._training.splits import effective_size
 from skdeep.estimators.data import Data
-from skdeep.training.splits import effective_size
 
 _BLOCK_CELLS = 2**17
 

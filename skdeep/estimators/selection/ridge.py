@@ -7,16 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skdeep.algorithms.arithmetic import multiply
-from skdeep.algorithms.blocks import reading
-from skdeep.algorithms.inference import in_order, outputs
-from skdeep.algorithms.inputs import Inputs
-from skdeep.algorithms.layers import Dense
-from skdeep.backends.arrays import aligned_zeros
-from skdeep.backends.operations import Array, Backend, Operations, Optimiser, Parameter, Solver
+from skdeep._algorithms.arithmetic import multiply
+from skdeep._algorithms.blocks import reading
+from skdeep._algorithms.inference import in_order, outputs
+from skdeep._algorithms.inputs import Inputs
+from skdeep._algorithms.layers import Dense
+from skdeep._backends.arrays import aligned_zeros
+from skdeep._backends.operations import Array, Backend, Operations, Optimiser, Parameter, Solver
+from skdeep._training.state import fixed
 from skdeep.estimators.data import Data
 from skdeep.estimators.selection.moments import Moments
-from skdeep.training.state import fixed
 
 #: The ratios of the noise's variance to the signal's that are tried.
 _NOISE_RATIOS = np.logspace(2, -3, 11)
@@ -109,7 +109,7 @@ def gram_product(backend: Backend, moments: Moments) -> Callable[[Array], Array]
 
     def step(ops: Operations, n: int) -> None:
         x, shares = ops.batch(table), Inputs(moments.shares).gather(ops, ops.buffer(n, shape[1]))
-        z = Dense(weights, bias).up(ops, x, ops.buffer(n, width))
+        z = Dense(weights, bias).forward(ops, x, ops.buffer(n, width))
         for fold, part in enumerate(np.hsplit(z, shape[1])):
             multiply(ops, part, shares[:, fold : fold + 1], part)
         ops.learn(x, z, sums, Optimiser(Solver.SGD))

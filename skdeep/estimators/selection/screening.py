@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from skdeep.backends.operations import Array, Backend
+from skdeep._backends.operations import Array, Backend
 from skdeep.estimators.selection.moments import Moments
 from skdeep.estimators.selection.ridge import gram_product, ridge_path
 

@@ -7,9 +7,11 @@ from typing import NamedTuple, cast
 import numpy as np
 from scipy import sparse
 
-from skdeep.algorithms.inference import outputs
-from skdeep.algorithms.layers import Dense, Layer
-from skdeep.backends.operations import Array, Backend
+from skdeep._algorithms.inference import outputs
+from skdeep._algorithms.layers import Dense, Layer
+from skdeep._backends.operations import Array, Backend
+from skdeep._training.splits import FEWEST_ROWS, effective_size
+from skdeep._training.state import fixed
 from skdeep.estimators.data import Data
 from skdeep.estimators.selection.blending import blend
 from skdeep.estimators.selection.links import Link
@@ -17,8 +19,6 @@ from skdeep.estimators.selection.moments import measure
 from skdeep.estimators.selection.ridge import HeldOut, fit_ridge
 from skdeep.estimators.selection.screening import screen
 from skdeep.estimators.selection.totals import mean_target
-from skdeep.training.splits import FEWEST_ROWS, effective_size
-from skdeep.training.state import fixed
 
 #: Of a larger table, the linear model and the screening see a sample.
 _MOST_CELLS = 2**27

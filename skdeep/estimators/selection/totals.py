@@ -5,9 +5,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from skdeep.algorithms.inference import BLOCK_CELLS, outputs
-from skdeep.algorithms.layers import Layer
-from skdeep.backends.operations import Array, Backend
+from skdeep._algorithms.inference import BLOCK_CELLS, outputs
+from skdeep._algorithms.layers import Layer
+from skdeep._backends.operations import Array, Backend
 from skdeep.estimators.data import Data
 from skdeep.estimators.selection.links import Link
 

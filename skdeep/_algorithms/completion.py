@@ -1,0 +1,80 @@
+"""Complete rows with a decoder: draw codes that could explain the known cells, and average what they decode to.
+
+Codes and the decoder's errors are taken to be normal. With a linear decoder this is probabilistic PCA's answer.
+The likeliest code alone would be overconfident: where the known cells say little, it does worse than the column means.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import TypedDict
+
+import numpy as np
+
+from skdeep._algorithms.arithmetic import multiply, subtract
+from skdeep._algorithms.backprop import forward_pass
+from skdeep._algorithms.inference import evaluate, outputs
+from skdeep._algorithms.inputs import Inputs
+from skdeep._algorithms.layers import Dense
+from skdeep._backends.operations import Array, Backend, Operations, Parameter
+
+#: A spread stands for about this many of the latest rows.
+MEMORY_ROWS = 512
+_MOST_AXES = 128
+#: The cells' errors are correlated and were measured on training rows, so each cell says less than it seems to.
+_CAUTION = 2.0
+_RATE, _MOMENTUM = 0.15, 0.85
+#: Neighbouring steps are too alike for each to be worth decoding.
+_THINNING = 3
+
+
+class Spread(TypedDict):
+    """How the training rows lie in the code, and around their reconstructions."""
+
+    center: Array
+    #: A row for each principal axis of the codes, as long as their deviation along it.
+    axes: Array
+    squared_errors: Array
+
+
+def measure_spread(codes: Array, errors: Array, before: Spread | None) -> Spread:
+    share = min(len(codes) / MEMORY_ROWS, 1) if before else 1
+    center, squares = codes.mean(axis=0), np.square(errors, dtype=float).mean(axis=0)
+    deviations = [(codes - center) * (share / len(codes)) ** 0.5]
+    if before:
+        deviations += [before["axes"] * (1 - share) ** 0.5, (center - before["center"]) * (share - share**2) ** 0.5]
+        center = share * center + (1 - share) * before["center"]
+        squares = share * squares + (1 - share) * before["squared_errors"]
+    _, lengths, directions = np.linalg.svd(np.vstack(deviations), full_matrices=False)
+    return Spread(center=center, axes=(lengths[:, None] * directions)[:_MOST_AXES].copy(), squared_errors=squares)
+
+
+def complete(backend: Backend, decoder: Sequence[Dense], spread: Spread, n_steps: int, given: Array) -> Array:
+    """NaN marks the unknown cells. Langevin dynamics move along the axes, where the codes are standard normal."""
+    axes, center = (Parameter(np.array(each, np.float32, ndmin=2)) for each in (spread["axes"], spread["center"]))
+    layers, n_axes = [Dense(axes, center), *decoder], len(axes.value)
+    precisions = ~np.isnan(given) / (_CAUTION * (spread["squared_errors"] + spread["squared_errors"].mean() + 1e-4))
+    evidence = np.nan_to_num(given), precisions.astype(np.float32)
+    position = velocity = square = np.zeros((len(given), n_axes), np.float32)
+    rng, kept, total = np.random.default_rng(0), range(n_steps - 1, n_steps // 4 - 1, -_THINNING), np.zeros(given.shape)
+    for step in range(n_steps):
+        gradient = position + evaluate(backend, partial(_misfit_gradient, layers), (position, *evidence), n_axes)
+        square = square + max(1 / (step + 1), 0.05) * (gradient**2 - square)
+        rate = _RATE / np.sqrt(square + 1)  # shorter steps along steep axes, as in RMSProp
+        noise = rng.standard_normal(n_axes, np.float32)  # alike for all rows, so that none depends on its position
+        velocity = _MOMENTUM * velocity - rate * gradient + np.sqrt(2 * (1 - _MOMENTUM) * rate) * noise
+        position = position + velocity
+        if step in kept:
+            total += outputs(backend, Inputs(position, below=layers))
+    return (total / len(kept)).astype(np.float32)
+
+
+def _misfit_gradient(
+    layers: Sequence[Dense], ops: Operations, position: Array, known: Array, precisions: Array
+) -> Array:
+    trace = forward_pass(ops, [layer._replace(dropout=0.0) for layer in layers], position, linear_top=False)
+    misfit = multiply(ops, subtract(ops, trace.outputs[-1], known), precisions)
+    multiply(ops, trace.errors[-1], misfit, trace.errors[-1])
+    errors = [multiply(ops, ops.constant(np.ones(position.shape)), 1.0), *trace.errors]
+    for depth, layer in reversed(list(enumerate(layers))):
+        layer.down(ops, errors[depth + 1], errors[depth])
+    return errors[0]

@@ -1,0 +1,1 @@
+"""Learning rules, samplers and likelihoods for energy-based models."""

@@ -1,0 +1,94 @@
+"""Long Markov chains in a fixed RBM. In a matrix of `given` visible states, NaN marks a free unit."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from skdeep._algorithms.arithmetic import add, multiply
+from skdeep._algorithms.energy.rbm import RBM, AnnealingPath
+from skdeep._algorithms.inference import BLOCK_CELLS
+from skdeep._backends.operations import Array, Backend, Epoch, Operations
+
+
+class Walk(NamedTuple):
+    """Where some chains ended."""
+
+    states: Array
+    #: The expected states that those were drawn from.
+    means: Array
+    #: How much each chain's log weight rose with the changes of beta.
+    work: Array
+
+
+def gibbs(backend: Backend, rbm: RBM, start: Array, n_steps: int, seed: int) -> Array:
+    v = np.array(start, np.float32, order="C")
+
+    def step(ops: Operations, n: int) -> None:
+        rbm.sample_hidden(ops, v, h := ops.buffer(n, rbm.shape[1]), h)
+        rbm.sample_visible(ops, h, v, v)
+
+    run = backend.compile(step)
+    for epoch in _spans(len(v), n_steps, seed):
+        run(epoch)
+    return v
+
+
+def anneal(
+    backend: Backend, path: AnnealingPath, start: Array, betas: Array, seed: int, given: Array | None = None
+) -> Walk:
+    """Take a Gibbs step at each of `betas` (Neal, 2001)."""
+    v, means = np.array(start, np.float32, order="C"), np.empty(start.shape, np.float32)
+    ladder, n_steps = np.column_stack([betas[:-1], betas[1:]]).astype(np.float32), len(betas) - 1
+    affinities, work = np.empty((min(n_steps * len(v), BLOCK_CELLS + len(v)), 1), np.float32), np.zeros(len(v))
+
+    def step(ops: Operations, n: int) -> None:
+        ops.gather(ladder, rungs := ops.buffer(n, 2))
+        h = ops.buffer(n, path.rbm.shape[1])
+        ops.scatter(path.sample_hidden(ops, v, rungs[:, :1], h, h), affinities)
+        path.sample_visible(ops, h, rungs[:, 1:], means, v)
+        if given is not None:
+            _clamp(ops, v, given)
+
+    run, rises = backend.compile(step), np.diff(betas)
+    for epoch in _spans(len(v), n_steps, seed):
+        run(epoch)
+        work += np.einsum("s,sc->c", rises[epoch.order[:: len(v)]], affinities[: len(epoch.order)].reshape(-1, len(v)))
+    return Walk(v, means, work)
+
+
+def sample(backend: Backend, path: AnnealingPath, given: Array, n_steps: int, seed: int) -> Walk:
+    """Cool independent chains for half of the steps, so that they spread over the modes, and then let them settle."""
+    betas = np.minimum(np.linspace(0, 2, n_steps + 1), 1)
+    return anneal(backend, path, np.nan_to_num(given), betas, seed, given)
+
+
+def average(backend: Backend, path: AnnealingPath, given: Array, n_steps: int, seed: int) -> Array:
+    """Each row's expected visible states, from one chain. All draw the same random numbers, so order has no effect."""
+    rbm, total = path.rbm, np.zeros(given.shape, np.float32)
+    v = np.where(np.isnan(given), rbm.visible.means(path.base), given).astype(np.float32, order="C")
+
+    def step(ops: Operations, n: int) -> None:
+        rbm.sample_hidden(ops, v, h := ops.buffer(n, rbm.shape[1]), h)
+        rbm.sample_visible(ops, h, means := ops.buffer(*v.shape), v)
+        add(ops, means, total, total)
+        _clamp(ops, v, given)
+
+    run = backend.compile(step)
+    for epoch in _spans(len(v), n_steps // 10 + 1, seed):
+        run(epoch._replace(first_step=n_steps + epoch.first_step, common_noise=True))
+    total[...] = 0  # those steps were to forget the start
+    for epoch in _spans(len(v), n_steps, seed):
+        run(epoch._replace(common_noise=True))
+    return total / n_steps
+
+
+def _clamp(ops: Operations, v: Array, given: Array) -> None:
+    add(ops, multiply(ops, v, ops.constant(np.isnan(given)), v), ops.constant(np.nan_to_num(given)), v)
+
+
+def _spans(n_chains: int, n_steps: int, seed: int) -> Iterator[Epoch]:
+    """Each step is a batch, whose rows all bear its number. A long chain takes several epochs, to bound the memory."""
+    for first in range(0, n_steps, length := BLOCK_CELLS // n_chains + 1):
+        steps = np.arange(first, min(first + length, n_steps))
+        yield Epoch(np.repeat(steps, n_chains), n_chains, np.zeros(len(steps)), first, seed)

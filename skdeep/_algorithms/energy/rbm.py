@@ -1,0 +1,64 @@
+"""The restricted Boltzmann machine's conditionals, as it is and at higher temperatures."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from skdeep._algorithms.arithmetic import dot, multiply, subtract
+from skdeep._algorithms.energy.units import Units
+from skdeep._backends.operations import Array, Epilogue, Operations, Parameter
+
+
+class RBM(NamedTuple):
+    #: Visible units by hidden ones.
+    weights: Parameter
+    visible_bias: Parameter
+    hidden_bias: Parameter
+    visible: Units = Units()
+    hidden: Units = Units()
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.weights.value.shape
+
+    def sample_hidden(self, ops: Operations, v: Array, means: Array, samples: Array | None = None) -> None:
+        """Hidden units given visible ones."""
+        self.hidden.respond(ops, partial(ops.forward, v, self.weights.value), self.hidden_bias.value, means, samples)
+
+    def sample_visible(self, ops: Operations, h: Array, means: Array, samples: Array | None = None) -> None:
+        """Visible units given hidden ones."""
+        self.visible.respond(ops, partial(ops.backward, h, self.weights.value), self.visible_bias.value, means, samples)
+
+    def hidden_fields(self, ops: Operations, v: Array) -> Array:
+        ops.forward(
+            v, self.weights.value, Epilogue(bias=self.hidden_bias.value), z := ops.buffer(len(v), self.shape[1])
+        )
+        return z
+
+    def visible_means(self, ops: Operations, h: Array) -> Array:
+        self.sample_visible(ops, h, means := ops.buffer(len(h), self.shape[0]))
+        return means
+
+
+class AnnealingPath(NamedTuple):
+    """The machines between independent units, at beta 0, and an RBM, at beta 1. Each row has its own beta."""
+
+    rbm: RBM
+    #: A row: the visible units' fields at beta 0. The hidden units have none.
+    base: Array
+
+    def sample_hidden(self, ops: Operations, v: Array, betas: Array, means: Array, samples: Array) -> Array:
+        """Return the column of each new state's affinity: the derivative of its log weight by beta."""
+        z = self.rbm.hidden_fields(ops, v)
+        self.rbm.hidden.respond(ops, partial(ops.activate, multiply(ops, z, betas)), None, means, samples)
+        coupling = dot(ops, multiply(ops, z, samples, z), ops.constant(np.ones((1, z.shape[1]))))
+        return dot(ops, v, self._shift(ops), plus=coupling)
+
+    def sample_visible(self, ops: Operations, h: Array, betas: Array, means: Array, samples: Array) -> None:
+        z = ops.buffer(*means.shape)
+        ops.backward(h, self.rbm.weights.value, Epilogue(bias=self._shift(ops), scale=betas), z)
+        self.rbm.visible.respond(ops, partial(ops.activate, z), ops.constant(self.base), means, samples)
+
+    def _shift(self, ops: Operations) -> Array:
+        return subtract(ops, self.rbm.visible_bias.value, ops.constant(self.base))

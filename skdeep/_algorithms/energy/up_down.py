@@ -1,0 +1,82 @@
+"""The up-down algorithm: wake-sleep under an RBM that also sees the label (Hinton, Osindero and Teh, 2006)."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple, cast
+
+from skdeep._algorithms.arithmetic import copy, multiply, ones, subtract
+from skdeep._algorithms.backprop import Backprop
+from skdeep._algorithms.energy.contrastive import ContrastiveUpdate, alternate
+from skdeep._algorithms.energy.units import Units
+from skdeep._algorithms.layers import Dense, Recognition
+from skdeep._backends.operations import Array, Operations, Optimiser, Parameter
+
+
+class DirectedLayer(NamedTuple):
+    """Directed connections into a layer of stochastic units."""
+
+    weights: Parameter
+    bias: Parameter
+    units: Units = Units()
+
+    def respond(self, ops: Operations, x: Array, draw: bool) -> Array:
+        out = ops.buffer(len(x), self.weights.value.shape[1])
+        self.units.respond(
+            ops, partial(ops.forward, x, self.weights.value), self.bias.value, out, out if draw else None
+        )
+        return out
+
+    def learn(self, ops: Operations, x: Array, target: Array, weights: Array, optimiser: Optimiser) -> None:
+        """The delta rule."""
+        errors = self.respond(ops, x, draw=False)
+        multiply(ops, subtract(ops, errors, target, errors), weights, errors)
+        ops.learn(x, errors, self.weights, optimiser)
+        ops.learn(ones(ops, len(x)), errors, self.bias, optimiser._replace(decay=0.0))
+
+
+def generate(generative: Sequence[DirectedLayer], draw_last: bool, ops: Operations, top: Array) -> list[Array]:
+    """The states of each layer, from the bottom up to `top`."""
+    states = [top]
+    for depth, belief in reversed(list(enumerate(generative))):
+        states.insert(0, belief.respond(ops, states[0], draw=depth > 0 or draw_last))
+    return states
+
+
+class UpDown(Backprop):
+    """The network's last layer is a view of the top RBM, and its loss is only watched."""
+
+    def __init__(
+        self, *network: Any, labels: Array, generative: Sequence[DirectedLayer], contrast: ContrastiveUpdate, k: int
+    ) -> None:
+        """`labels` has each row's state of the label units."""
+        super().__init__(*network)
+        self.labels, self.generative, self.contrast, self.k = labels, generative, contrast, k
+        self.recognition = [DirectedLayer(layer.weights, layer.bias) for layer in cast(list[Dense], self.layers[:-1])]
+
+    def learn(self, optimiser: Optimiser, ops: Operations, n: int) -> None:
+        inputs, top, head = self.inputs, self.contrast.rbm, cast(Recognition, self.layers[-1])
+        weights = inputs.batch_weights(ops, n)
+
+        wake = [inputs.gather(ops, ops.buffer(n, inputs.width))]
+        for belief in self.recognition:
+            wake.append(belief.respond(ops, wake[-1], draw=True))
+
+        (v, h), split = self.contrast.buffers(ops, n), wake[-1].shape[1]
+        copy(ops, wake[-1], v[:n, :split])
+        ops.gather(self.labels, labels := v[:n, split:])
+        fields = head.fields(ops, wake[-1])
+        top.hidden.respond(ops, partial(ops.forward, labels, head.label_weights.value), fields, h[:n])
+
+        # The chains' first move draws the label given the features alone. Given the hidden units, it would hardly move.
+        logits, guesses = head.logits(ops, fields, ops.buffer(*labels.shape)), ops.buffer(*labels.shape)
+        self.record(ops, logits, self.targets(ops, n), weights, ops.buffer(*labels.shape))
+        ops.group_softmax(logits, [labels.shape[1]], guesses, guesses)
+        states = ops.buffer(n, top.shape[1])
+        top.hidden.respond(ops, partial(ops.forward, guesses, head.label_weights.value), fields, states, states)
+        alternate(top, self.k, ops, states, v[n:-1], h[n:-1])
+
+        sleep = generate(self.generative, False, ops, v[n:-1, :split])
+        for depth, (up, down) in enumerate(zip(self.recognition, self.generative, strict=True)):
+            down.learn(ops, wake[depth + 1], wake[depth], weights, optimiser)
+            up.learn(ops, sleep[depth], sleep[depth + 1], weights, optimiser)
+        self.contrast.learn(ops, v, h, weights)

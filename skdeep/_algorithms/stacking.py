@@ -1,0 +1,151 @@
+"""Deep stacking (Deng and Yu, 2011): each module learns the targets from the input and the predictions below it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, cast
+
+import numpy as np
+from scipy import linalg
+
+from skdeep._algorithms.arithmetic import add, copy, multiply, ones, subtract
+from skdeep._algorithms.backprop import Backprop, Objective, backward_pass, compare, forward_pass
+from skdeep._algorithms.blocks import reading
+from skdeep._algorithms.inference import in_order
+from skdeep._algorithms.inputs import Inputs
+from skdeep._algorithms.layers import Dense, Layer
+from skdeep._backends.operations import Activation, Array, Backend, Batch, Loss, Operations, Optimiser, Parameter
+
+#: How much faster than the other weights a calibration learns. It has far to go, and few weights.
+_CALIBRATION_RATE = 10.0
+#: A floor under the ridge, for units that are dead or alike.
+_LEAST_RIDGE = 1e-5
+_BLOCK_ROWS = 1024
+
+
+class Module(NamedTuple):
+    """Its predictions are those of the module below plus its own outputs, and they estimate `indicators`."""
+
+    weights: Parameter
+    bias: Parameter
+    output_weights: Parameter
+    output_bias: Parameter
+    calibration_weights: Parameter
+    calibration_bias: Parameter
+    activation: Activation
+    dropout: float
+    is_first: bool
+    #: As a layer, the last gives its predictions alone. The others append them to their input.
+    is_last: bool = False
+
+    @property
+    def hidden(self) -> Dense:
+        return Dense(self.weights, self.bias, self.activation, self.dropout)
+
+    @property
+    def output(self) -> Dense:
+        return Dense(self.output_weights, self.output_bias)
+
+    @property
+    def calibration(self) -> Dense:
+        """From the predictions to logits. It has no say in what the modules learn."""
+        return Dense(self.calibration_weights, self.calibration_bias)
+
+    @property
+    def width(self) -> int:
+        return self.output.width + (0 if self.is_last else len(self.weights.value))
+
+    def forward(self, ops: Operations, x: Batch, out: Array, derivative: Array | None = None) -> Array:
+        h, n = self.hidden.forward(ops, x, ops.buffer(len(x), self.hidden.width)), self.output.width
+        self.predict(ops, x, self.output.forward(ops, h, out[:, -n:]))
+        if not self.is_last:
+            copy(ops, x, out[:, :-n])
+        return out
+
+    def predict(self, ops: Operations, x: Array, own: Array) -> Array:
+        """Turn this module's outputs into its predictions, in place."""
+        return own if self.is_first else add(ops, own, x[:, -own.shape[1] :], own)
+
+
+def as_layers(modules: Sequence[Module]) -> list[Layer]:
+    return cast(list[Layer], list(modules))  # they need only go up, since `Stacking` trains their parts
+
+
+def to_hidden(modules: Sequence[Module]) -> list[Layer]:
+    """From the input to the top module's hidden units."""
+    return [*as_layers(modules[:-1]), modules[-1].hidden]
+
+
+def to_logits(modules: Sequence[Module]) -> list[Layer]:
+    return [*as_layers([*modules[:-1], modules[-1]._replace(is_last=True)]), modules[-1].calibration]
+
+
+def indicators(ops: Operations, objective: Objective, target: Array, width: int) -> Array:
+    """Each class's one or zero, less its share under a uniform guess: the cross-entropy's descent at logits of 0."""
+    errors = ops.buffer(len(target), width)
+    compare(ops, objective, ops.constant(np.zeros(errors.shape)), target, ones(ops, len(target)), errors)
+    return multiply(ops, errors, -1.0, errors)
+
+
+class Stacking(Backprop):
+    """The modules learn side by side, each from its own error. None passes an error signal to another.
+
+    A finished module is right about nearly every training row, which would leave the one above nothing to learn.
+    Here that one sees predictions made under corruption and dropout, by a module that is still learning.
+    """
+
+    def learn(self, optimiser: Optimiser, ops: Operations, n: int) -> None:
+        modules, n_inputs, n_outputs = cast(list[Module], self.layers[:-1]), self.inputs.width, self.layers[-1].width
+        clean = self.inputs.gather(ops, ops.buffer(n, n_inputs))
+        target, weights = self.targets(ops, n), self.inputs.batch_weights(ops, n)
+        wanted = indicators(ops, self.objective, target, n_outputs)
+        known = ops.buffer(n, n_inputs + n_outputs * len(modules))
+        for module in modules:
+            x, above = np.hsplit(known, [len(module.weights.value)])
+            self.corrupt(ops, clean, x[:, :n_inputs])
+            trace = forward_pass(ops, [module.hidden, module.output], x)
+            predictions = copy(ops, module.predict(ops, x, trace.outputs[-1]), above[:, :n_outputs])
+            ops.loss(Loss.SQUARED, predictions, wanted, weights, trace.errors[-1], ops.buffer(n, 1))
+            backward_pass(ops, trace, optimiser, {})
+
+            trace = forward_pass(ops, [module.calibration], predictions)
+            self.record(ops, trace.outputs[-1], target, weights, trace.errors[-1])  # the top module's losses remain
+            backward_pass(ops, trace, optimiser._replace(decay=0.0, rate_scale=_CALIBRATION_RATE), {})
+
+
+def solve_outputs(
+    backend: Backend, modules: Sequence[Module], inputs: Inputs, objective: Objective, rows: Array
+) -> None:
+    """From the bottom up, give each module the output weights with the least squared error, averaged over dropout.
+
+    That is ridge regression in which each unit's penalty follows its mean square (Wager, Wang and Liang, 2013).
+    """
+    for depth, module in enumerate(modules):
+        size, n_outputs = module.output_weights.value.shape
+        gram, moments = np.zeros((size + 1, size + 1)), np.zeros((size + 1, n_outputs))
+        for block in np.array_split(rows, len(rows) // _BLOCK_ROWS + 1):
+            roots = np.ones((len(block), 1)) if inputs.weights is None else np.sqrt(inputs.weights[block], dtype=float)
+            h, errors = _regression(backend, module, inputs.through(*as_layers(modules[:depth])), objective, block)
+            h = np.hstack([h * roots, roots])
+            gram += h.T @ h
+            moments += h.T @ (errors * roots)
+        units = np.arange(size)
+        gram[units, units] = gram[units, units] / (1 - module.dropout) + _LEAST_RIDGE * gram[-1, -1]
+        solution = linalg.cho_solve(linalg.cho_factor(gram, overwrite_a=True), moments)
+        module.output_weights.value[...], module.output_bias.value[...] = solution[:-1], solution[-1:]
+
+
+def _regression(backend: Backend, module: Module, inputs: Inputs, objective: Objective, rows: Array) -> list[Array]:
+    """A module's hidden units, and what the module below has left of the targets."""
+    size, n_outputs = module.output_weights.value.shape
+    out = np.empty((len(rows), size + n_outputs), np.float32)
+
+    def step(ops: Operations, n: int) -> None:
+        x, both = inputs.gather(ops, ops.buffer(n, inputs.width)), ops.buffer(n, out.shape[1])
+        target = Inputs(objective.targets).gather(ops, ops.buffer(n, cast(Array, objective.targets).shape[1]))
+        module.hidden.forward(ops, x, both[:, :size])
+        wanted = copy(ops, indicators(ops, objective, target, n_outputs), both[:, size:])
+        if not module.is_first:
+            subtract(ops, wanted, x[:, -n_outputs:], wanted)
+        ops.scatter(both, out)
+
+    reading(inputs, backend).compile(step)(in_order(rows, max(size, inputs.width)))
+    return np.hsplit(out, [size])

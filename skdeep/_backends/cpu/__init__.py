@@ -1,0 +1,105 @@
+"""The CPU back end: record a step's calls once, and replay them on a team of threads."""
+
+import sys
+from array import array
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from skdeep._backends.arrays import LINE, aligned_empty
+from skdeep._backends.cpu.host import default_threads
+from skdeep._backends.cpu.kernels import pack
+from skdeep._backends.cpu.recorder import Recorder
+from skdeep._backends.cpu.sparse import sparse_learn
+from skdeep._backends.cpu.thread_pool import COUNTER_STEP, YIELD_ADDRESS, Entry, KernelContext, Replay, replay
+from skdeep._backends.operations import Epoch, Step
+
+#: Python regains control, and so sees Ctrl-C, after this much work: a few hundredths of a second.
+_REPLAY_WORK = 500_000_000
+#: Starting a thread takes as long as this much work.
+_THREAD_WORK = 1_000_000
+#: The least work in a step for each thread. Smaller steps are faster in one core's cache.
+_STEP_WORK = 150_000
+_MOST_THREADS = 256
+
+
+class CPU:
+    def __init__(self, threads: int | None = None, bfloat16: bool = False) -> None:
+        self.threads, self.bfloat16 = min(int(threads or default_threads()), _MOST_THREADS), bfloat16
+
+    def compile(self, step: Step) -> Callable[[Epoch], None]:
+        recordings: dict[int, _Recording] = {}
+
+        def run(epoch: Epoch) -> None:
+            whole, rest = divmod(len(epoch.order), epoch.batch_size)
+            for size, first, count in (epoch.batch_size, 0, whole), (rest, whole, int(rest > 0)):
+                if count:
+                    if size not in recordings:
+                        # With no limit on threads, a call's shares tell its work.
+                        recordings[size] = _Recording(step, Recorder(size, sys.maxsize, self.bfloat16), self.threads)
+                    recordings[size].play(epoch, first, first + count)
+
+        return run
+
+
+class _Recording:
+    def __init__(self, step: Step, calls: Recorder, threads: int) -> None:
+        step(calls, calls.batch_size)
+        self.calls = calls
+        self.threads = min(threads, max(calls.entries[2::3]), max(1, calls.work // _STEP_WORK))
+        self.scratch_bytes = -(-calls.scratch_bytes // LINE) * LINE
+        self.scratch = aligned_empty((self.threads, self.scratch_bytes // 4))
+        self.scratch_address = self.scratch.ctypes.data
+        self.legs = self._cut()
+
+    def play(self, epoch: Epoch, first: int, last: int) -> None:
+        order, rates = np.ascontiguousarray(epoch.order, np.int64), np.ascontiguousarray(epoch.rates, np.float32)
+        calls = self.calls
+        if len(rates) < last or len(order) > calls.output_rows or order.view(np.uint64).max() >= calls.table_rows:
+            raise ValueError("The engine was given an epoch that does not match its tables.")
+        for step, steps, entries in self._replays(first, last):
+            if epoch.cancelled and epoch.cancelled.is_set():
+                return
+            position = step * epoch.batch_size
+            threads = self.threads if steps * calls.work > _THREAD_WORK else 1
+            counters = array("q", bytes(COUNTER_STEP * (self.threads + 1)))
+            start = KernelContext(
+                share=0,
+                shares=1,
+                scratch=self.scratch_address,
+                step=epoch.first_step + step,
+                seed=epoch.seed,
+                rate=rates.ctypes.data + 4 * step,
+                order=order.ctypes.data + 8 * position,
+                position=position,
+                batch_size=calls.batch_size,
+                remaining=len(order) - position - calls.batch_size,
+                common_noise=epoch.common_noise,
+            )
+            pool = threads, self.scratch_bytes, counters.buffer_info()[0], YIELD_ADDRESS
+            job = Replay(entries.buffer_info()[0], len(entries) // len(Entry._fields), steps, *pool, start)
+            replay(pack(job), threads, owner=(self, entries, order, rates, counters))
+
+    def _replays(self, first: int, last: int) -> Iterator[tuple[int, int, "array[int]"]]:
+        """Each one's first step, number of steps and table: many short steps, or one leg of a long one."""
+        stride = max(1, _REPLAY_WORK // self.calls.work)
+        is_long = last - first > stride
+        end = last - 1 if is_long and any(map(sparse_learn.lies_at, self.calls.entries[::3])) else last
+        for step in range(first, end, stride):
+            yield from ((step, min(stride, end - step), leg) for leg in self.legs)
+        if end < last:
+            yield from ((end, 1, leg) for leg in self._cut(lag=last - first))
+
+    def _cut(self, lag: int = 1) -> list["array[int]"]:
+        """The step as tables of `Entry`, none of which takes long. A sparse update may catch up on `lag` steps."""
+        entries, legs, load = self.calls.entries, [array("q")], 0
+        unit, budget = self.calls.work // sum(entries[2::3]), _REPLAY_WORK * self.threads
+        for kernel, arguments, size in zip(entries[::3], entries[1::3], entries[2::3], strict=True):
+            work = unit * size * (lag if lag > 1 and sparse_learn.lies_at(kernel) else 1)
+            shares, pieces = min(size, self.threads), work // budget + 1
+            for piece in range(pieces):
+                if load and load + work // pieces > budget:
+                    legs, load = [*legs, array("q")], 0
+                legs[-1].extend((kernel, arguments, shares, piece * shares, pieces * shares))
+                load += work // pieces
+        return legs

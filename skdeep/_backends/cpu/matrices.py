@@ -1,0 +1,73 @@
+"""A matrix as kernels see it: an address and a layout. Loads and stores stop at the last column."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skdeep._backends.arrays import LINE
+from skdeep._backends.cpu import vectors  # noqa: F401 (gives what `load` returns its operators)
+from skdeep._backends.cpu.instructions import load_first, prefetch, store_first
+from skdeep._backends.cpu.kernels import numba_type, pointer
+from skdeep._backends.maths import Real, inlined
+
+
+class Matrix(NamedTuple):
+    """32-bit values, with steps in bytes. One of the steps is 4. Address 0 stands for no matrix."""
+
+    address: int = 0
+    rows: int = 0
+    columns: int = 0
+    row_step: int = 0
+    column_step: int = 4
+
+
+MATRIX = numba_type(Matrix)
+
+
+@inlined
+def pitch(columns: int) -> int:
+    """The row step of our own buffers: an odd number of lines, so that a column spreads over the cache."""
+    return ((4 * columns + LINE - 1) // LINE | 1) * LINE
+
+
+@inlined
+def lay_out(address: int, rows: int, columns: int) -> Matrix:
+    return Matrix(address, rows, columns, pitch(columns), 4)
+
+
+@inlined
+def at(m: Matrix, row: int, column: int) -> int:
+    return m.address + row * m.row_step + column * m.column_step
+
+
+@inlined
+def part(m: Matrix, row: int, column: int, rows: int, columns: int) -> Matrix:
+    """A block of a matrix, cut short at its edges."""
+    rows, columns = min(rows, m.rows - row), min(columns, m.columns - column)
+    return Matrix(at(m, row, column), rows, columns, m.row_step, m.column_step)
+
+
+@inlined
+def transposed(m: Matrix) -> Matrix:
+    return Matrix(m.address, m.columns, m.rows, m.column_step, m.row_step)
+
+
+@inlined
+def values(m: Matrix, row: int) -> Any:
+    return pointer(m.address + row * m.row_step, np.float32)
+
+
+@inlined
+def load(m: Matrix, row: int, column: int) -> Real:
+    return load_first(m.address + row * m.row_step + 4 * column, m.columns - column)
+
+
+@inlined
+def store(m: Matrix, row: int, column: int, vector: Real) -> None:
+    store_first(m.address + row * m.row_step + 4 * column, vector, m.columns - column)
+
+
+@inlined
+def prefetch_span(address: int, values: int) -> None:
+    for line in range(address, address + 4 * values, LINE):
+        prefetch(line)

@@ -1,0 +1,42 @@
+"""The periodic embedding of numeric columns."""
+
+import math
+
+from skdeep._backends.cuda.kernels import Kernel, Matrix, load, store
+from skdeep._backends.maths import ZERO, Real, f32, inlined
+from skdeep._backends.operations import EMBEDDING_SIZE, WAVES
+
+_CIRCLE = f32(2 * math.pi)
+
+
+@inlined
+def _angle(waves: Matrix, k: int, j: int, x: Real) -> Real:
+    return _CIRCLE * (load(waves, k, j) * x + load(waves, WAVES + k, j))
+
+
+@Kernel
+def periodic_embedding(i: int, column: int, x: Matrix, waves: Matrix, out: Matrix) -> None:
+    if column < x.columns:
+        store(out, i, column, load(x, i, column))
+        return
+    block, j, total = (column - x.columns) // waves.columns, (column - x.columns) % waves.columns, ZERO
+    for k in range(WAVES):
+        total += load(waves, (2 + block) * WAVES + k, j) * math.cos(_angle(waves, k, j, load(x, i, j)))
+    store(out, i, column, total)
+
+
+@Kernel
+def differentiate(row: int, j: int, x: Matrix, d: Matrix, waves: Matrix, out: Matrix) -> None:
+    """The batch's summed gradient of one frequency, phase or amplitude."""
+    kind, k, total = row // WAVES, row % WAVES, ZERO
+    for i in range(x.rows):
+        angle = _angle(waves, k, j, load(x, i, j))
+        if kind >= 2:
+            total += load(d, i, x.columns + (kind - 2) * waves.columns + j) * math.cos(angle)
+        else:
+            pull = ZERO
+            for block in range(EMBEDDING_SIZE):
+                pull += load(waves, (2 + block) * WAVES + k, j) * load(d, i, x.columns + block * waves.columns + j)
+            by_phase = -_CIRCLE * math.sin(angle) * pull
+            total += by_phase if kind else by_phase * load(x, i, j)
+    store(out, row, j, total)

@@ -1,0 +1,99 @@
+"""What a kernel is: a function of one cell, which a grid of threads calls for every cell of a matrix.
+
+Its arguments are addresses and numbers, fixed when a step is recorded. Threads share nothing and
+never wait for each other, so no result depends on their order or their number.
+"""
+
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any, NamedTuple, TypeAlias, get_origin
+
+import numpy as np
+from numba import cuda, types
+from numba.extending import overload, register_jitable
+
+from skdeep._backends import maths
+from skdeep._backends.maths import Real, inlined
+
+#: An address on the host, and a pointer in a kernel.
+Floats: TypeAlias = Annotated[Any, types.CPointer(types.float32)]
+Ints: TypeAlias = Annotated[Any, types.CPointer(types.int32)]
+Longs: TypeAlias = Annotated[Any, types.CPointer(types.int64)]
+
+
+class Matrix(NamedTuple):
+    """With no rows, it is absent."""
+
+    cells: Floats = 0
+    rows: int = 0
+    columns: int = 0
+    #: In cells. A step of 0 repeats a row or a column.
+    row_step: int = 0
+    column_step: int = 1
+
+
+class KernelContext(NamedTuple):
+    """All that changes between replays of a step. The host fills it in for a stretch of steps at a time."""
+
+    #: The step's number within the stretch, and then the stretch's first step, the seed, and `Epoch.common_noise`.
+    clock: Longs
+    #: For each step, the learning rate and Adam's bias correction.
+    rates: Floats
+    batch_size: int
+
+
+class Kernel:
+    def __init__(self, function: Callable[..., None]) -> None:
+        """`function` takes a row, a column, and annotated arguments."""
+        on_cell = register_jitable(function)
+
+        def on_every_cell(rows: int, columns: int, arguments: tuple[Any, ...]) -> None:
+            for cell in range(cuda.grid(1), rows * columns, cuda.gridsize(1)):
+                on_cell(cell // columns, cell % columns, *arguments)
+
+        on_every_cell.__qualname__ = self.name = function.__name__
+        row, column, *others = (
+            _numba_type(each.annotation) for each in inspect.signature(function).parameters.values()
+        )
+        self.function, self.signature = on_every_cell, (row, column, types.Tuple(others))
+
+
+def _numba_type(annotation: Any) -> Any:
+    if get_origin(annotation) is Annotated:
+        return annotation.__metadata__[0]
+    if issubclass(annotation, tuple):
+        return types.BaseTuple.from_types(list(map(_numba_type, annotation.__annotations__.values())), annotation)
+    return {int: types.int64, float: types.float32}[annotation]
+
+
+@inlined
+def load(m: Matrix, i: int, j: int) -> Real:
+    return m.cells[i * m.row_step + j * m.column_step]
+
+
+@inlined
+def store(m: Matrix, i: int, j: int, value: Real) -> None:
+    m.cells[i * m.row_step + j] = value
+
+
+@inlined
+def position(context: KernelContext, row: int) -> int:
+    """Of one of the batch's rows, within the stretch."""
+    return context.clock[0] * context.batch_size + row
+
+
+@inlined
+def random_key(context: KernelContext, operation: int, row: int) -> np.uint64:
+    """`operation` is how many of the step's calls drew random numbers before this one."""
+    number, first_step, seed, common_noise = context.clock[0], context.clock[1], context.clock[2], context.clock[3]
+    return maths.mix(maths.mix(maths.mix(seed, first_step + number), operation), 0 if common_noise else row)
+
+
+@Kernel
+def advance(i: int, j: int, context: KernelContext) -> None:
+    context.clock[0] += 1
+
+
+@overload(maths.inverse_sqrt, strict=False)
+def _inverse_sqrt(x: Any) -> Any:
+    return maths.inverse_sqrt if x == types.float32 else None

@@ -1,0 +1,32 @@
+"""How the copies of a model train and merge, so that an epoch teaches what it does in one process.
+
+Averaging divides each replica's progress by the number of replicas. Momentum across rounds gives a factor of two back
+(Chen and Huo, 2016), and smaller batches the rest. On MNIST, that beat higher rates, and more momentum was unstable.
+"""
+
+import math
+
+from skdeep.estimators.base import MinibatchEstimator
+from skdeep.estimators.data import Data
+
+#: Smaller batches are slow.
+_FEWEST_ROWS = 8
+#: The most rows that a replica takes between merges.
+_ROUND_ROWS = 2**15
+#: A fit has at least this many rounds for each replica but the first, up to a limit.
+_ROUNDS_PER_REPLICA, _ENOUGH_ROUNDS = 10, 100
+
+
+def round_momentum(replicas: int) -> float:
+    return 0.5 if replicas > 1 else 0.0
+
+
+def replica_batch_size(batch_size: int, replicas: int) -> int:
+    return max(math.ceil(batch_size * min(replicas, 2) / replicas), min(batch_size, _FEWEST_ROWS))
+
+
+def usual_rounds(model: MinibatchEstimator, sample: Data, replicas: int) -> int:
+    """For each epoch."""
+    settings, n_rows = model._settle(model._choose(sample, False)), sample.n_rows
+    wanted = math.ceil(min(_ROUNDS_PER_REPLICA * (replicas - 1), _ENOUGH_ROUNDS) / settings["max_iter"])
+    return max(min(wanted, n_rows // (replicas * settings["batch_size"])), math.ceil(n_rows / replicas / _ROUND_ROWS))

@@ -104,7 +104,7 @@ class NumPyOperations:
         out[...] = x.T.astype(float) @ d + (out if add else 0)
 
     def learn(self, x, d, parameter, optimiser, plus=None):
-        self._update(x.T.astype(float) @ d + (0 if plus is None else plus), parameter, optimiser)
+        self.update(x.T.astype(float) @ d + (0 if plus is None else plus), parameter, optimiser)
 
     def activate(self, x, epilogue, out):
         z, function = (
@@ -172,15 +172,13 @@ class NumPyOperations:
     def periodic_embedding(self, x, waves, out):
         out[...] = embedding(x.astype(float), waves)
 
-    def learn_periodic_embedding(self, x, d, waves, optimiser):
+    def embedding_gradient(self, x, d, waves, out):
         # Columns do not interact, so one complex step differentiates a whole row of the waves.
-        n, gradient = waves.value.shape[1], np.zeros(waves.value.shape)
-        for row in range(len(gradient)):
-            nudged = waves.value.astype(complex)
+        for row in range(len(out)):
+            nudged = waves.astype(complex)
             nudged[row] += 1e-20j
             change = (embedding(x.astype(float), nudged).imag * d)[:, x.shape[1] :] / 1e-20
-            gradient[row] = change.reshape(-1, n).sum(axis=0)
-        self._update(gradient, waves, optimiser)
+            out[row] = change.reshape(-1, waves.shape[1]).sum(axis=0)
 
     def loss(self, loss, z, target, weights, delta, out, option=0.0):
         z, target = z.astype(float), target.astype(float)
@@ -203,7 +201,7 @@ class NumPyOperations:
         self.draws += 1
         return [mix(mix(self.key, self.draws - 1), 0 if self.common_noise else row) for row in range(rows)]
 
-    def _update(self, total, parameter, optimiser):
+    def update(self, total, parameter, optimiser):
         direction, rate, (value, moments) = total / len(self.rows), self.rate * optimiser.rate_scale, parameter
         if optimiser.solver == Solver.ADAM:
             mean, square = moments

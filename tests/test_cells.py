@@ -15,7 +15,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import minmax_scale
 
 from skdeep import RBMTransformer, StackedAutoencoder
-from skdeep._algorithms.completion import Spread, complete
+from skdeep._algorithms.completion import CodeDistribution, complete
 from skdeep._algorithms.layers import Dense
 from skdeep._backends.cpu import CPU
 from skdeep._backends.operations import Activation, Parameter
@@ -141,7 +141,7 @@ def test_an_autoencoder_imputes_the_mean_over_codes_and_not_the_likeliest_one():
     rows = (Parameter(np.float32([row])) for row in ([1, -1], [0, 0]))
     decoder, spread = (
         [Dense(*rows, Activation.RELU)],
-        Spread(center=[0], axes=np.ones((1, 1)), squared_errors=np.ones(2) / 8),
+        CodeDistribution(center=[0], axes=np.ones((1, 1)), squared_errors=np.ones(2) / 8),
     )
     known, z = np.c_[[0, 0.5, 1.5]], np.linspace(-6, 6, 1201)
     posterior = np.exp(-(z**2) / 2 - (z.clip(0) - known) ** 2)  # the errors' variance is taken as 2 (1/8 + 1/8)

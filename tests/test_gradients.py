@@ -10,9 +10,10 @@ from specification import NumPyBackend
 
 from skdeep._algorithms import consistency, convolution, penalties
 from skdeep._algorithms.augmentation import Augmented
-from skdeep._algorithms.backprop import Backprop, Head, Objective
+from skdeep._algorithms.backprop import Backprop, Head, Objective, backward_pass, forward_pass
 from skdeep._algorithms.inputs import Inputs
-from skdeep._algorithms.layers import SCALE_RATE, Dense, Periodic, Scale
+from skdeep._algorithms.layers import SCALE_RATE, Dense, PeriodicEmbedding, Scale
+from skdeep._algorithms.sinks import Accumulator, Updater
 from skdeep._backends.cpu import CPU, chunks
 from skdeep._backends.operations import (
     EMBEDDING_SIZE,
@@ -37,7 +38,7 @@ def random(seed, *shapes):
     return [rng.normal(0, 0.7, shape).astype("f4") for shape in shapes]
 
 
-def check_gradient(arrays, arrange, X, objective, paces=None, rule=Backprop, penalty=None):
+def check_gradient(arrays, arrange, X, objective, rate_scales=None, rule=Backprop, penalty=None):
     """One step of SGD at rate 1 moves each array by its gradient. Dropout's masks are fixed by the seed."""
     inputs, rows = Inputs(X, np.float32([*WEIGHTS, *[1] * (len(X) - N)])[:, None]), np.arange(N)
 
@@ -49,11 +50,11 @@ def check_gradient(arrays, arrange, X, objective, paces=None, rule=Backprop, pen
 
     moved, exact = [array.copy() for array in arrays], [array.astype(float) for array in arrays]
     step(CPU(), moved, 1.0)
-    for array, before, after, rate_scale in zip(exact, arrays, moved, paces or itertools.repeat(1), strict=False):
+    for array, before, after, rate_scale in zip(exact, arrays, moved, rate_scales or itertools.repeat(1), strict=False):
         for index in list(np.ndindex(array.shape))[:: array.size // 25 + 1]:
             losses = []
-            for nudge in 1e-6, -2e-6, 1e-6:
-                array[index] += nudge
+            for change in 1e-6, -2e-6, 1e-6:
+                array[index] += change
                 losses.append(step(NumPyBackend(), exact, 0.0))
             assert (before - after)[index] / rate_scale == pytest.approx(
                 (losses[0] - losses[1]) / 2e-6, rel=1e-3, abs=1e-4
@@ -79,9 +80,9 @@ def test_regressor_with_an_embedding(loss):
     arrays[2] /= 10
 
     def arrange(waves, factors, *p):
-        return [Periodic(waves, 3), Scale(factors), Dense(*p)]
+        return [PeriodicEmbedding(waves, 3), Scale(factors), Dense(*p)]
 
-    check_gradient(arrays, arrange, X, Objective([Head(loss)], abs(y), 0.3), paces=[1, SCALE_RATE, 1, 1])
+    check_gradient(arrays, arrange, X, Objective([Head(loss)], abs(y), 0.3), rate_scales=[1, SCALE_RATE, 1, 1])
 
 
 @pytest.mark.parametrize("loss", [Loss.SQUARED, Loss.SIGMOID])
@@ -117,6 +118,34 @@ def test_two_convolutions_with_dropout_on_shifted_images(patch_values, monkeypat
     check_gradient(arrays, arrange, X, objective, rule=partial(Augmented, window=Window(5, 4, 2, 3, 1), flip=True))
 
 
+def test_an_accumulator_adds_up_the_gradients_that_an_updater_would_apply():
+    X, y, *arrays = random(7, (N, 6), (N, 6), (1, 3), (1, 1), (1, 6), (6, 4), (1, 4), (1, 6))
+
+    def run(make_sink, passes):
+        filters, bias, factors, weights, *biases = parameters = [Parameter(array.astype(float)) for array in arrays]
+        layers = [
+            convolution.Convolution(filters, bias, Window(1, 6, 1, 1, 3), (1, 1), Activation.IDENTITY),
+            Scale(factors),
+            Dense(weights, biases[0], Activation.TANH),
+            Dense(weights, biases[1], tied=True),
+        ]
+        sink = make_sink()
+
+        def step(ops, n):
+            for rows in passes:
+                tape = forward_pass(ops, layers, X[rows])
+                tape.errors[-1][...] = tape.outputs[-1] - y[rows]
+                backward_pass(ops, tape, sink)
+
+        NumPyBackend().compile(step)(Epoch(np.arange(N), N, np.ones(1)))
+        return parameters, sink
+
+    moved, _ = run(partial(Updater, SGD), [slice(None)])
+    unmoved, accumulator = run(Accumulator, [slice(3), slice(3, None)])
+    for before, after, rate_scale in zip(unmoved, moved, [1, 1, SCALE_RATE, 1, 1, 1], strict=True):
+        assert (before.value - after.value) / rate_scale == pytest.approx(accumulator.total(before) / N)
+
+
 def autoencoder(W, b, V, c):
     return [Dense(W, b, Activation.LOGISTIC), Dense(V, c)]
 
@@ -134,7 +163,7 @@ def test_sparse_autoencoder_with_gaussian_noise():
 
 
 def test_contraction_descends_the_norm_of_a_deep_encoders_jacobian(monkeypatch):
-    monkeypatch.setattr(penalties, "PROBE", 0.01)  # the usual steps are long enough to see some curvature
+    monkeypatch.setattr(penalties, "STEP_SIZE", 0.01)  # the usual steps are long enough to see some curvature
     x, *arrays = random(4, (1, 3), (3, 4), (1, 4), (4, 2), (1, 2), (2, 4), (1, 4), (4, 3), (1, 3))
     rows, moved = np.zeros(200_000, int), []
     for contraction in 0, 2.0:

@@ -244,7 +244,8 @@ def test_embedding(n, embedded, others, optimiser, threads):
 
         def step(ops, _):
             ops.periodic_embedding(x, waves.value, out)
-            ops.learn_periodic_embedding(x, d, waves, optimiser)
+            ops.embedding_gradient(x, d, waves.value, gradient := ops.buffer(*waves.value.shape))
+            ops.update(gradient, waves, optimiser)
 
         return step
 

@@ -1,14 +1,15 @@
 """Backpropagation (Rumelhart, Hinton and Williams, 1986), for classifiers, regressors and autoencoders alike."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from skdeep._algorithms.arithmetic import add, apply, multiply, ones
 from skdeep._algorithms.convolution import Convolution
 from skdeep._algorithms.inputs import Inputs
-from skdeep._algorithms.layers import Layer
+from skdeep._algorithms.layers import Layer, TrainableLayer
+from skdeep._algorithms.sinks import GradientSink, Updater
 from skdeep._backends.operations import Array, Batch, Distribution, Epilogue, Epoch, Loss, Operations, Optimiser
 
 
@@ -26,13 +27,13 @@ class Objective(NamedTuple):
     targets: Array | None = None
     #: As for `Operations.loss`.
     option: float = 0.0
-    #: The share of the inputs that training zeroes, or the deviation of the noise that it adds to them.
+    #: The share of the inputs that training zeroes, or the standard deviation of the noise that it adds to them.
     corruption: float = 0.0
     noise: Distribution = Distribution.BERNOULLI
     #: Whether to validate by the Brier score. Cross-entropy starts to rise while accuracy still improves.
     brier: bool = False
     #: The rows through a fixed linear model, whose outputs are added to the network's.
-    shortcut: Inputs | None = None
+    linear_path: Inputs | None = None
 
 
 class Backprop:
@@ -45,43 +46,43 @@ class Backprop:
         return epoch
 
     def mean_loss(self, rows: Array) -> float:
-        """The weighted mean loss of the rows that have just run."""
+        """The weighted mean loss of the rows that have just trained."""
         weight = len(rows) if self.inputs.weights is None else self.inputs.weights[rows].sum(dtype=float)
         return float(self._losses[: len(rows)].sum(dtype=float) / weight)
 
     def row_losses(self, rows: Array) -> Array:
-        """The weighted loss of each of the rows that have just run. Their mean is `mean_loss`."""
+        """The weighted loss of each of the rows that have just been measured."""
         losses = self._losses[: len(rows)].sum(axis=1, dtype=float)
         return losses if self.inputs.weights is None else losses / self.inputs.weights[rows].mean(dtype=float)
 
     def learn(self, optimiser: Optimiser, ops: Operations, n: int) -> None:
         x, target = self._read(ops, n)
-        trace = forward_pass(ops, self.layers, self.corrupt(ops, x))
-        self.record(ops, trace.outputs[-1], target, self.inputs.batch_weights(ops, n), trace.errors[-1])
-        backward_pass(ops, trace, optimiser, {})
+        tape = forward_pass(ops, self.layers, self.corrupt(ops, x))
+        self.record_loss(ops, tape.outputs[-1], target, self.inputs.batch_weights(ops, n), tape.errors[-1])
+        backward_pass(ops, tape, Updater(optimiser))
 
     def measure(self, ops: Operations, n: int) -> None:
         """Record the losses of a batch as it is, with no dropout or corruption."""
         (x, target), objective = self._read(ops, n), self.objective
         for layer in self.layers:
             x = layer.forward(ops, x, ops.buffer(n, layer.width))
-        x, errors = self.with_shortcut(ops, x, n), ops.buffer(*x.shape)
+        x, errors = self.with_linear_path(ops, x, n), ops.buffer(*x.shape)
         if objective.brier:  # cross-entropy's derivative is the probabilities' error
-            compare(ops, objective._replace(option=0.0), x, target, ones(ops, n), errors)
+            evaluate_loss(ops, objective._replace(option=0.0), x, target, ones(ops, n), errors)
             objective = Objective([Head(Loss.SQUARED, head.outputs, head.outputs) for head in objective.heads])
             x, target = errors, ops.constant(np.zeros(errors.shape))
-        ops.scatter(compare(ops, objective, x, target, self.inputs.batch_weights(ops, n), errors), self._losses)
+        ops.scatter(evaluate_loss(ops, objective, x, target, self.inputs.batch_weights(ops, n), errors), self._losses)
 
-    def record(self, ops: Operations, z: Array, target: Array, weights: Array, errors: Array) -> None:
+    def record_loss(self, ops: Operations, z: Array, target: Array, weights: Array, errors: Array) -> None:
         """Keep the batch's losses, and put their derivatives in `errors`."""
-        z = self.with_shortcut(ops, z, len(z))
-        ops.scatter(compare(ops, self.objective, z, target, weights, errors), self._losses)
+        z = self.with_linear_path(ops, z, len(z))
+        ops.scatter(evaluate_loss(ops, self.objective, z, target, weights, errors), self._losses)
 
-    def with_shortcut(self, ops: Operations, z: Array, n: int) -> Array:
+    def with_linear_path(self, ops: Operations, z: Array, n: int) -> Array:
         """The model's outputs, given the network's for the last rows of a batch of `n`."""
-        if not (shortcut := self.objective.shortcut):
+        if not (path := self.objective.linear_path):
             return z
-        return add(ops, z, shortcut.gather(ops, ops.buffer(n, z.shape[1]))[n - len(z) :])
+        return add(ops, z, path.gather(ops, ops.buffer(n, z.shape[1]))[n - len(z) :])
 
     def targets(self, ops: Operations, n: int) -> Array:
         table = Inputs(self.objective.targets)
@@ -90,7 +91,7 @@ class Backprop:
     def corrupt(self, ops: Operations, x: Batch, out: Array | None = None) -> Batch:
         amount = self.objective.corruption
         if amount and self.objective.noise == Distribution.GAUSSIAN:
-            return jitter(ops, x, amount, out)
+            return add_noise(ops, x, amount, out)
         return apply(ops, x, Epilogue(dropout=amount), out) if amount or out is not None else x
 
     def _read(self, ops: Operations, n: int) -> tuple[Batch, Array]:
@@ -102,36 +103,34 @@ class Backprop:
         return x, x if self.objective.targets is None else self.targets(ops, n)
 
 
-class Trace(NamedTuple):
-    """What a batch leaves behind on its way up."""
+class Tape(NamedTuple):
+    """What a forward pass keeps for the backward pass."""
 
-    layers: Sequence[Layer]
+    layers: Sequence[TrainableLayer]
     #: The input, and then each layer's output.
     outputs: list[Batch]
     #: Each layer's derivative, which the error signal from above multiplies in place.
     errors: list[Array]
 
 
-def forward_pass(ops: Operations, layers: Sequence[Layer], x: Batch, linear_top: bool = True) -> Trace:
+def forward_pass(ops: Operations, layers: Sequence[Layer], x: Batch, linear_top: bool = True) -> Tape:
     layers = [each.with_switches(ops, x.shape[0]) if isinstance(each, Convolution) else each for each in layers]
-    trace = Trace(layers, [x], [ops.buffer(x.shape[0], layer.width) for layer in layers])
-    for layer, derivative in zip(layers, trace.errors, strict=True):
-        wanted = None if linear_top and derivative is trace.errors[-1] else derivative
-        trace.outputs.append(layer.forward(ops, trace.outputs[-1], ops.buffer(*derivative.shape), wanted))
-    return trace
+    tape = Tape(cast(list[TrainableLayer], layers), [x], [ops.buffer(x.shape[0], layer.width) for layer in layers])
+    for layer, derivative in zip(layers, tape.errors, strict=True):
+        wanted = None if linear_top and derivative is tape.errors[-1] else derivative
+        tape.outputs.append(layer.forward(ops, tape.outputs[-1], ops.buffer(*derivative.shape), wanted))
+    return tape
 
 
-def backward_pass(
-    ops: Operations, trace: Trace, optimiser: Optimiser, waiting: dict[int, Array], below: Array | None = None
-) -> None:
-    """Pass the top layer's error signal down, as far as the derivative `below` the first, and learn on the way."""
-    for depth, layer in reversed(list(enumerate(trace.layers))):
-        if (derivative := trace.errors[depth - 1] if depth else below) is not None:
-            layer.down(ops, trace.errors[depth], derivative)
-        layer.learn(ops, trace.outputs[depth], trace.errors[depth], optimiser, waiting)
+def backward_pass(ops: Operations, tape: Tape, sink: GradientSink, below: Array | None = None) -> None:
+    """Pass the top layer's error signal back, as far as the derivative `below` the first layer."""
+    for depth, layer in reversed(list(enumerate(tape.layers))):
+        layer.backward(ops, tape.outputs[depth], tape.errors[depth], tape.errors[depth - 1] if depth else below, sink)
 
 
-def compare(ops: Operations, objective: Objective, z: Array, target: Array, weights: Array, delta: Array) -> Array:
+def evaluate_loss(
+    ops: Operations, objective: Objective, z: Array, target: Array, weights: Array, delta: Array
+) -> Array:
     """Fill in `delta`, and return a column of losses for each head."""
     losses = ops.buffer(len(z), len(objective.heads))
     for number, (loss, outputs, targets) in enumerate(objective.heads):
@@ -140,9 +139,7 @@ def compare(ops: Operations, objective: Objective, z: Array, target: Array, weig
     return losses
 
 
-def jitter(ops: Operations, x: Array, deviation: float, out: Array | None = None) -> Array:
+def add_noise(ops: Operations, x: Array, std: float, out: Array | None = None) -> Array:
     """Add Gaussian noise."""
-    out = multiply(ops, x, 1 / deviation, out)
-    return multiply(
-        ops, apply(ops, out, Epilogue(samples=out, distribution=Distribution.GAUSSIAN), out), deviation, out
-    )
+    out = multiply(ops, x, 1 / std, out)
+    return multiply(ops, apply(ops, out, Epilogue(samples=out, distribution=Distribution.GAUSSIAN), out), std, out)

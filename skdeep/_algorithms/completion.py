@@ -27,7 +27,7 @@ _RATE, _MOMENTUM = 0.15, 0.85
 _THINNING = 3
 
 
-class Spread(TypedDict):
+class CodeDistribution(TypedDict):
     """How the training rows lie in the code, and around their reconstructions."""
 
     center: Array
@@ -36,7 +36,7 @@ class Spread(TypedDict):
     squared_errors: Array
 
 
-def measure_spread(codes: Array, errors: Array, before: Spread | None) -> Spread:
+def measure_codes(codes: Array, errors: Array, before: CodeDistribution | None) -> CodeDistribution:
     share = min(len(codes) / MEMORY_ROWS, 1) if before else 1
     center, squares = codes.mean(axis=0), np.square(errors, dtype=float).mean(axis=0)
     deviations = [(codes - center) * (share / len(codes)) ** 0.5]
@@ -45,10 +45,12 @@ def measure_spread(codes: Array, errors: Array, before: Spread | None) -> Spread
         center = share * center + (1 - share) * before["center"]
         squares = share * squares + (1 - share) * before["squared_errors"]
     _, lengths, directions = np.linalg.svd(np.vstack(deviations), full_matrices=False)
-    return Spread(center=center, axes=(lengths[:, None] * directions)[:_MOST_AXES].copy(), squared_errors=squares)
+    return CodeDistribution(
+        center=center, axes=(lengths[:, None] * directions)[:_MOST_AXES].copy(), squared_errors=squares
+    )
 
 
-def complete(backend: Backend, decoder: Sequence[Dense], spread: Spread, n_steps: int, given: Array) -> Array:
+def complete(backend: Backend, decoder: Sequence[Dense], spread: CodeDistribution, n_steps: int, given: Array) -> Array:
     """NaN marks the unknown cells. Langevin dynamics move along the axes, where the codes are standard normal."""
     axes, center = (Parameter(np.array(each, np.float32, ndmin=2)) for each in (spread["axes"], spread["center"]))
     layers, n_axes = [Dense(axes, center), *decoder], len(axes.value)
@@ -71,10 +73,10 @@ def complete(backend: Backend, decoder: Sequence[Dense], spread: Spread, n_steps
 def _misfit_gradient(
     layers: Sequence[Dense], ops: Operations, position: Array, known: Array, precisions: Array
 ) -> Array:
-    trace = forward_pass(ops, [layer._replace(dropout=0.0) for layer in layers], position, linear_top=False)
-    misfit = multiply(ops, subtract(ops, trace.outputs[-1], known), precisions)
-    multiply(ops, trace.errors[-1], misfit, trace.errors[-1])
-    errors = [multiply(ops, ops.constant(np.ones(position.shape)), 1.0), *trace.errors]
+    tape = forward_pass(ops, [layer._replace(dropout=0.0) for layer in layers], position, linear_top=False)
+    misfit = multiply(ops, subtract(ops, tape.outputs[-1], known), precisions)
+    multiply(ops, tape.errors[-1], misfit, tape.errors[-1])
+    errors = [multiply(ops, ops.constant(np.ones(position.shape)), 1.0), *tape.errors]
     for depth, layer in reversed(list(enumerate(layers))):
-        layer.down(ops, errors[depth + 1], errors[depth])
+        layer.propagate(ops, errors[depth + 1], errors[depth])
     return errors[0]

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from skdeep._algorithms.arithmetic import multiply, subtract
-from skdeep._algorithms.backprop import Backprop, backward_pass, compare, forward_pass
+from skdeep._algorithms.backprop import Backprop, backward_pass, evaluate_loss, forward_pass
+from skdeep._algorithms.sinks import Updater
 from skdeep._backends.operations import Array, Epoch, Operations, Optimiser
 
 #: Unlabelled rows in a batch, for each labelled one.
@@ -44,13 +45,13 @@ class Consistency(Backprop):
         is_labelled = np.arange(n)[:, None] < labelled
         shares = (1 + RATIO) * np.where(is_labelled, 1, self.cost / RATIO)
         weights = multiply(ops, inputs.batch_weights(ops, n), ops.constant(shares))
-        trace = forward_pass(ops, self.layers, self.corrupt(ops, x))
-        student, teacher = (self.with_shortcut(ops, z, n) for z in (trace.outputs[-1], teacher))
-        losses = compare(ops, self.objective, student, targets, weights, errors := trace.errors[-1])
+        tape = forward_pass(ops, self.layers, self.corrupt(ops, x))
+        student, teacher = (self.with_linear_path(ops, z, n) for z in (tape.outputs[-1], teacher))
+        losses = evaluate_loss(ops, self.objective, student, targets, weights, errors := tape.errors[-1])
         ops.scatter(multiply(ops, losses, ops.constant(is_labelled / (1 + RATIO))), self._losses)
 
         # An error is a prediction less a target, so the teacher's error takes the placeholders out again.
         teacher, taught = multiply(ops, teacher, SHARPENING), ops.buffer(*teacher.shape)
-        compare(ops, self.objective, teacher, targets[labelled:], weights[labelled:], taught)
+        evaluate_loss(ops, self.objective, teacher, targets[labelled:], weights[labelled:], taught)
         subtract(ops, errors[labelled:], taught, errors[labelled:])
-        backward_pass(ops, trace, optimiser, {})
+        backward_pass(ops, tape, Updater(optimiser))

@@ -3,10 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from skdeep._algorithms.arithmetic import add, apply, multiply, ones, sum_rows
-from skdeep._backends.operations import Activation, Array, Batch, Epilogue, Operations, Optimiser, Parameter, Window
+from skdeep._algorithms.sinks import GradientSink, add_bias_gradient
+from skdeep._backends.operations import Activation, Array, Batch, Epilogue, Operations, Parameter, Window
 
 
 class Convolution(NamedTuple):
@@ -32,7 +31,7 @@ class Convolution(NamedTuple):
         return self.pooling.pooled.image_size
 
     def with_switches(self, ops: Operations, n: int) -> "Convolution":
-        """The layer for a batch that will come down again."""
+        """The layer for a batch that will also have a backward pass."""
         return self._replace(switches=ops.buffer(n, self.width))
 
     def forward(self, ops: Operations, x: Batch, out: Array, derivative: Array | None = None) -> Array:
@@ -44,8 +43,14 @@ class Convolution(NamedTuple):
         dropout = 0.0 if derivative is None else self.dropout
         return apply(ops, out, Epilogue(self.activation, self._bias_image(ops), dropout, derivative=derivative), out)
 
-    def down(self, ops: Operations, d: Array, below: Array) -> None:
-        multiply(ops, self.deconvolve(ops, d), below, below)
+    def backward(self, ops: Operations, x: Batch, d: Array, below: Array | None, sink: GradientSink) -> None:
+        if below is not None:
+            multiply(ops, self.deconvolve(ops, d), below, below)
+        sink.add_matrix(ops, self.filters, self._filter_gradient(ops, x, d))
+        pooled = self.pooling.pooled
+        pixels = ops.buffer(pooled.height * pooled.width, pooled.channels)
+        ops.unfold(sum_rows(ops, d, ones(ops, len(d))), pooled, pixels)
+        add_bias_gradient(ops, sink, self.bias, pixels)
 
     def deconvolve(self, ops: Operations, d: Array) -> Array:
         """The transpose of the filters and the pooling."""
@@ -56,7 +61,7 @@ class Convolution(NamedTuple):
                 ops.fold(patches, self.window, out[images])
         return out
 
-    def learn(self, ops: Operations, x: Batch, d: Array, optimiser: Optimiser, waiting: dict[int, Array]) -> None:
+    def _filter_gradient(self, ops: Operations, x: Batch, d: Array) -> Array:
         shape, totals = self.filters.value.shape, []
         for chunk in self._chunks(ops, len(d)):
             totals.append(total := ops.buffer(*shape))
@@ -65,13 +70,7 @@ class Convolution(NamedTuple):
                 ops.gradient(self._unpool(ops, d, images, errors), patches, total, add=number > 0)
         for total in totals[1:]:
             add(ops, totals[0], total, totals[0])
-        zeros = ops.constant(np.zeros((1, max(shape))))  # the product is empty, and `plus` the whole gradient
-        ops.learn(zeros[:, : shape[0]], zeros[:, : shape[1]], self.filters, optimiser, plus=totals[0])
-
-        pooled = self.pooling.pooled
-        pixels = ops.buffer(pooled.height * pooled.width, pooled.channels)
-        ops.unfold(sum_rows(ops, d, ones(ops, len(d))), pooled, pixels)
-        ops.learn(ones(ops, len(pixels)), pixels, self.bias, optimiser._replace(decay=0.0))
+        return totals[0]
 
     def _bias_image(self, ops: Operations) -> Array:
         """The bias at every pixel of the output."""

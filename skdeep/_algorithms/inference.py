@@ -50,8 +50,7 @@ def served_outputs(backend: Backend, inputs: Inputs, owner: object) -> Array:
     table = inputs.table
     if table.shape[0] > _FEW_ROWS or not isinstance(table, np.ndarray):
         return outputs(backend, inputs)
-    fields = (field for layer in inputs.below for field in layer)
-    key = table.shape, *((f.value.ctypes.data, f.value.shape) if isinstance(f, Parameter) else f for f in fields)
+    key = table.shape, _identity(tuple(inputs.below))
     kept = _recent.setdefault(owner, {})
     if (entry := kept.pop(key, None)) is None:
         if len(kept) > _FEW_ROWS:
@@ -66,6 +65,13 @@ def served_outputs(backend: Backend, inputs: Inputs, owner: object) -> Array:
 
 def forget_recordings(owner: object) -> None:
     _recent.pop(owner, None)
+
+
+def _identity(part: Any) -> Any:
+    """Layers as a key, in which each array is known by its address."""
+    if isinstance(part, Parameter):
+        return part.value.ctypes.data, part.value.shape
+    return tuple(map(_identity, part)) if isinstance(part, tuple) else part
 
 
 def _prepare(backend: Backend, inputs: Inputs, rows: Array) -> Callable[[], Array]:

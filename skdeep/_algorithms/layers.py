@@ -1,25 +1,31 @@
-"""The kinds of layer. Each passes a batch up, passes an error signal down, and learns from it."""
+"""What a layer is, and the layers of dense networks."""
 
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, Protocol
 
-import numpy as np
-
-from skdeep._algorithms.arithmetic import add, ones
-from skdeep._algorithms.convolution import Convolution
-from skdeep._backends.operations import (
-    EMBEDDING_SIZE,
-    Activation,
-    Array,
-    Batch,
-    Distribution,
-    Epilogue,
-    Operations,
-    Optimiser,
-    Parameter,
-)
+from skdeep._algorithms.arithmetic import multiply
+from skdeep._algorithms.sinks import GradientSink, add_bias_gradient
+from skdeep._backends.operations import EMBEDDING_SIZE, Activation, Array, Batch, Epilogue, Operations, Parameter
 
 #: How much faster than the weights a `Scale` learns.
 SCALE_RATE = 10.0
+
+
+class Layer(Protocol):
+    """A named tuple of parameters and options, which maps a batch of rows to `width` columns."""
+
+    @property
+    def width(self) -> int: ...
+
+    def forward(self, ops: Operations, x: Batch, out: Array, derivative: Array | None = None) -> Array:
+        """Fill in and return `out`. Asking for the activation's `derivative` means training, and turns dropout on."""
+
+
+class TrainableLayer(Layer, Protocol):
+    def backward(self, ops: Operations, x: Batch, d: Array, below: Array | None, sink: GradientSink) -> None:
+        """Give `sink` the parameters' gradients, for the input `x` and the error signal `d`.
+
+        `below` holds the derivative of the layer below, if there is one, and becomes that layer's error signal.
+        """
 
 
 class Dense(NamedTuple):
@@ -35,29 +41,27 @@ class Dense(NamedTuple):
         return self.weights.value.shape[0 if self.tied else 1]
 
     def forward(self, ops: Operations, x: Batch, out: Array, derivative: Array | None = None) -> Array:
-        """Asking for `derivative` means training, and turns dropout on."""
-        epilogue = Epilogue(
-            self.activation, self.bias.value, 0.0 if derivative is None else self.dropout, derivative=derivative
-        )
+        dropout = 0.0 if derivative is None else self.dropout
+        epilogue = Epilogue(self.activation, self.bias.value, dropout, derivative=derivative)
         (ops.backward if self.tied else ops.forward)(x, self.weights.value, epilogue, out)
         return out
 
-    def down(self, ops: Operations, d: Array, below: Array) -> None:
+    def backward(self, ops: Operations, x: Batch, d: Array, below: Array | None, sink: GradientSink) -> None:
+        if below is not None:
+            self.propagate(ops, d, below)
+        if self.tied:
+            sink.deferred.add_product(ops, self.weights, d, x)
+        else:
+            sink.add_product(ops, self.weights, x, d)
+        add_bias_gradient(ops, sink, self.bias, d)
+
+    def propagate(self, ops: Operations, d: Array, below: Array) -> None:
         """Turn the derivative of the layer below into its error signal."""
         (ops.forward if self.tied else ops.backward)(d, self.weights.value, Epilogue(scale=below), below)
 
-    def learn(self, ops: Operations, x: Batch, d: Array, optimiser: Optimiser, waiting: dict[int, Array]) -> None:
-        """A tied layer leaves its gradient in `waiting`, since the earlier layer has still to read the weights."""
-        weights = self.weights.value
-        if self.tied:
-            ops.gradient(d, x, waiting.setdefault(id(weights), ops.buffer(*weights.shape)))
-        else:
-            ops.learn(x, d, self.weights, optimiser, plus=waiting.get(id(weights)))
-        ops.learn(ones(ops, len(d)), d, self.bias, optimiser._replace(decay=0.0))
 
-
-class Periodic(NamedTuple):
-    """Learnt cosines of each numeric column, beside the inputs (Gorishniy, Rubachev and Babenko, 2022)."""
+class PeriodicEmbedding(NamedTuple):
+    """A first layer: the inputs, and learnt cosines of each numeric one (Gorishniy, Rubachev and Babenko, 2022)."""
 
     waves: Parameter
     n_inputs: int
@@ -70,15 +74,16 @@ class Periodic(NamedTuple):
         ops.periodic_embedding(x, self.waves.value, out)
         return out
 
-    def down(self, ops: Operations, d: Array, below: Array) -> None:
-        raise TypeError("A periodic embedding can only be the first layer.")
-
-    def learn(self, ops: Operations, x: Batch, d: Array, optimiser: Optimiser, waiting: dict[int, Array]) -> None:
-        ops.learn_periodic_embedding(x, d, self.waves, optimiser._replace(decay=0.0))
+    def backward(self, ops: Operations, x: Batch, d: Array, below: Array | None, sink: GradientSink) -> None:
+        ops.embedding_gradient(x, d, self.waves.value, gradient := ops.buffer(*self.waves.value.shape))
+        sink.add_matrix(ops, self.waves, gradient, decay=False)
 
 
 class Scale(NamedTuple):
-    """A quickly learnt factor for each input, which lets a network ignore useless ones (Holzmüller et al., 2024)."""
+    """A quickly learnt factor for each input, which lets a network ignore useless ones (Holzmüller et al., 2024).
+
+    It must not follow a layer that has an activation, whose derivative it would leave out.
+    """
 
     factors: Parameter
 
@@ -90,45 +95,7 @@ class Scale(NamedTuple):
         ops.activate(x, Epilogue(scale=self.factors.value, derivative=derivative), out)
         return out
 
-    def down(self, ops: Operations, d: Array, below: Array) -> None:
-        self.forward(ops, d, below)
-
-    def learn(self, ops: Operations, x: Batch, d: Array, optimiser: Optimiser, waiting: dict[int, Array]) -> None:
-        ops.activate(x, Epilogue(scale=d), d)
-        ops.learn(ones(ops, len(d)), d, self.factors, optimiser._replace(decay=0.0, rate_scale=SCALE_RATE))
-
-
-class Recognition(NamedTuple):
-    """The logits of an RBM's label units, given its other visible units, with the hidden ones summed out."""
-
-    weights: Parameter
-    bias: Parameter
-    #: Label units by hidden units.
-    label_weights: Parameter
-    label_bias: Parameter
-
-    @property
-    def width(self) -> int:
-        return len(self.label_weights.value)
-
-    def forward(self, ops: Operations, x: Batch, out: Array, derivative: Array | None = None) -> Array:
-        return self.logits(ops, self.fields(ops, x), out)
-
-    def fields(self, ops: Operations, x: Array) -> Array:
-        """Those of the hidden units, with no label."""
-        return (layer := Dense(self.weights, self.bias)).forward(ops, x, ops.buffer(len(x), layer.width))
-
-    def logits(self, ops: Operations, fields: Array, out: Array) -> Array:
-        ops.log_partition_change(
-            fields, ops.constant(np.ones(out.shape)), self.label_weights.value, Distribution.BERNOULLI, out
-        )
-        return add(ops, out, self.label_bias.value, out)
-
-    def down(self, ops: Operations, d: Array, below: Array) -> None:
-        raise TypeError("The top RBM learns by up-down.")
-
-    def learn(self, ops: Operations, x: Batch, d: Array, optimiser: Optimiser, waiting: dict[int, Array]) -> None:
-        raise TypeError("The top RBM learns by up-down.")
-
-
-Layer: TypeAlias = Dense | Periodic | Scale | Recognition | Convolution
+    def backward(self, ops: Operations, x: Batch, d: Array, below: Array | None, sink: GradientSink) -> None:
+        if below is not None:
+            self.forward(ops, d, below)
+        add_bias_gradient(ops, sink, self.factors, multiply(ops, x, d, d), SCALE_RATE)

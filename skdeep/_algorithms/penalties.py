@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 
 from skdeep._algorithms.arithmetic import add, apply, multiply, subtract, sum_rows
-from skdeep._algorithms.backprop import Backprop, backward_pass, forward_pass, jitter
+from skdeep._algorithms.backprop import Backprop, add_noise, backward_pass, forward_pass
+from skdeep._algorithms.sinks import Updater
 from skdeep._backends.operations import Array, Epilogue, Operations, Optimiser
 
 SPARSITY_COST = 3.0
-#: The deviation of the random steps that measure the code's Jacobian. bfloat16 would blur smaller ones.
-PROBE = 0.1
+#: The standard deviation of the random steps that measure the code's Jacobian. bfloat16 would blur smaller ones.
+STEP_SIZE = 0.1
 
 
 class Penalised(Backprop):
@@ -27,28 +28,28 @@ class Penalised(Backprop):
     def learn(self, optimiser: Optimiser, ops: Operations, n: int) -> None:
         inputs, depth = self.inputs, len(self.layers) // 2
         target, weights = inputs.gather(ops, ops.buffer(n, inputs.width)), inputs.batch_weights(ops, n)
-        # Twins a small random step away ride below the batch, and give the norm at any depth with no second derivative.
+        # Copies of the rows, a small random step away, give the norm at any depth with no second derivative.
         x = ops.buffer(2 * n if self.contraction else n, inputs.width)
         self.corrupt(ops, target, x[:n])
         if self.contraction:
-            jitter(ops, x[:n], PROBE, x[n:])
+            add_noise(ops, x[:n], STEP_SIZE, x[n:])
         encoder = forward_pass(ops, self.layers[:depth], x, linear_top=False)
         decoder = forward_pass(ops, self.layers[depth:], encoder.outputs[-1][:n])
-        self.record(ops, decoder.outputs[-1], target, weights, decoder.errors[-1])
+        self.record_loss(ops, decoder.outputs[-1], target, weights, decoder.errors[-1])
 
         errors = encoder.errors[-1]
-        pulls = multiply(ops, self._gradient(ops, encoder.outputs[-1], weights), errors)
-        waiting: dict[int, Array] = {}
-        backward_pass(ops, decoder, optimiser, waiting, below=errors[:n])
-        add(ops, pulls[:n], errors[:n], pulls[:n])
-        backward_pass(ops, encoder._replace(errors=[*encoder.errors[:-1], pulls]), optimiser, waiting)
+        penalty_errors = multiply(ops, self._gradient(ops, encoder.outputs[-1], weights), errors)
+        sink = Updater(optimiser)
+        backward_pass(ops, decoder, sink, below=errors[:n])
+        add(ops, penalty_errors[:n], errors[:n], penalty_errors[:n])
+        backward_pass(ops, encoder._replace(errors=[*encoder.errors[:-1], penalty_errors]), sink)
 
     def _gradient(self, ops: Operations, codes: Array, weights: Array) -> Array:
         """Of the penalties, by the codes."""
         n = len(weights)
         gradient = multiply(ops, codes, 0.0)
         if self.contraction:
-            factors = multiply(ops, weights, 2 * self.contraction / PROBE**2)
+            factors = multiply(ops, weights, 2 * self.contraction / STEP_SIZE**2)
             multiply(ops, subtract(ops, codes[:n], codes[n:]), factors, gradient[:n])
             multiply(ops, gradient[:n], -1.0, gradient[n:])
         if self.sparsity:
@@ -56,6 +57,6 @@ class Penalised(Backprop):
             mean = sum_rows(
                 ops, excess, multiply(ops, weights, SPARSITY_COST / (self.sparsity * (1 - self.sparsity) * n))
             )
-            pull = apply(ops, multiply(ops, excess, 0.0), Epilogue(bias=mean, scale=weights))
-            add(ops, gradient[:n], pull, gradient[:n])
+            term = apply(ops, multiply(ops, excess, 0.0), Epilogue(bias=mean, scale=weights))
+            add(ops, gradient[:n], term, gradient[:n])
         return gradient

@@ -7,11 +7,12 @@ import numpy as np
 from scipy import linalg
 
 from skdeep._algorithms.arithmetic import add, copy, multiply, ones, subtract
-from skdeep._algorithms.backprop import Backprop, Objective, backward_pass, compare, forward_pass
+from skdeep._algorithms.backprop import Backprop, Objective, backward_pass, evaluate_loss, forward_pass
 from skdeep._algorithms.blocks import reading
 from skdeep._algorithms.inference import in_order
 from skdeep._algorithms.inputs import Inputs
 from skdeep._algorithms.layers import Dense, Layer
+from skdeep._algorithms.sinks import Updater
 from skdeep._backends.operations import Activation, Array, Backend, Batch, Loss, Operations, Optimiser, Parameter
 
 #: How much faster than the other weights a calibration learns. It has far to go, and few weights.
@@ -65,23 +66,19 @@ class Module(NamedTuple):
         return own if self.is_first else add(ops, own, x[:, -own.shape[1] :], own)
 
 
-def as_layers(modules: Sequence[Module]) -> list[Layer]:
-    return cast(list[Layer], list(modules))  # they need only go up, since `Stacking` trains their parts
-
-
 def to_hidden(modules: Sequence[Module]) -> list[Layer]:
     """From the input to the top module's hidden units."""
-    return [*as_layers(modules[:-1]), modules[-1].hidden]
+    return [*modules[:-1], modules[-1].hidden]
 
 
 def to_logits(modules: Sequence[Module]) -> list[Layer]:
-    return [*as_layers([*modules[:-1], modules[-1]._replace(is_last=True)]), modules[-1].calibration]
+    return [*modules[:-1], modules[-1]._replace(is_last=True), modules[-1].calibration]
 
 
 def indicators(ops: Operations, objective: Objective, target: Array, width: int) -> Array:
     """Each class's one or zero, less its share under a uniform guess: the cross-entropy's descent at logits of 0."""
     errors = ops.buffer(len(target), width)
-    compare(ops, objective, ops.constant(np.zeros(errors.shape)), target, ones(ops, len(target)), errors)
+    evaluate_loss(ops, objective, ops.constant(np.zeros(errors.shape)), target, ones(ops, len(target)), errors)
     return multiply(ops, errors, -1.0, errors)
 
 
@@ -101,14 +98,14 @@ class Stacking(Backprop):
         for module in modules:
             x, above = np.hsplit(known, [len(module.weights.value)])
             self.corrupt(ops, clean, x[:, :n_inputs])
-            trace = forward_pass(ops, [module.hidden, module.output], x)
-            predictions = copy(ops, module.predict(ops, x, trace.outputs[-1]), above[:, :n_outputs])
-            ops.loss(Loss.SQUARED, predictions, wanted, weights, trace.errors[-1], ops.buffer(n, 1))
-            backward_pass(ops, trace, optimiser, {})
+            tape = forward_pass(ops, [module.hidden, module.output], x)
+            predictions = copy(ops, module.predict(ops, x, tape.outputs[-1]), above[:, :n_outputs])
+            ops.loss(Loss.SQUARED, predictions, wanted, weights, tape.errors[-1], ops.buffer(n, 1))
+            backward_pass(ops, tape, Updater(optimiser))
 
-            trace = forward_pass(ops, [module.calibration], predictions)
-            self.record(ops, trace.outputs[-1], target, weights, trace.errors[-1])  # the top module's losses remain
-            backward_pass(ops, trace, optimiser._replace(decay=0.0, rate_scale=_CALIBRATION_RATE), {})
+            tape = forward_pass(ops, [module.calibration], predictions)
+            self.record_loss(ops, tape.outputs[-1], target, weights, tape.errors[-1])  # the top module's losses remain
+            backward_pass(ops, tape, Updater(optimiser._replace(decay=0.0, rate_scale=_CALIBRATION_RATE)))
 
 
 def solve_outputs(
@@ -123,7 +120,7 @@ def solve_outputs(
         gram, moments = np.zeros((size + 1, size + 1)), np.zeros((size + 1, n_outputs))
         for block in np.array_split(rows, len(rows) // _BLOCK_ROWS + 1):
             roots = np.ones((len(block), 1)) if inputs.weights is None else np.sqrt(inputs.weights[block], dtype=float)
-            h, errors = _regression(backend, module, inputs.through(*as_layers(modules[:depth])), objective, block)
+            h, errors = _regression(backend, module, inputs.through(*modules[:depth]), objective, block)
             h = np.hstack([h * roots, roots])
             gram += h.T @ h
             moments += h.T @ (errors * roots)

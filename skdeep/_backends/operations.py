@@ -156,6 +156,9 @@ class Operations(Protocol):
         After a sparse batch, a row of the parameter may lag until a batch reads it or the epoch ends.
         """
 
+    def update(self, gradient: Array, parameter: Parameter, optimiser: Optimiser) -> None:
+        """Descend along ``gradient / rows in the batch``."""
+
     def activate(self, x: Array, epilogue: Epilogue, out: Array) -> None:
         """``out = epilogue(x)``"""
 
@@ -195,8 +198,8 @@ class Operations(Protocol):
         many amplitudes a for each block. Its feature in a block is ``sum(a * cos(2 pi (f x + p)))``.
         """
 
-    def learn_periodic_embedding(self, x: Array, d: Array, waves: Parameter, optimiser: Optimiser) -> None:
-        """Descend along the mean gradient of `waves`, given the error signal of the output of `periodic_embedding`."""
+    def embedding_gradient(self, x: Array, d: Array, waves: Array, out: Array) -> None:
+        """The summed gradient of `waves`, given the error signal of the output of `periodic_embedding`."""
 
     def loss(
         self, loss: Loss, z: Array, target: Array, weights: Array, delta: Array, out: Array, option: float = 0.0

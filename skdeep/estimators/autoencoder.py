@@ -7,7 +7,7 @@ from typing import Any, Self, cast
 import numpy as np
 
 from skdeep._algorithms.backprop import Backprop, Head, Objective
-from skdeep._algorithms.completion import MEMORY_ROWS, Spread, complete, measure_spread
+from skdeep._algorithms.completion import MEMORY_ROWS, CodeDistribution, complete, measure_codes
 from skdeep._algorithms.inference import BLOCK_CELLS, outputs
 from skdeep._algorithms.inputs import Inputs
 from skdeep._algorithms.layers import Dense, Layer
@@ -201,7 +201,7 @@ class StackedAutoencoder(Pretrained):
         rows = outputs(self._backend(), data.inputs, sample[: BLOCK_CELLS * 16 // data.inputs.width + 1])
         (encoder, decoder), before = self._halves(), self._spread if incremental and self.loss_curve_ else None
         codes = check_output(self._run(encoder, rows))
-        self._spread: Spread = measure_spread(codes, check_output(self._run(decoder, codes)) - rows, before)
+        self._spread: CodeDistribution = measure_codes(codes, check_output(self._run(decoder, codes)) - rows, before)
 
     def _layer_model(self, width: int, level: int, depth: int, plan: Plan) -> MinibatchEstimator:
         is_code = level == depth - 1
@@ -256,7 +256,7 @@ class StackedAutoencoder(Pretrained):
         if version < 2 and self.__sklearn_is_fitted__():  # it kept no spread: a wide one stands in, until it trains
             rows = np.random.default_rng(0).random((MEMORY_ROWS, len(self.coefs_[0])), np.float32)
             rows = rows if self._unit_range else 4 * rows - 2
-            self._spread = measure_spread(self._run(self._encoder(), rows), np.full(rows.shape, 0.1), None)
+            self._spread = measure_codes(self._run(self._encoder(), rows), np.full(rows.shape, 0.1), None)
 
 
 _SHARED_WITH_LAYERS = (

@@ -159,7 +159,7 @@ class Classifier(ClassifierMixin, Supervised):
         ]
         heads = [Head(Loss.SIGMOID)] if self._target_kind == "multilabel" else heads
         return Objective(
-            heads, data.targets, self.settings_["label_smoothing"], brier=True, shortcut=self._shortcut(data)
+            heads, data.targets, self.settings_["label_smoothing"], brier=True, linear_path=self._shortcut(data)
         )
 
     def _strata(self, data: Data) -> Array:

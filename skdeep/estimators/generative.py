@@ -28,7 +28,7 @@ def draw_seed(random_state: Any) -> int:
 
 def sample_rows(
     model: MinibatchEstimator, path: AnnealingPath, given: Array, n_steps: int, seed: int
-) -> list[chains.Walk]:
+) -> list[chains.ChainEnds]:
     firsts = range(0, len(given), CHAINS_AT_ONCE)
     return [
         chains.sample(model._backend(), path, given[i : i + CHAINS_AT_ONCE], int(n_steps), seed + i) for i in firsts

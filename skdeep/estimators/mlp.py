@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from skdeep._algorithms.layers import Layer, Periodic, Scale
+from skdeep._algorithms.layers import Layer, PeriodicEmbedding, Scale
 from skdeep._backends.operations import EMBEDDING_SIZE, WAVES, Array
 from skdeep._training.schedules import BUDGET
 from skdeep._training.state import Member, random_weights
@@ -81,7 +81,7 @@ class DeepMLP(Supervised):
             return layers
         *waves, factors = parameters.embedding
         n_inputs = factors.value.shape[1] - EMBEDDING_SIZE * self.preprocessor_._n_numbers
-        return [*(Periodic(each, n_inputs) for each in waves), Scale(factors), *layers]
+        return [*(PeriodicEmbedding(each, n_inputs) for each in waves), Scale(factors), *layers]
 
 
 @public

@@ -102,7 +102,7 @@ class Regressor(RegressorMixin, Supervised):
 
     def _objective(self, data: Data) -> Objective:
         option = self.quantile if self.loss == "quantile" else 0.5
-        return Objective([Head(_LOSSES[self.loss])], data.targets, option, shortcut=self._shortcut(data))
+        return Objective([Head(_LOSSES[self.loss])], data.targets, option, linear_path=self._shortcut(data))
 
     def _strata(self, data: Data) -> Array:
         """Equal shares of the rows, by their first target."""

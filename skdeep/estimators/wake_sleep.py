@@ -11,10 +11,10 @@ from skdeep._algorithms.backprop import Backprop
 from skdeep._algorithms.energy.contrastive import ContrastiveUpdate
 from skdeep._algorithms.energy.rbm import RBM, AnnealingPath
 from skdeep._algorithms.energy.units import Units
-from skdeep._algorithms.energy.up_down import DirectedLayer, UpDown, generate
+from skdeep._algorithms.energy.up_down import DirectedLayer, LabelPosterior, UpDown, generate
 from skdeep._algorithms.inference import evaluate
 from skdeep._algorithms.inputs import Inputs
-from skdeep._algorithms.layers import Dense, Layer, Recognition
+from skdeep._algorithms.layers import Dense, Layer
 from skdeep._backends.arrays import trainable
 from skdeep._backends.operations import Activation, Array, Distribution, Optimiser, Parameter
 from skdeep._training.plan import Plan
@@ -176,8 +176,12 @@ class WakeSleep(DBN, Classifier):
         if not self._is_generative():
             return super()._arrange(parameters)
         *lower, top, labels = cast(list[tuple[Parameter, Parameter]], zip(*parameters[:2], strict=True))
-        return [*(Dense(*pair, Activation.LOGISTIC) for pair in lower), Recognition(*top, *labels)]
+        return [*(Dense(*pair, Activation.LOGISTIC) for pair in lower), LabelPosterior(Dense(*top), *labels)]
 
     def _encoder(self) -> list[Layer]:
         *lower, head = self._layers()
-        return [*lower, Dense(head.weights, head.bias, Activation.LOGISTIC)] if isinstance(head, Recognition) else lower
+        return (
+            [*lower, head.hidden._replace(activation=Activation.LOGISTIC)]
+            if isinstance(head, LabelPosterior)
+            else lower
+        )

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from skdeep._algorithms.convolution import Convolution
-from skdeep._algorithms.layers import Dense, Layer, Periodic, Recognition, Scale
+from skdeep._algorithms.energy.up_down import LabelPosterior
+from skdeep._algorithms.layers import Dense, Layer, PeriodicEmbedding, Scale
 from skdeep._algorithms.stacking import Module
 from skdeep._backends.operations import EMBEDDING_SIZE, WAVES, Activation
 from skdeep.export.graph import Graph
@@ -38,7 +39,7 @@ def _convolution(graph: Graph, x: str, layer: Convolution) -> str:
     return _ACTIVATIONS[layer.activation](graph, graph("Flatten", graph("Transpose", maxima, perm=[0, 2, 3, 1])))
 
 
-def _periodic(graph: Graph, x: str, layer: Periodic) -> str:
+def _periodic(graph: Graph, x: str, layer: PeriodicEmbedding) -> str:
     waves = layer.waves.value.reshape(2 + EMBEDDING_SIZE, WAVES, -1)
     frequencies, phases, amplitudes = waves[0], waves[1], waves[2:]
     numbers = graph.take(x, [range(waves.shape[2])])  # with an axis for the waves
@@ -51,8 +52,8 @@ def _scale(graph: Graph, x: str, layer: Scale) -> str:
     return graph("Mul", x, layer.factors.value)
 
 
-def _recognition(graph: Graph, x: str, layer: Recognition) -> str:
-    fields = graph("Unsqueeze", _dense(graph, x, Dense(layer.weights, layer.bias)), np.array([1]))
+def _label_posterior(graph: Graph, x: str, layer: LabelPosterior) -> str:
+    fields = graph("Unsqueeze", _dense(graph, x, layer.hidden), np.array([1]))
     changes = graph(
         "Sub", graph("Softplus", graph("Add", fields, layer.label_weights.value)), graph("Softplus", fields)
     )
@@ -76,9 +77,9 @@ _LAYERS: dict[type, Callable[[Graph, str, Any], str]] = {
     Convolution: _convolution,
     Dense: _dense,
     Module: _module,
-    Periodic: _periodic,
+    PeriodicEmbedding: _periodic,
     Scale: _scale,
-    Recognition: _recognition,
+    LabelPosterior: _label_posterior,
 }
 _ACTIVATIONS: dict[Activation, Callable[[Graph, str], str]] = {
     Activation.IDENTITY: lambda graph, z: z,

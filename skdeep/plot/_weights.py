@@ -96,7 +96,7 @@ def _projections(model: Any) -> list[Array]:
         weights = [layer.weights.value for layer in layers]
         return [each[: len(weights[0])].T for each in weights]
     if any(isinstance(layer, Convolution) for layer in layers):
-        raise TypeError("What a convolutional network's units respond to depends on the image. Use deconvolution.")
+        raise TypeError("What a convolutional network's units infer to depends on the image. Use deconvolution.")
     dense = [layer for layer in layers if isinstance(layer, Dense)]
     if not dense:
         raise ValueError("This model has no hidden layer. Its weights are coefs_[0].")

@@ -11,7 +11,7 @@ from skdeep._algorithms.inference import BLOCK_CELLS
 from skdeep._backends.operations import Array, Backend, Epoch, Operations
 
 
-class Walk(NamedTuple):
+class ChainEnds(NamedTuple):
     """Where some chains ended."""
 
     states: Array
@@ -36,7 +36,7 @@ def gibbs(backend: Backend, rbm: RBM, start: Array, n_steps: int, seed: int) -> 
 
 def anneal(
     backend: Backend, path: AnnealingPath, start: Array, betas: Array, seed: int, given: Array | None = None
-) -> Walk:
+) -> ChainEnds:
     """Take a Gibbs step at each of `betas` (Neal, 2001)."""
     v, means = np.array(start, np.float32, order="C"), np.empty(start.shape, np.float32)
     ladder, n_steps = np.column_stack([betas[:-1], betas[1:]]).astype(np.float32), len(betas) - 1
@@ -54,10 +54,10 @@ def anneal(
     for epoch in _spans(len(v), n_steps, seed):
         run(epoch)
         work += np.einsum("s,sc->c", rises[epoch.order[:: len(v)]], affinities[: len(epoch.order)].reshape(-1, len(v)))
-    return Walk(v, means, work)
+    return ChainEnds(v, means, work)
 
 
-def sample(backend: Backend, path: AnnealingPath, given: Array, n_steps: int, seed: int) -> Walk:
+def sample(backend: Backend, path: AnnealingPath, given: Array, n_steps: int, seed: int) -> ChainEnds:
     """Cool independent chains for half of the steps, so that they spread over the modes, and then let them settle."""
     betas = np.minimum(np.linspace(0, 2, n_steps + 1), 1)
     return anneal(backend, path, np.nan_to_num(given), betas, seed, given)

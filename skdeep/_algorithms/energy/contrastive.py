@@ -1,4 +1,4 @@
-"""How an RBM learns: by contrasting the data with fantasies of its own."""
+"""How an RBM learns: by contrasting the data with samples of its own."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -17,7 +17,7 @@ _SPARSITY_COST = 5.0
 
 
 class ContrastiveUpdate(NamedTuple):
-    """The update. Its matrices hold the data, then as many fantasies, then a spare row, so that one product does."""
+    """The update. Its matrices hold the data, then as many samples, then a spare row, so that one product does."""
 
     rbm: RBM
     optimiser: Optimiser
@@ -33,7 +33,7 @@ class ContrastiveUpdate(NamedTuple):
 
     def learn(self, ops: Operations, v: Array, h: Array, weights: Array | None) -> None:
         n = len(v) // 2
-        # The optimiser descends, so the data count negatively. A fantasy weighs as much as its row of data.
+        # The optimiser descends, so the data count negatively. A sample weighs as much as its row of data.
         signs = ops.constant(np.repeat([[-1], [1], [0]], [n, n, 1], axis=0))
         if weights is not None:
             factors = ops.constant(np.zeros(signs.shape))
@@ -52,7 +52,7 @@ class ContrastiveUpdate(NamedTuple):
         else:
             v, h, visible_factors, hidden_factors = v[:-1], h[:-1], signs[:-1], ones(ops, 2 * n)
             multiply(ops, h, visible_factors, h)
-            self.rbm.visible.weigh(ops, v)
+            self.rbm.visible.divide_by_variance(ops, v)
         undecayed = self.optimiser._replace(decay=0.0)
         ops.learn(visible_factors, v, self.rbm.visible_bias, undecayed)
         ops.learn(hidden_factors, h, self.rbm.hidden_bias, undecayed)
@@ -67,7 +67,7 @@ class ContrastiveUpdate(NamedTuple):
         visible_offsets, hidden_offsets = (multiply(ops, row, -1.0) for row in (self.visible_means, self.hidden_means))
         apply(ops, h[:-1], Epilogue(bias=hidden_offsets, scale=signs[:-1]), h[:-1])
         copy(ops, self.visible_means, v[-1:])
-        self.rbm.visible.weigh(ops, v)
+        self.rbm.visible.divide_by_variance(ops, v)
         sum_rows(ops, h[:-1], ops.constant(-np.ones((len(h) - 1, 1))), h[-1:])
         all_but_spare = ops.constant(np.arange(len(v), 0, -1)[:, None] > 1)
         return dot(ops, h, hidden_offsets, plus=signs), dot(ops, v, visible_offsets, plus=all_but_spare)
@@ -76,13 +76,13 @@ class ContrastiveUpdate(NamedTuple):
 def learn_rbm(
     contrast: ContrastiveUpdate,
     inputs: Inputs,
-    fantasise: Callable[[Operations, Array, Array], None],
+    run_chains: Callable[[Operations, Array, Array], None],
     ops: Operations,
     n: int,
 ) -> None:
     v, h = contrast.buffers(ops, n)
     inputs.gather(ops, v[:n])
-    fantasise(ops, v[:-1], h[:-1])
+    run_chains(ops, v[:-1], h[:-1])
     contrast.learn(ops, v, h, None if inputs.weights is None else inputs.batch_weights(ops, n))
 
 

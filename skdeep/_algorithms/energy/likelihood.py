@@ -26,7 +26,7 @@ def free_energy(backend: Backend, rbm: RBM, v: Array) -> Array:
 
 
 def count_states(rbm: RBM) -> float:
-    """Those of the layer that has fewer."""
+    """The number of states of whichever layer has fewer."""
     return min(rbm.visible.count_states(rbm.shape[0]), rbm.hidden.count_states(rbm.shape[1]))
 
 
@@ -70,22 +70,24 @@ def log_conditionals(backend: Backend, rbm: RBM, v: Array) -> Array:
     """The log probability of each plain unit, and then of each group, given all the others (Besag, 1975)."""
     weights, bias, z = rbm.weights.value, rbm.visible_bias.value.astype(float), _fields(backend, rbm, v)
 
-    def nudged(z: Array, amounts: Array, units: slice) -> Array:
+    def weight_change(z: Array, amounts: Array, units: slice) -> Array:
         """The change in log weight, but for the units' own measure, if each alone moves by its amount."""
-        step = partial(_nudge, weights[units], rbm.hidden.kind)
+        step = partial(_partition_change, weights[units], rbm.hidden.kind)
         return amounts * bias[:, units] + evaluate(backend, step, [z, amounts], amounts.shape[1])
 
     columns, plain = [], slice(rbm.visible.n_plain(v.shape[1]))
     if (x := v[:, plain]).size and rbm.visible.kind == Distribution.BERNOULLI:
-        logits = nudged(z, 1 - x, plain) - nudged(z, -x, plain)
+        logits = weight_change(z, 1 - x, plain) - weight_change(z, -x, plain)
         columns.append(x * logits - np.logaddexp(0, logits))
     elif x.size:
         unit = rbm.visible.deviation
-        changes = [nudged(z, np.full(x.shape, shift * unit), plain) - shift * (x / unit + shift / 2) for shift in _GRID]
+        changes = [
+            weight_change(z, np.full(x.shape, shift * unit), plain) - shift * (x / unit + shift / 2) for shift in _GRID
+        ]
         columns.append(-logsumexp(changes, axis=0, b=_SPACING * unit))
     for span in rbm.visible.spans(v.shape[1]):
         chosen = v[:, span]
-        logits = nudged(z - chosen @ weights[span], np.ones(chosen.shape), span)
+        logits = weight_change(z - chosen @ weights[span], np.ones(chosen.shape), span)
         # An unknown category is at most as likely as the unlikeliest known one. A group of one is a flag.
         unknown = logits.min(axis=1, initial=0) if chosen.shape[1] > 1 else 0
         logit = np.where(chosen.any(axis=1), (chosen * logits).sum(axis=1), unknown)
@@ -93,7 +95,9 @@ def log_conditionals(backend: Backend, rbm: RBM, v: Array) -> Array:
     return np.column_stack(columns)
 
 
-def _nudge(directions: Array, distribution: Distribution, ops: Operations, z: Array, amounts: Array) -> Array:
+def _partition_change(
+    directions: Array, distribution: Distribution, ops: Operations, z: Array, amounts: Array
+) -> Array:
     ops.log_partition_change(z, amounts, directions, distribution, out := ops.buffer(*amounts.shape))
     return out
 

@@ -24,11 +24,11 @@ class RBM(NamedTuple):
 
     def sample_hidden(self, ops: Operations, v: Array, means: Array, samples: Array | None = None) -> None:
         """Hidden units given visible ones."""
-        self.hidden.respond(ops, partial(ops.forward, v, self.weights.value), self.hidden_bias.value, means, samples)
+        self.hidden.infer(ops, partial(ops.forward, v, self.weights.value), self.hidden_bias.value, means, samples)
 
     def sample_visible(self, ops: Operations, h: Array, means: Array, samples: Array | None = None) -> None:
         """Visible units given hidden ones."""
-        self.visible.respond(ops, partial(ops.backward, h, self.weights.value), self.visible_bias.value, means, samples)
+        self.visible.infer(ops, partial(ops.backward, h, self.weights.value), self.visible_bias.value, means, samples)
 
     def hidden_fields(self, ops: Operations, v: Array) -> Array:
         ops.forward(
@@ -51,14 +51,14 @@ class AnnealingPath(NamedTuple):
     def sample_hidden(self, ops: Operations, v: Array, betas: Array, means: Array, samples: Array) -> Array:
         """Return the column of each new state's affinity: the derivative of its log weight by beta."""
         z = self.rbm.hidden_fields(ops, v)
-        self.rbm.hidden.respond(ops, partial(ops.activate, multiply(ops, z, betas)), None, means, samples)
+        self.rbm.hidden.infer(ops, partial(ops.activate, multiply(ops, z, betas)), None, means, samples)
         coupling = dot(ops, multiply(ops, z, samples, z), ops.constant(np.ones((1, z.shape[1]))))
         return dot(ops, v, self._shift(ops), plus=coupling)
 
     def sample_visible(self, ops: Operations, h: Array, betas: Array, means: Array, samples: Array) -> None:
         z = ops.buffer(*means.shape)
         ops.backward(h, self.rbm.weights.value, Epilogue(bias=self._shift(ops), scale=betas), z)
-        self.rbm.visible.respond(ops, partial(ops.activate, z), ops.constant(self.base), means, samples)
+        self.rbm.visible.infer(ops, partial(ops.activate, z), ops.constant(self.base), means, samples)
 
     def _shift(self, ops: Operations) -> Array:
         return subtract(ops, self.rbm.visible_bias.value, ops.constant(self.base))

@@ -40,7 +40,7 @@ class Units(NamedTuple):
         ends = itertools.accumulate(self.groups, initial=self.n_plain(width))
         return list(itertools.starmap(slice, itertools.pairwise(ends)))
 
-    def respond(
+    def infer(
         self,
         ops: Operations,
         field: Callable[[Epilogue, Array], None],
@@ -73,7 +73,7 @@ class Units(NamedTuple):
                     z[grouped], self.groups, means[grouped], None if samples is None else samples[grouped]
                 )
 
-    def weigh(self, ops: Operations, states: Array) -> None:
+    def divide_by_variance(self, ops: Operations, states: Array) -> None:
         """Divide states by their units' variance. In a gradient, that makes one learning rate suit any deviation."""
         self._scale(ops, states, self.deviation**-2)
 

@@ -4,12 +4,15 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple, cast
 
-from skdeep._algorithms.arithmetic import copy, multiply, ones, subtract
+import numpy as np
+
+from skdeep._algorithms.arithmetic import add, copy, multiply, subtract
 from skdeep._algorithms.backprop import Backprop
 from skdeep._algorithms.energy.contrastive import ContrastiveUpdate, alternate
 from skdeep._algorithms.energy.units import Units
-from skdeep._algorithms.layers import Dense, Recognition
-from skdeep._backends.operations import Array, Operations, Optimiser, Parameter
+from skdeep._algorithms.layers import Dense
+from skdeep._algorithms.sinks import Updater
+from skdeep._backends.operations import Array, Batch, Distribution, Operations, Optimiser, Parameter
 
 
 class DirectedLayer(NamedTuple):
@@ -19,26 +22,48 @@ class DirectedLayer(NamedTuple):
     bias: Parameter
     units: Units = Units()
 
-    def respond(self, ops: Operations, x: Array, draw: bool) -> Array:
+    def infer(self, ops: Operations, x: Array, draw: bool) -> Array:
         out = ops.buffer(len(x), self.weights.value.shape[1])
-        self.units.respond(
-            ops, partial(ops.forward, x, self.weights.value), self.bias.value, out, out if draw else None
-        )
+        self.units.infer(ops, partial(ops.forward, x, self.weights.value), self.bias.value, out, out if draw else None)
         return out
 
     def learn(self, ops: Operations, x: Array, target: Array, weights: Array, optimiser: Optimiser) -> None:
         """The delta rule."""
-        errors = self.respond(ops, x, draw=False)
+        errors = self.infer(ops, x, draw=False)
         multiply(ops, subtract(ops, errors, target, errors), weights, errors)
-        ops.learn(x, errors, self.weights, optimiser)
-        ops.learn(ones(ops, len(x)), errors, self.bias, optimiser._replace(decay=0.0))
+        Dense(self.weights, self.bias).backward(ops, x, errors, None, Updater(optimiser))
+
+
+class LabelPosterior(NamedTuple):
+    """A layer that gives the logits of an RBM's label units from its other visible units, summing out the hidden."""
+
+    #: From the other visible units to the hidden units' fields.
+    hidden: Dense
+    #: Label units by hidden units.
+    label_weights: Parameter
+    label_bias: Parameter
+
+    @property
+    def width(self) -> int:
+        return len(self.label_weights.value)
+
+    def forward(self, ops: Operations, x: Batch, out: Array, derivative: Array | None = None) -> Array:
+        return self.logits(ops, self.fields(ops, x), out)
+
+    def fields(self, ops: Operations, x: Array) -> Array:
+        return self.hidden.forward(ops, x, ops.buffer(len(x), self.hidden.width))
+
+    def logits(self, ops: Operations, fields: Array, out: Array) -> Array:
+        turned_on = ops.constant(np.ones(out.shape))
+        ops.log_partition_change(fields, turned_on, self.label_weights.value, Distribution.BERNOULLI, out)
+        return add(ops, out, self.label_bias.value, out)
 
 
 def generate(generative: Sequence[DirectedLayer], draw_last: bool, ops: Operations, top: Array) -> list[Array]:
     """The states of each layer, from the bottom up to `top`."""
     states = [top]
-    for depth, belief in reversed(list(enumerate(generative))):
-        states.insert(0, belief.respond(ops, states[0], draw=depth > 0 or draw_last))
+    for depth, layer in reversed(list(enumerate(generative))):
+        states.insert(0, layer.infer(ops, states[0], draw=depth > 0 or draw_last))
     return states
 
 
@@ -54,29 +79,29 @@ class UpDown(Backprop):
         self.recognition = [DirectedLayer(layer.weights, layer.bias) for layer in cast(list[Dense], self.layers[:-1])]
 
     def learn(self, optimiser: Optimiser, ops: Operations, n: int) -> None:
-        inputs, top, head = self.inputs, self.contrast.rbm, cast(Recognition, self.layers[-1])
+        inputs, top, head = self.inputs, self.contrast.rbm, cast(LabelPosterior, self.layers[-1])
         weights = inputs.batch_weights(ops, n)
 
         wake = [inputs.gather(ops, ops.buffer(n, inputs.width))]
-        for belief in self.recognition:
-            wake.append(belief.respond(ops, wake[-1], draw=True))
+        for layer in self.recognition:
+            wake.append(layer.infer(ops, wake[-1], draw=True))
 
         (v, h), split = self.contrast.buffers(ops, n), wake[-1].shape[1]
         copy(ops, wake[-1], v[:n, :split])
         ops.gather(self.labels, labels := v[:n, split:])
         fields = head.fields(ops, wake[-1])
-        top.hidden.respond(ops, partial(ops.forward, labels, head.label_weights.value), fields, h[:n])
+        top.hidden.infer(ops, partial(ops.forward, labels, head.label_weights.value), fields, h[:n])
 
         # The chains' first move draws the label given the features alone. Given the hidden units, it would hardly move.
         logits, guesses = head.logits(ops, fields, ops.buffer(*labels.shape)), ops.buffer(*labels.shape)
-        self.record(ops, logits, self.targets(ops, n), weights, ops.buffer(*labels.shape))
+        self.record_loss(ops, logits, self.targets(ops, n), weights, ops.buffer(*labels.shape))
         ops.group_softmax(logits, [labels.shape[1]], guesses, guesses)
         states = ops.buffer(n, top.shape[1])
-        top.hidden.respond(ops, partial(ops.forward, guesses, head.label_weights.value), fields, states, states)
+        top.hidden.infer(ops, partial(ops.forward, guesses, head.label_weights.value), fields, states, states)
         alternate(top, self.k, ops, states, v[n:-1], h[n:-1])
 
         sleep = generate(self.generative, False, ops, v[n:-1, :split])
-        for depth, (up, down) in enumerate(zip(self.recognition, self.generative, strict=True)):
-            down.learn(ops, wake[depth + 1], wake[depth], weights, optimiser)
-            up.learn(ops, sleep[depth], sleep[depth + 1], weights, optimiser)
+        for depth, (recognition, generative) in enumerate(zip(self.recognition, self.generative, strict=True)):
+            generative.learn(ops, wake[depth + 1], wake[depth], weights, optimiser)
+            recognition.learn(ops, sleep[depth], sleep[depth + 1], weights, optimiser)
         self.contrast.learn(ops, v, h, weights)

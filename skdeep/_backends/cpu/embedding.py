@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skdeep._backends.cpu.epilogues import Block
 from skdeep._backends.cpu.host import LANES
 from skdeep._backends.cpu.instructions import broadcast
-from skdeep._backends.cpu.kernels import Call, Kernel, invoke, read
-from skdeep._backends.cpu.matrices import Matrix, lay_out, load, part, store
+from skdeep._backends.cpu.kernels import Kernel, read
+from skdeep._backends.cpu.matrices import Matrix, load, part, store
 from skdeep._backends.cpu.thread_pool import KernelContext, share_of
 from skdeep._backends.maths import Real, inlined
 from skdeep._backends.operations import WAVES
@@ -22,7 +21,8 @@ class Embedding(NamedTuple):
     waves: Matrix
     #: The embedding's output, or its error signal.
     y: Matrix
-    update: Call
+    #: Receives that of `waves`.
+    gradient: Matrix
 
 
 @inlined
@@ -67,12 +67,11 @@ def periodic_embedding(arguments: int, caller: int) -> None:
 
 
 @Kernel
-def learn_periodic_embedding(arguments: int, caller: int) -> None:
+def embedding_gradient(arguments: int, caller: int) -> None:
     call, context = read(arguments, Embedding), read(caller, KernelContext)
     blocks = _blocks(call)
     first, last = share_of(call.waves.columns, LANES, context)
     for j in range(first, last, LANES):
-        sums = lay_out(context.scratch, call.waves.rows, min(LANES, last - j))
         for k in range(WAVES):
             frequency, phase, a, b, c, d = _wave(call.waves, k, j)
             by_frequency = by_phase = by_a = by_b = by_c = by_d = broadcast(np.float32(0))
@@ -90,5 +89,4 @@ def learn_periodic_embedding(arguments: int, caller: int) -> None:
                 gradient = _TURN * math.cos(angle + _TURN / 4) * (a * d_a + b * d_b + c * d_c + d * d_d)
                 by_frequency, by_phase = by_frequency + gradient * x, by_phase + gradient
             for kind, total in enumerate((by_frequency, by_phase, by_a, by_b, by_c, by_d)):
-                store(sums, kind * WAVES + k, 0, total)
-        invoke(call.update, Block(sums, 0, j, context))
+                store(call.gradient, kind * WAVES + k, j, total)

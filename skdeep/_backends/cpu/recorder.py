@@ -151,12 +151,16 @@ class Recorder:
         else:
             self._product(transposed(self._matrix(x)), b, finish)
 
-    def periodic_embedding(self, x: Array, waves: Array, out: Array) -> None:
-        self._embedding(embedding.periodic_embedding, x, waves, self._matrix(out, written=True), Call(0, 0))
+    def update(self, gradient: Array, parameter: Parameter, optimiser: Optimiser) -> None:
+        arguments = rows.Apply(self._matrix(gradient), self._update(parameter, optimiser, gradient.shape))
+        self._record(rows.update, arguments, _light(*gradient.shape))
 
-    def learn_periodic_embedding(self, x: Array, d: Array, waves: Parameter, optimiser: Optimiser) -> None:
-        finish = self._update(waves, optimiser, waves.value.shape)
-        self._embedding(embedding.learn_periodic_embedding, x, waves.value, self._matrix(d), finish)
+    def periodic_embedding(self, x: Array, waves: Array, out: Array) -> None:
+        self._embedding(embedding.periodic_embedding, x, waves, self._matrix(out, written=True), _ABSENT)
+
+    def embedding_gradient(self, x: Array, d: Array, waves: Array, out: Array) -> None:
+        gradient = self._matrix(out, waves.shape, written=True)
+        self._embedding(embedding.embedding_gradient, x, waves, self._matrix(d), gradient)
 
     def activate(self, x: Array, epilogue: Epilogue, out: Array) -> None:
         self._record(rows.apply, rows.Apply(self._matrix(x), self._activate(epilogue, out, x.shape)), _light(*x.shape))
@@ -246,13 +250,13 @@ class Recorder:
         plan = product.make_plan(a.rows, a.columns, b.columns, (b.row_step, b.column_step), paired)
         self._record(product.product, product.Product(a, b, epilogue, out, adds, plan), work, plan.scratch_bytes)
 
-    def _embedding(self, kernel: Kernel, x: Array, waves: Array, y: Matrix, update: Call) -> None:
+    def _embedding(self, kernel: Kernel, x: Array, waves: Array, y: Matrix, gradient: Matrix) -> None:
         n, size = waves.shape[1], (2 + EMBEDDING_SIZE) * WAVES
         _require(n <= x.shape[1] and y.columns == x.shape[1] + EMBEDDING_SIZE * n, "an embedding of another width")
         arguments = embedding.Embedding(
-            self._matrix(x, (y.rows, x.shape[1])), self._matrix(waves, (size, n)), y, update
+            self._matrix(x, (y.rows, x.shape[1])), self._matrix(waves, (size, n)), y, gradient
         )
-        self._record(kernel, arguments, WAVES * _light(y.rows, n), size * pitch(LANES))
+        self._record(kernel, arguments, WAVES * _light(y.rows, n))
 
     def _pixels(self, m: Array, n_images: int, window: Window, width: int, written: bool = False) -> Matrix:
         _require(min(window) > 0, "an empty window")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skdeep._backends import maths
-from skdeep._backends.cpu.epilogues import Block
+from skdeep._backends.cpu.epilogues import Block, Update, update_weights
 from skdeep._backends.cpu.host import LANES
 from skdeep._backends.cpu.instructions import broadcast, count_from, largest_lane, pad, sum_of_lanes
 from skdeep._backends.cpu.kernels import Call, Kernel, invoke, pointer, read
@@ -62,6 +62,15 @@ def apply(arguments: int, caller: int) -> None:
     call, context = read(arguments, Apply), read(caller, KernelContext)
     first, last = share_of(call.x.rows, 1, context)
     invoke(call.epilogue, Block(part(call.x, first, 0, last - first, call.x.columns), first, 0, context))
+
+
+@Kernel
+def update(arguments: int, caller: int) -> None:
+    """The optimiser with no product before it."""
+    (gradient, epilogue), context = read(arguments, Apply), read(caller, KernelContext)
+    call, (first, last) = read(epilogue.arguments, Update), share_of(gradient.rows, 1, context)
+    for i in range(first, last):
+        update_weights(call, part(gradient, i, 0, 1, gradient.columns), i * gradient.columns, context, 0)
 
 
 class Compare(NamedTuple):

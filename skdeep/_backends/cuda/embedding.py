@@ -26,7 +26,7 @@ def periodic_embedding(i: int, column: int, x: Matrix, waves: Matrix, out: Matri
 
 
 @Kernel
-def differentiate(row: int, j: int, x: Matrix, d: Matrix, waves: Matrix, out: Matrix) -> None:
+def embedding_gradient(row: int, j: int, x: Matrix, d: Matrix, waves: Matrix, out: Matrix) -> None:
     """The batch's summed gradient of one frequency, phase or amplitude."""
     kind, k, total = row // WAVES, row % WAVES, ZERO
     for i in range(x.rows):

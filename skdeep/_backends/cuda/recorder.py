@@ -88,7 +88,7 @@ class Recorder:
             self.activate(sums, Epilogue(bias=out), out)
 
     def learn(self, x: Batch, d: Array, parameter: Parameter, optimiser: Optimiser, plus: Array | None = None) -> None:
-        self._update(self._product(x, d, transpose_a=True), parameter, optimiser, plus)
+        self.update(self._product(x, d, transpose_a=True), parameter, optimiser, plus)
 
     def activate(self, x: Array, epilogue: Epilogue, out: Array) -> None:
         shape, row, column = x.shape, (1, x.shape[1]), (len(x), 1)
@@ -149,11 +149,9 @@ class Recorder:
         shape = _embedded(x, waves)
         self._launch(embedding.periodic_embedding, shape, self._read(x), self._read(waves), self._written(out, shape))
 
-    def learn_periodic_embedding(self, x: Array, d: Array, waves: Parameter, optimiser: Optimiser) -> None:
-        sums = self.buffer(*waves.value.shape)
-        read = self._read(x), self._read(d, _embedded(x, waves.value)), self._read(waves.value)
-        self._launch(embedding.differentiate, sums.shape, *read, self._written(sums))
-        self._update(sums, waves, optimiser)
+    def embedding_gradient(self, x: Array, d: Array, waves: Array, out: Array) -> None:
+        read = self._read(x), self._read(d, _embedded(x, waves)), self._read(waves)
+        self._launch(embedding.embedding_gradient, waves.shape, *read, self._written(out, waves.shape))
 
     def loss(
         self, loss: Loss, z: Array, target: Array, weights: Array, delta: Array, out: Array, option: float = 0.0
@@ -183,7 +181,7 @@ class Recorder:
         self._launches.append(self._device.gemm(call))
         return out
 
-    def _update(self, sums: Array, parameter: Parameter, optimiser: Optimiser, plus: Array | None = None) -> None:
+    def update(self, sums: Array, parameter: Parameter, optimiser: Optimiser, plus: Array | None = None) -> None:
         _require(len(parameter.moments) == optimiser.n_moments, "the moments of another optimiser")
         written = (self._written(m, sums.shape) for m in (parameter.value, *parameter.moments, None, None)[:3])
         read = self._read(sums), self._read(plus, sums.shape)

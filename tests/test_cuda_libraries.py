@@ -22,7 +22,7 @@ pytestmark = pytest.mark.skipif(not (find_spec("numba_cuda") and find_spec("nvma
 MODULES = [import_module(f"{backend.__name__}.{module.name}") for module in pkgutil.iter_modules(backend.__path__)]
 KERNELS = {value.name: value for module in MODULES for value in vars(module).values() if isinstance(value, Kernel)}
 #: The shared random numbers are made in float64, and CUDA's cosine uses it for huge angles.
-MAY_USE_FLOAT64 = "activate", "choose", "shift", "embed", "differentiate"
+MAY_USE_FLOAT64 = "activate", "group_softmax", "shift", "periodic_embedding", "embedding_gradient"
 
 
 @pytest.mark.parametrize("name", KERNELS)

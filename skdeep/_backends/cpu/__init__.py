@@ -1,6 +1,6 @@
-"""The CPU back end: record a step's calls once, and replay them on a team of threads."""
+"""The CPU back end: record a step's calls once, and replay them on a thread pool."""
 
-import sys
+import functools
 from array import array
 from collections.abc import Callable, Iterator
 
@@ -13,6 +13,7 @@ from skdeep._backends.cpu.recorder import Recorder
 from skdeep._backends.cpu.sparse import sparse_learn
 from skdeep._backends.cpu.thread_pool import COUNTER_STEP, YIELD_ADDRESS, Entry, KernelContext, Replay, replay
 from skdeep._backends.operations import Epoch, Step
+from skdeep._backends.recorder import split_epoch
 
 #: Python regains control, and so sees Ctrl-C, after this much work: a few hundredths of a second.
 _REPLAY_WORK = 500_000_000
@@ -28,16 +29,12 @@ class CPU:
         self.threads, self.bfloat16 = min(int(threads or default_threads()), _MOST_THREADS), bfloat16
 
     def compile(self, step: Step) -> Callable[[Epoch], None]:
-        recordings: dict[int, _Recording] = {}
+        record = functools.cache(lambda size: _Recording(step, Recorder(size, self.bfloat16), self.threads))
 
         def run(epoch: Epoch) -> None:
-            whole, rest = divmod(len(epoch.order), epoch.batch_size)
-            for size, first, count in (epoch.batch_size, 0, whole), (rest, whole, int(rest > 0)):
-                if count:
-                    if size not in recordings:
-                        # With no limit on threads, a call's shares tell its work.
-                        recordings[size] = _Recording(step, Recorder(size, sys.maxsize, self.bfloat16), self.threads)
-                    recordings[size].play(epoch, first, first + count)
+            for recording, batches in split_epoch(epoch, record):
+                recording.calls.check_epoch(epoch)
+                recording.play(epoch, batches.start, batches.stop)
 
         return run
 
@@ -50,13 +47,11 @@ class _Recording:
         self.scratch_bytes = -(-calls.scratch_bytes // LINE) * LINE
         self.scratch = aligned_empty((self.threads, self.scratch_bytes // 4))
         self.scratch_address = self.scratch.ctypes.data
-        self.legs = self._cut()
+        self.segments = self._cut()
 
     def play(self, epoch: Epoch, first: int, last: int) -> None:
         order, rates = np.ascontiguousarray(epoch.order, np.int64), np.ascontiguousarray(epoch.rates, np.float32)
         calls = self.calls
-        if len(rates) < last or len(order) > calls.output_rows or order.view(np.uint64).max() >= calls.table_rows:
-            raise ValueError("The engine was given an epoch that does not match its tables.")
         for step, steps, entries in self._replays(first, last):
             if epoch.cancelled and epoch.cancelled.is_set():
                 return
@@ -81,25 +76,25 @@ class _Recording:
             replay(pack(job), threads, owner=(self, entries, order, rates, counters))
 
     def _replays(self, first: int, last: int) -> Iterator[tuple[int, int, "array[int]"]]:
-        """Each one's first step, number of steps and table: many short steps, or one leg of a long one."""
+        """The first step, number of steps and table of each replay: many short steps, or a segment of a long one."""
         stride = max(1, _REPLAY_WORK // self.calls.work)
         is_long = last - first > stride
         end = last - 1 if is_long and any(map(sparse_learn.lies_at, self.calls.entries[::3])) else last
         for step in range(first, end, stride):
-            yield from ((step, min(stride, end - step), leg) for leg in self.legs)
+            yield from ((step, min(stride, end - step), segment) for segment in self.segments)
         if end < last:
-            yield from ((end, 1, leg) for leg in self._cut(lag=last - first))
+            yield from ((end, 1, segment) for segment in self._cut(lag=last - first))
 
     def _cut(self, lag: int = 1) -> list["array[int]"]:
         """The step as tables of `Entry`, none of which takes long. A sparse update may catch up on `lag` steps."""
-        entries, legs, load = self.calls.entries, [array("q")], 0
+        entries, segments, load = self.calls.entries, [array("q")], 0
         unit, budget = self.calls.work // sum(entries[2::3]), _REPLAY_WORK * self.threads
         for kernel, arguments, size in zip(entries[::3], entries[1::3], entries[2::3], strict=True):
             work = unit * size * (lag if lag > 1 and sparse_learn.lies_at(kernel) else 1)
             shares, pieces = min(size, self.threads), work // budget + 1
             for piece in range(pieces):
                 if load and load + work // pieces > budget:
-                    legs, load = [*legs, array("q")], 0
-                legs[-1].extend((kernel, arguments, shares, piece * shares, pieces * shares))
+                    segments, load = [*segments, array("q")], 0
+                segments[-1].extend((kernel, arguments, shares, piece * shares, pieces * shares))
                 load += work // pieces
-        return legs
+        return segments

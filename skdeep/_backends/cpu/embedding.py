@@ -1,28 +1,19 @@
 """The periodic embedding of numeric columns. A vector's lanes are neighbouring columns."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
+from skdeep._backends.arguments import Embedding, Matrix
 from skdeep._backends.cpu.host import LANES
 from skdeep._backends.cpu.instructions import broadcast
 from skdeep._backends.cpu.kernels import Kernel, read
-from skdeep._backends.cpu.matrices import Matrix, load, part, store
+from skdeep._backends.cpu.matrices import load, part, store
 from skdeep._backends.cpu.thread_pool import KernelContext, share_of
 from skdeep._backends.maths import Real, inlined
 from skdeep._backends.operations import WAVES
 
 _TURN = 2 * math.pi
-
-
-class Embedding(NamedTuple):
-    x: Matrix
-    waves: Matrix
-    #: The embedding's output, or its error signal.
-    y: Matrix
-    #: Receives that of `waves`.
-    gradient: Matrix
 
 
 @inlined

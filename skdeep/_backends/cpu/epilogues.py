@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from skdeep._backends import maths
+from skdeep._backends.arguments import Activate, Matrix, Update
 from skdeep._backends.cpu.host import LANES
 from skdeep._backends.cpu.instructions import broadcast, count_from, load_whole, store_whole
 from skdeep._backends.cpu.kernels import Kernel, pointer, read
-from skdeep._backends.cpu.matrices import Matrix, at, lay_out, load, part, store, values
+from skdeep._backends.cpu.matrices import at, lay_out, load, part, store, values
 from skdeep._backends.cpu.thread_pool import KernelContext, random_key
 from skdeep._backends.maths import CORRECTIONS, inlined
 from skdeep._backends.operations import Activation, Distribution, Solver
@@ -21,20 +22,6 @@ class Block(NamedTuple):
     row: int
     column: int
     context: KernelContext
-
-
-class Activate(NamedTuple):
-    out: Matrix
-    derivative: Matrix
-    samples: Matrix
-    #: A step of 0 repeats a row or a column.
-    bias: Matrix
-    scale: Matrix
-    activation: int
-    distribution: int
-    dropout: float
-    #: How many of the step's calls drew random numbers before this one. It keys this one's.
-    operation: int
 
 
 @inlined
@@ -80,18 +67,6 @@ def activate(arguments: int, caller: int) -> None:
         _activate(call, block, call.activation, np.bool_(True))
     else:
         _activate(call, block, call.activation & 1, np.bool_(False))
-
-
-class Update(NamedTuple):
-    #: These three are contiguous.
-    value: Matrix
-    mean: Matrix
-    square: Matrix
-    plus: Matrix
-    solver: int
-    momentum: float
-    decay: float
-    rate_scale: float
 
 
 @inlined

@@ -76,14 +76,14 @@ def pack(record: tuple[Any, ...]) -> "array[int]":
 
 
 def numba_type(kind: type) -> Any:
-    if issubclass(kind, tuple):
+    if hasattr(kind, "_fields"):
         return types.BaseTuple.from_types([numba_type(field) for field in kind.__annotations__.values()], kind)
     return types.float64 if kind is float else types.int64
 
 
 @cache
 def _layout(kind: type) -> struct.Struct:
-    if issubclass(kind, tuple):
+    if hasattr(kind, "_fields"):
         return struct.Struct("".join(_layout(field).format for field in kind.__annotations__.values()))
     return struct.Struct("d" if kind is float else "q")
 

@@ -1,25 +1,15 @@
-"""A matrix as kernels see it: an address and a layout. Loads and stores stop at the last column."""
+"""How kernels address a `Matrix`, one of whose steps is 4. Loads and stores stop at the last column."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from skdeep._backends.arguments import Matrix
 from skdeep._backends.arrays import LINE
 from skdeep._backends.cpu import vectors  # noqa: F401 (gives what `load` returns its operators)
 from skdeep._backends.cpu.instructions import load_first, prefetch, store_first
 from skdeep._backends.cpu.kernels import numba_type, pointer
 from skdeep._backends.maths import Real, inlined
-
-
-class Matrix(NamedTuple):
-    """32-bit values, with steps in bytes. One of the steps is 4. Address 0 stands for no matrix."""
-
-    address: int = 0
-    rows: int = 0
-    columns: int = 0
-    row_step: int = 0
-    column_step: int = 4
-
 
 MATRIX = numba_type(Matrix)
 
@@ -45,11 +35,6 @@ def part(m: Matrix, row: int, column: int, rows: int, columns: int) -> Matrix:
     """A block of a matrix, cut short at its edges."""
     rows, columns = min(rows, m.rows - row), min(columns, m.columns - column)
     return Matrix(at(m, row, column), rows, columns, m.row_step, m.column_step)
-
-
-@inlined
-def transposed(m: Matrix) -> Matrix:
-    return Matrix(m.address, m.columns, m.rows, m.column_step, m.row_step)
 
 
 @inlined

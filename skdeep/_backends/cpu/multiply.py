@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skdeep._backends.arguments import Matrix
 from skdeep._backends.arrays import LINE
 from skdeep._backends.cpu.host import LANES, SKIP_VECTORS, TILE_VECTORS
 from skdeep._backends.cpu.kernels import Kernel, pointer, read
-from skdeep._backends.cpu.matrices import Matrix, at, part, prefetch_span
+from skdeep._backends.cpu.matrices import at, part, prefetch_span
 from skdeep._backends.cpu.tiles import dense_tile, skipping_tile
 from skdeep._backends.maths import inlined
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skdeep._backends.arguments import Matrix, transposed
 from skdeep._backends.cpu.bfloat16 import pair_lanes, pair_neighbours
 from skdeep._backends.cpu.host import LANES
 from skdeep._backends.cpu.instructions import (
@@ -21,7 +22,7 @@ from skdeep._backends.cpu.instructions import (
     transpose_square,
 )
 from skdeep._backends.cpu.kernels import Kernel, pointer, read
-from skdeep._backends.cpu.matrices import Matrix, at, lay_out, load, part, transposed
+from skdeep._backends.cpu.matrices import at, lay_out, load, part
 from skdeep._backends.maths import inlined
 
 _ROWS_AHEAD = 8

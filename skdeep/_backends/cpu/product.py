@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skdeep._backends.arguments import Matrix, transposed
 from skdeep._backends.arrays import LINE
 from skdeep._backends.cpu.epilogues import Block
 from skdeep._backends.cpu.host import LANES, SKIP_VECTORS, TILE_VECTORS
 from skdeep._backends.cpu.kernels import Call, Kernel, invoke, pointer, read
-from skdeep._backends.cpu.matrices import Matrix, lay_out, part, pitch, transposed
+from skdeep._backends.cpu.matrices import lay_out, part, pitch
 from skdeep._backends.cpu.multiply import Operands, dense, skipping, skipping_pays
 from skdeep._backends.cpu.packing import Packing, mark_nonzeros, pack
 from skdeep._backends.cpu.thread_pool import KernelContext, share_of
@@ -24,7 +25,7 @@ _PACKED_BYTES = 300_000
 _FAR_BYTES = 1_000_000
 
 
-class Plan(NamedTuple):
+class Blocking(NamedTuple):
     #: Whether to multiply in bfloat16; to copy `b` first; to look for zeros in `a`; to prefetch for the epilogue.
     paired: int
     packed: int
@@ -54,44 +55,45 @@ class Product(NamedTuple):
     #: With no epilogue, the sums go straight here. They may be added to what it holds.
     out: Matrix
     adds: int
-    plan: Plan
+    blocking: Blocking
 
 
 @Kernel
 def product(arguments: int, caller: int) -> None:
-    (whole_a, whole_b, epilogue, out, adds, plan), context = read(arguments, Product), read(caller, KernelContext)
-    top, bottom = (0, whole_a.rows) if plan.by_columns else share_of(whole_a.rows, LANES, context)
-    first, last = share_of(whole_b.columns, LANES, context) if plan.by_columns else (0, whole_b.columns)
-    depth, paired, spare = whole_a.columns, plan.paired, context.scratch + plan.spare
+    whole_a, whole_b, epilogue, out, adds, blocking = read(arguments, Product)
+    context = read(caller, KernelContext)
+    top, bottom = (0, whole_a.rows) if blocking.by_columns else share_of(whole_a.rows, LANES, context)
+    first, last = share_of(whole_b.columns, LANES, context) if blocking.by_columns else (0, whole_b.columns)
+    depth, paired, spare = whole_a.columns, blocking.paired, context.scratch + blocking.spare
     words = (depth + paired) >> paired
-    packer, upcoming = Call(plan.pack, 0), epilogue.arguments if plan.far else 0
-    for j in range(first, last, plan.block_columns):
-        b = part(whole_b, 0, j, depth, min(plan.block_columns, last - j))
-        if plan.packed:
-            source, b = b, lay_out(context.scratch + plan.right, words, b.columns)
+    packer, upcoming = Call(blocking.pack, 0), epilogue.arguments if blocking.far else 0
+    for j in range(first, last, blocking.block_columns):
+        b = part(whole_b, 0, j, depth, min(blocking.block_columns, last - j))
+        if blocking.packed:
+            source, b = b, lay_out(context.scratch + blocking.right, words, b.columns)
             invoke(packer, Packing(source, b, paired, spare))
-        slot = context.scratch + plan.slots
+        slot = context.scratch + blocking.slots
         for i in range(top, bottom, _BLOCK_ROWS):
             a = part(whole_a, i, 0, min(_BLOCK_ROWS, bottom - i), depth)
             if paired:
-                source, copy = a, slot + plan.copy_in_slot
+                source, copy = a, slot + blocking.copy_in_slot
                 a = lay_out(copy, a.rows, words) if a.column_step == 4 else transposed(lay_out(copy, words, a.rows))
                 if j == first:
                     invoke(packer, Packing(transposed(source), transposed(a), paired, spare))
             nonzeros, marks = pointer(slot, np.int64), lay_out(slot + LINE, (words + 63) // 64 * 2, a.rows)
-            if plan.marked and j == first:
+            if blocking.marked and j == first:
                 nonzeros[0] = mark_nonzeros(a, marks)
             sums = part(out, i, j, a.rows, b.columns) if out.address else lay_out(context.scratch, a.rows, b.columns)
-            skip = plan.marked and skipping_pays(a, b, paired, nonzeros[0])
+            skip = blocking.marked and skipping_pays(a, b, paired, nonzeros[0])
             operands = Operands(a, b, sums, adds, paired, marks, i, j)
-            invoke(Call(plan.skipping if skip else plan.dense, upcoming), operands)
+            invoke(Call(blocking.skipping if skip else blocking.dense, upcoming), operands)
             if not out.address:
                 invoke(epilogue, Block(sums, i, j, context))
-            slot += plan.slot_step if last - first > plan.block_columns else 0  # else no slot is read twice
+            slot += blocking.slot_step if last - first > blocking.block_columns else 0  # else no slot is read twice
 
 
 @lru_cache(1024)
-def make_plan(rows: int, depth: int, columns: int, b_steps: tuple[int, int], paired: bool) -> Plan:
+def choose_blocking(rows: int, depth: int, columns: int, b_steps: tuple[int, int], paired: bool) -> Blocking:
     words, (row_step, column_step) = (depth + paired) >> paired, b_steps
     rereads_scattered_rows = rows > 16 and depth * row_step > 32_768 and row_step != pitch(columns)
     packed = paired or column_step != 4 or rereads_scattered_rows
@@ -109,4 +111,4 @@ def make_plan(rows: int, depth: int, columns: int, b_steps: tuple[int, int], pai
     slot = copy + paired * max(_BLOCK_ROWS * pitch(words), words * pitch(_BLOCK_ROWS))
     scratch = spare, right, slots, slot, copy, slots + slot * (1 + rows // _BLOCK_ROWS * (vectors > widest))
     choices = paired, packed, marked, 4 * rows * columns > _FAR_BYTES, by_columns, block_columns
-    return Plan(*choices, *scratch, pack.address, dense.address, skipping.address)
+    return Blocking(*choices, *scratch, pack.address, dense.address, skipping.address)

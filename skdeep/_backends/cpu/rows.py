@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from skdeep._backends import maths
-from skdeep._backends.cpu.epilogues import Block, Update, update_weights
+from skdeep._backends.arguments import Matrix, RowLoss, Update
+from skdeep._backends.cpu.epilogues import Block, update_weights
 from skdeep._backends.cpu.host import LANES
 from skdeep._backends.cpu.instructions import broadcast, count_from, largest_lane, pad, sum_of_lanes
 from skdeep._backends.cpu.kernels import Call, Kernel, invoke, pointer, read
-from skdeep._backends.cpu.matrices import Matrix, at, load, part, prefetch_span, store, values
+from skdeep._backends.cpu.matrices import at, load, part, prefetch_span, store, values
 from skdeep._backends.cpu.thread_pool import KernelContext, share_of
 from skdeep._backends.maths import inlined
 from skdeep._backends.operations import Loss
@@ -73,18 +74,8 @@ def update(arguments: int, caller: int) -> None:
         update_weights(call, part(gradient, i, 0, 1, gradient.columns), i * gradient.columns, context, 0)
 
 
-class Compare(NamedTuple):
-    z: Matrix
-    target: Matrix
-    weights: Matrix
-    delta: Matrix
-    out: Matrix
-    loss: int
-    option: float
-
-
 @inlined
-def _softmax_row(call: Compare, i: int, weight: float) -> float:
+def _softmax_row(call: RowLoss, i: int, weight: float) -> float:
     z, classes = call.z, call.z.columns
     tops = broadcast(np.float32(-np.inf))
     for j in range(0, classes, LANES):
@@ -104,7 +95,7 @@ def _softmax_row(call: Compare, i: int, weight: float) -> float:
 
 
 @inlined
-def _independent_row(call: Compare, i: int, weight: float) -> float:
+def _independent_row(call: RowLoss, i: int, weight: float) -> float:
     totals = broadcast(np.float32(0))
     for j in range(0, call.z.columns, LANES):
         losses, derivative = maths.cell_loss(call.loss, load(call.z, i, j), load(call.target, i, j), call.option)
@@ -114,8 +105,8 @@ def _independent_row(call: Compare, i: int, weight: float) -> float:
 
 
 @Kernel
-def compare(arguments: int, caller: int) -> None:
-    call, context = read(arguments, Compare), read(caller, KernelContext)
+def row_loss(arguments: int, caller: int) -> None:
+    call, context = read(arguments, RowLoss), read(caller, KernelContext)
     first, last = share_of(call.z.rows, 1, context)
     for i in range(first, last):
         weight = values(call.weights, i)[0]

@@ -12,6 +12,7 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils
 
+from skdeep._backends.arguments import Matrix
 from skdeep._backends.cpu.bfloat16 import multiply_add_pairs
 from skdeep._backends.cpu.host import AVX512, BFLOAT16, LANES, SKIP_VECTORS, TILE_VECTORS
 from skdeep._backends.cpu.instructions import (
@@ -28,7 +29,7 @@ from skdeep._backends.cpu.instructions import (
     store_whole,
     void,
 )
-from skdeep._backends.cpu.matrices import MATRIX, Matrix
+from skdeep._backends.cpu.matrices import MATRIX
 
 
 class _Tile:

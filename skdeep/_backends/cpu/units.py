@@ -1,36 +1,27 @@
 """The operations that only Boltzmann machines need."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from skdeep._backends import maths
+from skdeep._backends.arguments import GroupSoftmax, LogPartitionChange
 from skdeep._backends.cpu.host import LANES
 from skdeep._backends.cpu.instructions import broadcast, pad, sum_of_lanes
 from skdeep._backends.cpu.kernels import Kernel, pointer, read
-from skdeep._backends.cpu.matrices import Matrix, lay_out, load, store, values
+from skdeep._backends.cpu.matrices import lay_out, load, store, values
 from skdeep._backends.cpu.thread_pool import KernelContext, random_key, share_of
-
-
-class GroupSoftmax(NamedTuple):
-    z: Matrix
-    means: Matrix
-    samples: Matrix
-    #: The address of the groups' sizes.
-    sizes: int
-    n_groups: int
-    operation: int
 
 
 @Kernel
 def group_softmax(arguments: int, caller: int) -> None:
     call, context = read(arguments, GroupSoftmax), read(caller, KernelContext)
+    bounds = pointer(call.bounds, np.int64)
     first, last = share_of(call.z.rows, 1, context)
     for i in range(first, last):
-        z, means, key, end = values(call.z, i), values(call.means, i), random_key(context, call.operation, i), 0
+        z, means, key = values(call.z, i), values(call.means, i), random_key(context, call.operation, i)
         for group in range(call.n_groups):
-            start, end, top = end, end + pointer(call.sizes, np.int64)[group], maths.ZERO
+            start, end, top = bounds[group], bounds[group + 1], maths.ZERO
             for j in range(start, end):
                 top = max(top, z[j])
             total = math.exp(-top)
@@ -45,20 +36,10 @@ def group_softmax(arguments: int, caller: int) -> None:
                 draw -= chance
 
 
-class LogPartitionChange(NamedTuple):
-    z: Matrix
-    amounts: Matrix
-    directions: Matrix
-    out: Matrix
-    distribution: int
-
-
 @Kernel
 def log_partition_change(arguments: int, caller: int) -> None:
-    (z, amounts, directions, out, distribution), context = (
-        read(arguments, LogPartitionChange),
-        read(caller, KernelContext),
-    )
+    z, amounts, directions, out, distribution = read(arguments, LogPartitionChange)
+    context = read(caller, KernelContext)
     before = lay_out(context.scratch, 1, z.columns)
     first, last = share_of(z.rows, 1, context)
     for i in range(first, last):

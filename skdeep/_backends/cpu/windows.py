@@ -1,24 +1,16 @@
 """The operations that slide a window over images. A vector's lanes are a pixel's channels, or neighbours' too."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from skdeep._backends import maths
+from skdeep._backends.arguments import Matrix, Shift, SlidingWindow
 from skdeep._backends.cpu.host import LANES
 from skdeep._backends.cpu.instructions import broadcast, load_first, load_whole, store_first
 from skdeep._backends.cpu.kernels import Kernel, read
-from skdeep._backends.cpu.matrices import Matrix, at
+from skdeep._backends.cpu.matrices import at
 from skdeep._backends.cpu.thread_pool import KernelContext, random_key, share_of
 from skdeep._backends.maths import inlined
 from skdeep._backends.operations import Window
-
-
-class Slide(NamedTuple):
-    images: Matrix
-    pixels: Matrix
-    switches: Matrix
-    window: Window
 
 
 @inlined
@@ -42,7 +34,7 @@ def unfold_scratch(window: Window) -> int:
 @Kernel
 def unfold(arguments: int, caller: int) -> None:
     """From a padded copy of each image, so that the innermost loop meets no edge."""
-    (images, patches, _, window), context = read(arguments, Slide), read(caller, KernelContext)
+    (images, patches, _, window), context = read(arguments, SlidingWindow), read(caller, KernelContext)
     height, width, channels, rows, columns = window
     span, line_step = columns * channels, 4 * (width + columns - 1) * channels
     first, last = share_of(images.rows, 1, context)
@@ -63,7 +55,7 @@ def unfold(arguments: int, caller: int) -> None:
 @Kernel
 def fold(arguments: int, caller: int) -> None:
     (images, patches, _, (height, width, channels, rows, columns)), context = (
-        read(arguments, Slide),
+        read(arguments, SlidingWindow),
         read(caller, KernelContext),
     )
     first, last = share_of(images.rows * height, 1, context)
@@ -81,7 +73,7 @@ def fold(arguments: int, caller: int) -> None:
 
 
 @inlined
-def _pool_windows(call: Slide, context: KernelContext, upward: bool, rows: int, columns: int) -> None:
+def _pool_windows(call: SlidingWindow, context: KernelContext, upward: bool, rows: int, columns: int) -> None:
     """A window that is cut short repeats its last pixels. The first of equals wins, and is written last."""
     images, pixels, switches, (height, width, channels, _, _) = call
     down, across = (height + rows - 1) // rows, (width + columns - 1) // columns
@@ -111,7 +103,7 @@ def _pool_windows(call: Slide, context: KernelContext, upward: bool, rows: int, 
 
 
 @inlined
-def _pool_both_ways(call: Slide, context: KernelContext, upward: bool) -> None:
+def _pool_both_ways(call: SlidingWindow, context: KernelContext, upward: bool) -> None:
     if call.window.rows == call.window.columns == 2:  # the usual window gets loops that LLVM can unroll
         _pool_windows(call, context, upward, np.int64(2), np.int64(2))
     else:
@@ -120,20 +112,12 @@ def _pool_both_ways(call: Slide, context: KernelContext, upward: bool) -> None:
 
 @Kernel
 def pool(arguments: int, caller: int) -> None:
-    _pool_both_ways(read(arguments, Slide), read(caller, KernelContext), np.bool_(True))
+    _pool_both_ways(read(arguments, SlidingWindow), read(caller, KernelContext), np.bool_(True))
 
 
 @Kernel
 def unpool(arguments: int, caller: int) -> None:
-    _pool_both_ways(read(arguments, Slide), read(caller, KernelContext), np.bool_(False))
-
-
-class Shift(NamedTuple):
-    images: Matrix
-    out: Matrix
-    window: Window
-    flip: int
-    operation: int
+    _pool_both_ways(read(arguments, SlidingWindow), read(caller, KernelContext), np.bool_(False))
 
 
 @Kernel

@@ -1,12 +1,14 @@
 """The CUDA back end: capture a step's calls once as a graph, and replay it for every batch."""
 
 from collections.abc import Callable
+from functools import cache
 
 from skdeep._backends.cuda.device import Device, Launch, first_gpu
 from skdeep._backends.cuda.memory import Mirrors, Tables
 from skdeep._backends.cuda.recorder import Recorder
-from skdeep._backends.cuda.relay import STEPS, Relay
+from skdeep._backends.cuda.transfers import STEPS, Transfers
 from skdeep._backends.operations import Epoch, Step
+from skdeep._backends.recorder import split_epoch
 
 
 class CUDA:
@@ -22,22 +24,16 @@ class CUDA:
 
     def compile(self, step: Step) -> Callable[[Epoch], None]:
         device, mirrors = self.device, Mirrors(self.device)
-        recordings: dict[int, _Recording] = {}
 
-        def recording(size: int) -> _Recording:
-            if size not in recordings:
-                relay = Relay(device, self._tables, size)
-                recordings[size] = _Recording(device, relay, Recorder(device, mirrors, relay, self.tf32).record(step))
-            return recordings[size]
+        @cache
+        def record(size: int) -> _Recording:
+            return _Recording(device, step, Recorder(device, mirrors, Transfers(device, self._tables, size), self.tf32))
 
         def run(epoch: Epoch) -> None:
-            whole, rest = divmod(len(epoch.order), epoch.batch_size)
-            spans = (epoch.batch_size, range(whole)), (rest, range(whole, whole + (rest > 0)))
             with device.reserved():
-                # Recording comes first, since it finds the arrays to upload.
-                parts = [(recording(size), batches) for size, batches in spans if batches]
-                if not all(part.relay.suits(epoch) for part, _ in parts):
-                    raise ValueError("The engine was given an epoch that does not match its tables.")
+                parts = list(split_epoch(epoch, record))  # recording comes first, since it finds the arrays to upload
+                for part, _ in parts:
+                    part.calls.check_epoch(epoch)
                 mirrors.upload()
                 for part, batches in parts:
                     part.play(epoch, batches)
@@ -47,8 +43,8 @@ class CUDA:
 
 
 class _Recording:
-    def __init__(self, device: Device, relay: Relay, launches: list[Launch]) -> None:
-        self.relay, self._device, self._launches = relay, device, launches
+    def __init__(self, device: Device, step: Step, calls: Recorder) -> None:
+        self.calls, self._device, self._launches = calls, device, calls.record(step)
         self._is_warm = False
         self._graph: Launch | None = None
 
@@ -56,11 +52,11 @@ class _Recording:
         for first in range(0, len(batches), STEPS):
             if epoch.cancelled and epoch.cancelled.is_set():
                 return
-            self.relay.open(epoch, some := batches[first : first + STEPS])
+            self.calls.transfers.open(epoch, some := batches[first : first + STEPS])
             for batch in some:
-                self.relay.feed(epoch, batch)
+                self.calls.transfers.feed(epoch, batch)
                 self._take_step()
-            self.relay.close(epoch, some)
+            self.calls.transfers.close(epoch, some)
 
     def _take_step(self) -> None:
         """The first is launched call by call, so that whatever the libraries load lazily is loaded before capture."""

@@ -2,7 +2,11 @@
 
 import math
 
-from skdeep._backends.cuda.kernels import Kernel, Matrix, load, store
+from skdeep._backends.arguments import (
+    Embedding,
+    Matrix,
+)
+from skdeep._backends.cuda.kernels import Kernel, KernelContext, load, store
 from skdeep._backends.maths import ZERO, Real, f32, inlined
 from skdeep._backends.operations import EMBEDDING_SIZE, WAVES
 
@@ -15,7 +19,8 @@ def _angle(waves: Matrix, k: int, j: int, x: Real) -> Real:
 
 
 @Kernel
-def periodic_embedding(i: int, column: int, x: Matrix, waves: Matrix, out: Matrix) -> None:
+def periodic_embedding(i: int, column: int, context: KernelContext, call: Embedding) -> None:
+    x, waves, out, _ = call
     if column < x.columns:
         store(out, i, column, load(x, i, column))
         return
@@ -26,8 +31,9 @@ def periodic_embedding(i: int, column: int, x: Matrix, waves: Matrix, out: Matri
 
 
 @Kernel
-def embedding_gradient(row: int, j: int, x: Matrix, d: Matrix, waves: Matrix, out: Matrix) -> None:
+def embedding_gradient(row: int, j: int, context: KernelContext, call: Embedding) -> None:
     """The batch's summed gradient of one frequency, phase or amplitude."""
+    x, waves, d, out = call
     kind, k, total = row // WAVES, row % WAVES, ZERO
     for i in range(x.rows):
         angle = _angle(waves, k, j, load(x, i, j))

@@ -1,27 +1,15 @@
 """What follows a product: activate its sums, or descend along them."""
 
 from skdeep._backends import maths
-from skdeep._backends.cuda.kernels import Kernel, KernelContext, Matrix, load, random_key, store
+from skdeep._backends.arguments import Activate, Matrix, Update
+from skdeep._backends.cuda.kernels import Kernel, KernelContext, load, random_key, store
 from skdeep._backends.maths import ONE, ZERO, f32
 from skdeep._backends.operations import Distribution, Solver
 
 
 @Kernel
-def activate(
-    i: int,
-    j: int,
-    context: KernelContext,
-    sums: Matrix,
-    bias: Matrix,
-    scale: Matrix,
-    out: Matrix,
-    derivative: Matrix,
-    samples: Matrix,
-    activation: int,
-    distribution: int,
-    dropout: float,
-    operation: int,
-) -> None:
+def activate(i: int, j: int, context: KernelContext, sums: Matrix, call: Activate) -> None:
+    out, derivative, samples, bias, scale, activation, distribution, dropout, operation = call
     z = load(sums, i, j) + (load(bias, i, j) if bias.rows else ZERO)
     y, dy = maths.activate(activation, z)
     if dropout:
@@ -41,20 +29,8 @@ def activate(
 
 
 @Kernel
-def update(
-    i: int,
-    j: int,
-    context: KernelContext,
-    sums: Matrix,
-    plus: Matrix,
-    value: Matrix,
-    means: Matrix,
-    squares: Matrix,
-    solver: int,
-    momentum: float,
-    decay: float,
-    rate_scale: float,
-) -> None:
+def update(i: int, j: int, context: KernelContext, sums: Matrix, call: Update) -> None:
+    value, means, squares, plus, solver, momentum, decay, rate_scale = call
     rate, correction = context.rates[2 * context.clock[0]] * rate_scale, context.rates[2 * context.clock[0] + 1]
     direction = (load(sums, i, j) + (load(plus, i, j) if plus.rows else ZERO)) / f32(context.batch_size)
     if solver == Solver.ADAM:

@@ -6,30 +6,15 @@ never wait for each other, so no result depends on their order or their number.
 
 import inspect
 from collections.abc import Callable
-from typing import Annotated, Any, NamedTuple, TypeAlias, get_origin
+from typing import Annotated, Any, NamedTuple, get_origin
 
 import numpy as np
 from numba import cuda, types
 from numba.extending import overload, register_jitable
 
 from skdeep._backends import maths
+from skdeep._backends.arguments import Floats, Longs, Matrix
 from skdeep._backends.maths import Real, inlined
-
-#: An address on the host, and a pointer in a kernel.
-Floats: TypeAlias = Annotated[Any, types.CPointer(types.float32)]
-Ints: TypeAlias = Annotated[Any, types.CPointer(types.int32)]
-Longs: TypeAlias = Annotated[Any, types.CPointer(types.int64)]
-
-
-class Matrix(NamedTuple):
-    """With no rows, it is absent."""
-
-    cells: Floats = 0
-    rows: int = 0
-    columns: int = 0
-    #: In cells. A step of 0 repeats a row or a column.
-    row_step: int = 0
-    column_step: int = 1
 
 
 class KernelContext(NamedTuple):
@@ -44,7 +29,7 @@ class KernelContext(NamedTuple):
 
 class Kernel:
     def __init__(self, function: Callable[..., None]) -> None:
-        """`function` takes a row, a column, and annotated arguments."""
+        """`function` takes a row, a column, a `KernelContext` and further annotated arguments."""
         on_cell = register_jitable(function)
 
         def on_every_cell(rows: int, columns: int, arguments: tuple[Any, ...]) -> None:
@@ -52,9 +37,8 @@ class Kernel:
                 on_cell(cell // columns, cell % columns, *arguments)
 
         on_every_cell.__qualname__ = self.name = function.__name__
-        row, column, *others = (
-            _numba_type(each.annotation) for each in inspect.signature(function).parameters.values()
-        )
+        annotations = (each.annotation for each in inspect.signature(function).parameters.values())
+        row, column, *others = map(_numba_type, annotations)
         self.function, self.signature = on_every_cell, (row, column, types.Tuple(others))
 
 
@@ -68,12 +52,12 @@ def _numba_type(annotation: Any) -> Any:
 
 @inlined
 def load(m: Matrix, i: int, j: int) -> Real:
-    return m.cells[i * m.row_step + j * m.column_step]
+    return m.address[i * (m.row_step >> 2) + j * (m.column_step >> 2)]
 
 
 @inlined
 def store(m: Matrix, i: int, j: int, value: Real) -> None:
-    m.cells[i * m.row_step + j] = value
+    m.address[i * (m.row_step >> 2) + j] = value
 
 
 @inlined

@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 
 from skdeep._backends.cuda.device import Block, Device
 from skdeep._backends.operations import Array, Table
+from skdeep._backends.recorder import parts_of
 
 #: cuBLAS chooses its kernel by the operands' alignment, up to this many bytes.
 _ALIGNMENT = 256
@@ -72,10 +73,6 @@ class Mirrors:
     def download(self) -> None:
         for key, (start, end) in self._written.items():
             self._device.download(start + self._mirrors[key].shift, start, end - start)
-
-
-def parts_of(table: Table) -> list[Array]:
-    return [table.data, table.indices, table.indptr] if isinstance(table, csr_array) else [table]
 
 
 class Resident:

@@ -1,4 +1,4 @@
-"""The GPU's `Operations`: each call checks its shapes and becomes a launch or two."""
+"""The GPU's `Operations`: each checked call becomes a launch or two."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -6,53 +6,34 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
+from skdeep._backends.arguments import ABSENT, Activate, Matrix, Update
 from skdeep._backends.cuda import embedding, epilogues, rows, units, windows
 from skdeep._backends.cuda.device import Device, Gemm, Launch
-from skdeep._backends.cuda.kernels import Kernel, Matrix, advance
-from skdeep._backends.cuda.memory import Mirrors, parts_of
-from skdeep._backends.cuda.relay import Relay
-from skdeep._backends.operations import (
-    EMBEDDING_SIZE,
-    WAVES,
-    Array,
-    Batch,
-    Distribution,
-    Epilogue,
-    Loss,
-    Optimiser,
-    Parameter,
-    Step,
-    Table,
-    Window,
-)
+from skdeep._backends.cuda.kernels import Kernel, advance
+from skdeep._backends.cuda.memory import Mirrors
+from skdeep._backends.cuda.transfers import Transfers
+from skdeep._backends.operations import Array, Batch, Loss, Step, Table
+from skdeep._backends.recorder import BaseRecorder, Shape, require
 
-Shape = tuple[int, ...]
-_ABSENT = Matrix()
 #: Narrow layers are the inputs and outputs, where rounding would cost the most accuracy and save the least time.
 _NARROWEST_ROUNDED = 32
 
 
-def _require(condition: bool, what: str) -> None:
-    if not condition:  # kernels take raw addresses, so nothing may get past unchecked
-        raise ValueError(f"The engine was given {what}.")
-
-
-class Recorder:
-    def __init__(self, device: Device, mirrors: Mirrors, relay: Relay, rounded: bool) -> None:
-        self._device, self._mirrors, self._relay, self._rounded = device, mirrors, relay, rounded
-        self._context, self._batch_size = relay.context, relay.batch_size
+class Recorder(BaseRecorder):
+    def __init__(self, device: Device, mirrors: Mirrors, transfers: Transfers, rounded: bool) -> None:
+        super().__init__(transfers.batch_size)
+        self._device, self._mirrors, self.transfers, self._rounded = device, mirrors, transfers, rounded
         self._launches: list[Launch] = []
-        self._random_calls = 0
         #: Room for a product's sums, by shape. The launch after it is their only reader.
-        self._sums: dict[Shape, Array] = {}
+        self._sums: dict[Shape, Matrix] = {}
 
     def record(self, step: Step) -> list[Launch]:
-        step(self, self._batch_size)
-        self._launch(advance, (1, 1), self._context)
+        step(self, self.batch_size)
+        self._launch(advance, Matrix(0, 1, 1))
         return self._launches
 
     def buffer(self, rows: int, columns: int) -> Array:
-        """Only its addresses are ever used on the host. Tensor cores want rows to start at multiples of 16 bytes."""
+        """A matrix whose host memory only lends its addresses. Tensor cores want rows to start every 16 bytes."""
         width = -(-columns // 4) * 4 if columns > 1 else 1
         return self._mirrors.private(np.empty((rows, width), np.float32))[:, :columns]
 
@@ -63,162 +44,65 @@ class Recorder:
         yield [slice(0, n)]
 
     def batch(self, table: Table) -> Batch:
-        self.gather(table, out := self.buffer(self._batch_size, table.shape[1]))
+        self.gather(table, out := self.buffer(self.batch_size, table.shape[1]))
         return out
 
-    def gather(self, table: Table, out: Array) -> None:
-        dtypes, shape = [part.dtype for part in parts_of(table)], (self._batch_size, table.shape[1])
-        _require(dtypes == [np.float32, np.int32, np.int64][: len(dtypes)], "a table in another layout")
+    def _gather(self, table: Table, out: Matrix) -> None:
         kernel = rows.densify if isinstance(table, csr_array) else rows.gather
-        self._launch(kernel, shape, self._context, *self._relay.source(table), self._written(out, shape))
+        self._launch(kernel, out, *self.transfers.add_table(table), out)
 
-    def scatter(self, x: Array, out: Array) -> None:
-        source = self._read(x, (self._batch_size, out.shape[1]))
-        self._launch(rows.scatter, x.shape, self._context, source, self._relay.sink(out))
+    def _scatter(self, x: Matrix, out: Array) -> None:
+        self._launch(rows.scatter, x, x, self.transfers.add_output(out))
 
-    def forward(self, x: Batch, weights: Array, epilogue: Epilogue, out: Array) -> None:
-        self.activate(self._product(x, weights), epilogue, out)
+    def _product(self, a: Matrix, b: Matrix, epilogue: Activate | Update) -> None:
+        if isinstance(epilogue, Activate) and epilogue.only_adds_bias and epilogue.bias is ABSENT:
+            return self._gemm(a, b, epilogue.out)
+        if (shape := (a.rows, b.columns)) not in self._sums:
+            self._sums[shape] = self._matrix(self.buffer(*shape))
+        self._gemm(a, b, self._sums[shape])
+        self._apply(self._sums[shape], epilogue)
 
-    def backward(self, d: Array, weights: Array, epilogue: Epilogue, out: Array) -> None:
-        self.activate(self._product(d, weights, transpose_b=True), epilogue, out)
+    def _apply(self, x: Matrix, epilogue: Activate | Update) -> None:
+        self._launch(epilogues.update if isinstance(epilogue, Update) else epilogues.activate, x, x, epilogue)
 
-    def gradient(self, x: Array, d: Array, out: Array, add: bool = False) -> None:
-        sums = self._product(x, d, None if add else out, transpose_a=True)
-        if add:
-            self.activate(sums, Epilogue(bias=out), out)
+    def _light(self, name: str, call: Any) -> None:
+        match name:
+            case "loss" if call.loss == Loss.SOFTMAX:
+                self._launch(rows.softmax_loss, call.out, call)
+            case "loss":  # a thread for each cell, and a product to sum them
+                cells = self._matrix(self.buffer(call.z.rows, call.z.columns))
+                self._launch(rows.cell_loss, cells, call._replace(out=cells))
+                self._gemm(cells, self._matrix(self.constant(np.ones((cells.columns, 1)))), call.out)
+            case "group_softmax":
+                self._launch(units.group_softmax, call.z._replace(columns=call.n_groups), call)
+            case "log_partition_change":
+                self._launch(units.log_partition_change, call.out, call)
+            case "periodic_embedding" | "embedding_gradient":
+                self._launch(getattr(embedding, name), call.y if call.gradient is ABSENT else call.gradient, call)
+            case "unfold" | "unpool":
+                self._launch(getattr(windows, name), call.pixels, call)
+            case _:
+                self._launch(getattr(windows, name), call.images, call)
 
-    def learn(self, x: Batch, d: Array, parameter: Parameter, optimiser: Optimiser, plus: Array | None = None) -> None:
-        self.update(self._product(x, d, transpose_a=True), parameter, optimiser, plus)
+    def _constant_address(self, values: Array) -> int:
+        return self._mirrors.locate(self._mirrors.private(values, filled=True))
 
-    def activate(self, x: Array, epilogue: Epilogue, out: Array) -> None:
-        shape, row, column = x.shape, (1, x.shape[1]), (len(x), 1)
-        self._launch(
-            epilogues.activate,
-            shape,
-            self._context,
-            self._read(x),
-            self._repeated(epilogue.bias, [row, shape]),
-            self._repeated(epilogue.scale, [shape, row, column]),
-            *(self._written(m, shape) for m in (out, epilogue.derivative, epilogue.samples)),
-            *(epilogue.activation, epilogue.distribution, epilogue.dropout),
-            self._number_draw(bool(epilogue.dropout) or epilogue.samples is not None),
-        )
-
-    def group_softmax(self, z: Array, groups: Sequence[int], means: Array, samples: Array | None = None) -> None:
-        _require(min(groups) > 0 and sum(groups) == z.shape[1], "groups of another width")
-        bounds = self._mirrors.locate(self._mirrors.private(np.cumsum([0, *groups], dtype=np.int64), filled=True))
-        matrices = self._read(z), self._written(means, z.shape), self._written(samples, z.shape)
-        operation = self._number_draw(samples is not None)
-        self._launch(units.group_softmax, (len(z), len(groups)), self._context, *matrices, bounds, operation)
-
-    def log_partition_change(
-        self, z: Array, amounts: Array, directions: Array, distribution: Distribution, out: Array
-    ) -> None:
-        shape = len(z), len(directions)
-        read = self._read(z), self._read(amounts, shape), self._read(directions, (shape[1], z.shape[1]))
-        self._launch(units.log_partition_change, shape, *read, self._written(out, shape), distribution)
-
-    def unfold(self, images: Array, window: Window, patches: Array) -> None:
-        source, shape = self._read(images, (len(images), window.image_size)), _pixels(images, window, window.patch_size)
-        self._launch(windows.unfold, shape, source, window, self._written(patches, shape))
-
-    def fold(self, patches: Array, window: Window, images: Array) -> None:
-        source, shape = (
-            self._read(patches, _pixels(images, window, window.patch_size)),
-            (len(images), window.image_size),
-        )
-        self._launch(windows.fold, shape, source, window, self._written(images, shape))
-
-    def pool(self, pixels: Array, window: Window, images: Array, switches: Array | None = None) -> None:
-        source = self._read(pixels, _pixels(images, window, window.channels))
-        written = (self._written(m, (len(images), window.pooled.image_size)) for m in (images, switches))
-        self._launch(windows.pool, images.shape, source, window, window.pooled, *written)
-
-    def unpool(self, images: Array, switches: Array, window: Window, pixels: Array) -> None:
-        shape = _pixels(images, window, window.channels)
-        read = (self._read(m, (len(images), window.pooled.image_size)) for m in (images, switches))
-        self._launch(windows.unpool, shape, *read, window, window.pooled, self._written(pixels, shape))
-
-    def shift(self, images: Array, window: Window, flip: bool, out: Array) -> None:
-        _require(min(window) > 0, "an empty window")
-        shape = len(images), window.image_size
-        source, target = self._read(images, shape), self._written(out, shape)
-        self._launch(windows.shift, shape, self._context, source, window, int(flip), target, self._number_draw(True))
-
-    def periodic_embedding(self, x: Array, waves: Array, out: Array) -> None:
-        shape = _embedded(x, waves)
-        self._launch(embedding.periodic_embedding, shape, self._read(x), self._read(waves), self._written(out, shape))
-
-    def embedding_gradient(self, x: Array, d: Array, waves: Array, out: Array) -> None:
-        read = self._read(x), self._read(d, _embedded(x, waves)), self._read(waves)
-        self._launch(embedding.embedding_gradient, waves.shape, *read, self._written(out, waves.shape))
-
-    def loss(
-        self, loss: Loss, z: Array, target: Array, weights: Array, delta: Array, out: Array, option: float = 0.0
-    ) -> None:
-        column = len(z), 1
-        target_shape = column if loss == Loss.SOFTMAX else z.shape
-        read = self._read(z), self._read(target, target_shape), self._read(weights, column)
-        errors = self._written(delta, z.shape)
-        if loss == Loss.SOFTMAX:
-            self._launch(rows.compare_softmax, column, *read, errors, self._written(out, column), option)
-        else:  # a thread for each cell, and a product to sum them
-            cells = self.buffer(*z.shape)
-            self._launch(rows.compare_cell, z.shape, *read, errors, self._written(cells), loss, option)
-            self._product(cells, self.constant(np.ones((z.shape[1], 1))), out)
-
-    def _product(
-        self, a: Array, b: Array, out: Array | None = None, transpose_a: bool = False, transpose_b: bool = False
-    ) -> Array:
-        (height, depth), width = a.shape[::-1] if transpose_a else a.shape, b.shape[0 if transpose_b else 1]
-        if out is None and (out := self._sums.get((height, width))) is None:
-            out = self._sums[height, width] = self.buffer(height, width)
-        left, right = self._read(a), self._read(b, (width, depth) if transpose_b else (depth, width))
-        result, rounded = self._written(out, (height, width)), min(height, depth, width) >= _NARROWEST_ROUNDED
-        # To cuBLAS, each row-major matrix is its own transpose. So it is asked for ``out.T = b.T @ a.T``.
-        places = (field for m in (right, left, result) for field in (m.cells, m.row_step))
-        call = Gemm._make((transpose_b, transpose_a, width, height, depth, *places, self._rounded and rounded))
-        self._launches.append(self._device.gemm(call))
-        return out
-
-    def update(self, sums: Array, parameter: Parameter, optimiser: Optimiser, plus: Array | None = None) -> None:
-        _require(len(parameter.moments) == optimiser.n_moments, "the moments of another optimiser")
-        written = (self._written(m, sums.shape) for m in (parameter.value, *parameter.moments, None, None)[:3])
-        read = self._read(sums), self._read(plus, sums.shape)
-        self._launch(epilogues.update, sums.shape, self._context, *read, *written, *optimiser)
-
-    def _read(self, m: Array | None, shape: Shape | None = None, written: bool = False) -> Matrix:
+    def _matrix(self, m: Array | None, shape: Shape | None = None, written: bool = False) -> Matrix:
         if m is None:
-            return _ABSENT
-        _require(shape in (None, m.shape), f"a matrix of shape {m.shape} where {shape} belongs")
-        _require(not written or m.flags.writeable, "a read-only matrix to write to")
-        (height, width), (row_step, column_step) = m.shape, m.strides
-        row_step = row_step if height > 1 else 4 * width
-        has_rows = (column_step == 4 or width == 1) and row_step >= 4 * width and row_step % 4 == 0
-        _require(m.dtype == np.float32 and m.size > 0 and has_rows, "another layout")
-        return Matrix(self._mirrors.locate(m, written), height, width, row_step // 4)
+            return ABSENT
+        matrix = super()._matrix(m, shape, written)
+        require(matrix.row_step >= 4 * matrix.columns and matrix.row_step % 4 == 0, "rows that cuBLAS cannot step over")
+        return matrix._replace(address=self._mirrors.locate(m, written))
 
-    def _written(self, m: Array | None, shape: Shape | None = None) -> Matrix:
-        return self._read(m, shape, written=True)
+    def _gemm(self, a: Matrix, b: Matrix, out: Matrix) -> None:
+        # To cuBLAS, each row-major matrix is its own transpose. So it is asked for ``out.T = b.T @ a.T``.
+        are_transposed = (m.column_step != 4 or m.row_step < 4 * m.columns for m in (b, a))
+        places = (field for m in (b, a, out) for field in (m.address, max(m.row_step, m.column_step) // 4))
+        sizes = b.columns, a.rows, a.columns
+        call = Gemm._make((*are_transposed, *sizes, *places, self._rounded and min(sizes) >= _NARROWEST_ROUNDED))
+        self._launches.append(self._device.gemm(call))
 
-    def _repeated(self, m: Array | None, shapes: list[Shape]) -> Matrix:
-        matrix = self._read(m, m.shape if m is not None and m.shape in shapes else shapes[0])
-        return matrix._replace(row_step=matrix.row_step * (matrix.rows > 1), column_step=int(matrix.columns > 1))
-
-    def _number_draw(self, draws: bool) -> int:
-        self._random_calls += draws
-        return self._random_calls - draws
-
-    def _launch(self, kernel: Kernel, shape: Shape, *arguments: Any) -> None:
-        self._launches.append(self._device.kernel(kernel, shape[0], shape[1], arguments))
-
-
-def _pixels(images: Array, window: Window, width: int) -> Shape:
-    _require(min(window) > 0, "an empty window")
-    return len(images) * window.height * window.width, width
-
-
-def _embedded(x: Array, waves: Array) -> Shape:
-    fits = len(waves) == (2 + EMBEDDING_SIZE) * WAVES and waves.shape[1] <= x.shape[1]
-    _require(fits, "an embedding of another width")
-    return len(x), x.shape[1] + EMBEDDING_SIZE * waves.shape[1]
+    def _launch(self, kernel: Kernel, grid: Matrix, *arguments: Any) -> None:
+        """Record a kernel, with a thread for each cell of `grid`."""
+        launch = self._device.kernel(kernel, grid.rows, grid.columns, (self.transfers.context, *arguments))
+        self._launches.append(launch)

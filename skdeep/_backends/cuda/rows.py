@@ -3,7 +3,14 @@
 import math
 
 from skdeep._backends import maths
-from skdeep._backends.cuda.kernels import Floats, Ints, Kernel, KernelContext, Longs, Matrix, load, position, store
+from skdeep._backends.arguments import (
+    Floats,
+    Ints,
+    Longs,
+    Matrix,
+    RowLoss,
+)
+from skdeep._backends.cuda.kernels import Kernel, KernelContext, load, position, store
 from skdeep._backends.maths import ONE, ZERO, f32
 
 
@@ -31,18 +38,16 @@ def scatter(i: int, j: int, context: KernelContext, x: Matrix, out: Matrix) -> N
 
 
 @Kernel
-def compare_cell(
-    i: int, j: int, z: Matrix, target: Matrix, weights: Matrix, delta: Matrix, out: Matrix, loss: int, option: float
-) -> None:
+def cell_loss(i: int, j: int, context: KernelContext, call: RowLoss) -> None:
+    z, target, weights, delta, out, loss, option = call
     value, derivative = maths.cell_loss(loss, load(z, i, j), load(target, i, j), option)
     store(out, i, j, value * load(weights, i, 0))
     store(delta, i, j, derivative * load(weights, i, 0))
 
 
 @Kernel
-def compare_softmax(
-    i: int, _: int, z: Matrix, target: Matrix, weights: Matrix, delta: Matrix, out: Matrix, smoothing: float
-) -> None:
+def softmax_loss(i: int, column: int, context: KernelContext, call: RowLoss) -> None:
+    z, target, weights, delta, out, _, smoothing = call
     top, total, expected, label, weight = load(z, i, 0), ZERO, ZERO, load(target, i, 0), load(weights, i, 0)
     for j in range(z.columns):
         top = max(top, load(z, i, j))

@@ -3,14 +3,17 @@
 import math
 
 from skdeep._backends import maths
-from skdeep._backends.cuda.kernels import Kernel, KernelContext, Longs, Matrix, load, random_key, store
+from skdeep._backends.arguments import (
+    GroupSoftmax,
+    LogPartitionChange,
+)
+from skdeep._backends.cuda.kernels import Kernel, KernelContext, load, random_key, store
 from skdeep._backends.maths import ZERO, f32
 
 
 @Kernel
-def group_softmax(
-    i: int, group: int, context: KernelContext, z: Matrix, means: Matrix, samples: Matrix, bounds: Longs, operation: int
-) -> None:
+def group_softmax(i: int, group: int, context: KernelContext, call: GroupSoftmax) -> None:
+    z, means, samples, bounds, _, operation = call
     start, end, top = bounds[group], bounds[group + 1], ZERO
     for j in range(start, end):
         top = max(top, load(z, i, j))
@@ -27,9 +30,8 @@ def group_softmax(
 
 
 @Kernel
-def log_partition_change(
-    i: int, k: int, z: Matrix, amounts: Matrix, directions: Matrix, out: Matrix, distribution: int
-) -> None:
+def log_partition_change(i: int, k: int, context: KernelContext, call: LogPartitionChange) -> None:
+    z, amounts, directions, out, distribution = call
     amount, total = load(amounts, i, k), ZERO
     for j in range(z.columns if amount else 0):
         after = maths.log_partition(distribution, load(z, i, j) + amount * load(directions, k, j))

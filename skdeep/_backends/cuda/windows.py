@@ -1,7 +1,8 @@
 """The operations that slide a window over images. Each thread works out where one cell of the result comes from."""
 
 from skdeep._backends import maths
-from skdeep._backends.cuda.kernels import Kernel, KernelContext, Matrix, load, random_key, store
+from skdeep._backends.arguments import Matrix, Shift, SlidingWindow
+from skdeep._backends.cuda.kernels import Kernel, KernelContext, load, random_key, store
 from skdeep._backends.maths import HALF, ZERO, Real, f32, inlined
 from skdeep._backends.operations import Window
 
@@ -19,7 +20,8 @@ def _padded(images: Matrix, window: Window, image: int, y: int, x: int, channel:
 
 
 @Kernel
-def unfold(pixel: int, entry: int, images: Matrix, window: Window, patches: Matrix) -> None:
+def unfold(pixel: int, entry: int, context: KernelContext, call: SlidingWindow) -> None:
+    images, patches, _, window = call
     image, y, x = _split(pixel, window.height, window.width)
     i, j, channel = _split(entry, window.columns, window.channels)
     y, x = y + i - window.rows // 2, x + j - window.columns // 2
@@ -27,8 +29,8 @@ def unfold(pixel: int, entry: int, images: Matrix, window: Window, patches: Matr
 
 
 @Kernel
-def fold(image: int, place: int, patches: Matrix, window: Window, images: Matrix) -> None:
-    height, width, channels, rows, columns = window
+def fold(image: int, place: int, context: KernelContext, call: SlidingWindow) -> None:
+    images, patches, _, (height, width, channels, rows, columns) = call
     (y, x, channel), total = _split(place, width, channels), ZERO
     lowest, rightmost = y + rows // 2, x + columns // 2  # of the pixels whose patches hold this one
     for i in range(max(lowest - height + 1, 0), min(lowest + 1, rows)):
@@ -39,9 +41,9 @@ def fold(image: int, place: int, patches: Matrix, window: Window, images: Matrix
 
 
 @Kernel
-def pool(image: int, place: int, pixels: Matrix, window: Window, pooled: Window, out: Matrix, switches: Matrix) -> None:
-    height, width, channels, rows, columns = window
-    y, x, channel = _split(place, pooled.width, channels)
+def pool(image: int, place: int, context: KernelContext, call: SlidingWindow) -> None:
+    out, pixels, switches, (height, width, channels, rows, columns) = call
+    y, x, channel = _split(place, (width + columns - 1) // columns, channels)
     corner = (image * height + y * rows) * width + x * columns
     best, winner = load(pixels, corner, channel), 0
     for i in range(min(rows, height - y * rows)):
@@ -55,27 +57,17 @@ def pool(image: int, place: int, pixels: Matrix, window: Window, pooled: Window,
 
 
 @Kernel
-def unpool(
-    pixel: int, channel: int, images: Matrix, switches: Matrix, window: Window, pooled: Window, out: Matrix
-) -> None:
-    height, width, channels, rows, columns = window
+def unpool(pixel: int, channel: int, context: KernelContext, call: SlidingWindow) -> None:
+    images, out, switches, (height, width, channels, rows, columns) = call
     image, y, x = _split(pixel, height, width)
-    place = (y // rows * pooled.width + x // columns) * channels + channel
+    place = (y // rows * ((width + columns - 1) // columns) + x // columns) * channels + channel
     has_won = load(switches, image, place) == f32(y % rows * columns + x % columns)
     store(out, pixel, channel, load(images, image, place) if has_won else ZERO)
 
 
 @Kernel
-def shift(
-    image: int,
-    place: int,
-    context: KernelContext,
-    images: Matrix,
-    window: Window,
-    flip: int,
-    out: Matrix,
-    operation: int,
-) -> None:
+def shift(image: int, place: int, context: KernelContext, call: Shift) -> None:
+    images, out, window, flip, operation = call
     (y, x, channel), key = _split(place, window.width, window.channels), random_key(context, operation, image)
     down = int(float(maths.uniform(key, 0)) * window.rows) - window.rows // 2
     across = int(float(maths.uniform(key, 1)) * window.columns) - window.columns // 2

@@ -1,11 +1,10 @@
 """What passes between the host and a recorded step while it runs, for a stretch of steps at a time."""
 
-import sys
-
 import numpy as np
 
+from skdeep._backends.arguments import Matrix
 from skdeep._backends.cuda.device import Device
-from skdeep._backends.cuda.kernels import KernelContext, Matrix
+from skdeep._backends.cuda.kernels import KernelContext
 from skdeep._backends.cuda.memory import Feed, Resident, Tables, copy_to, send
 from skdeep._backends.maths import CORRECTIONS
 from skdeep._backends.operations import Array, Epoch, Table
@@ -14,7 +13,7 @@ from skdeep._backends.operations import Array, Epoch, Table
 STEPS = 64
 
 
-class Relay:
+class Transfers:
     def __init__(self, device: Device, tables: Tables, batch_size: int) -> None:
         self._device, self._tables, self.batch_size = device, tables, batch_size
         self._clock, self._rates, self._order = map(device.allocate, (8 * 4, 4 * 2 * STEPS, 8 * STEPS * batch_size))
@@ -23,11 +22,9 @@ class Relay:
         self._residents: list[Resident] = []
         self._feeds: list[Feed] = []
         self._outputs: list[tuple[Array, int, object]] = []
-        self._table_rows = sys.maxsize
 
-    def source(self, table: Table) -> list[int]:
+    def add_table(self, table: Table) -> list[int]:
         """The addresses of the stretch's row numbers, and of each part of the table that they refer to."""
-        self._table_rows = min(self._table_rows, table.shape[0])
         if resident := self._tables.resident(table):
             self._residents.append(resident)
             order, parts = self._order, resident.blocks
@@ -36,17 +33,12 @@ class Relay:
             order, parts = self._as_they_come, feed.blocks
         return [block.address for block in (order, *parts)]
 
-    def sink(self, out: Array) -> Matrix:
-        """Where the stretch's rows of `out` go."""
+    def add_output(self, out: Array) -> Matrix:
+        """The room on the device for the stretch's rows of `out`."""
         rows, columns = min(len(out), STEPS * self.batch_size), out.shape[1]
         block = self._device.allocate(4 * rows * columns)
         self._outputs.append((out, *block))
-        return Matrix(block.address, rows, columns, columns)
-
-    def suits(self, epoch: Epoch) -> bool:
-        rows = len(epoch.order)
-        has_room = rows <= len(epoch.rates) * epoch.batch_size and all(rows <= len(out) for out, *_ in self._outputs)
-        return has_room and epoch.order.min() >= 0 and epoch.order.max() < self._table_rows
+        return Matrix(block.address, rows, columns, 4 * columns)
 
     def open(self, epoch: Epoch, batches: range) -> None:
         steps = epoch.first_step + np.array(batches)

@@ -31,6 +31,6 @@ class Chunks(NamedTuple):
 @Kernel
 def run_chunks(arguments: int, caller: int) -> None:
     call, context = read(arguments, Chunks), read(caller, KernelContext)
-    bounds, (first, last) = pointer(call.bounds, np.int64), share_of(call.n_chunks, 1, context)
-    for word in range(bounds[first], bounds[last], 3):
+    bounds, chunks = pointer(call.bounds, np.int64), share_of(call.n_chunks, 1, context)
+    for word in range(bounds[chunks.start], bounds[chunks.stop], 3):
         invoke(read(call.entries + 8 * word, Call), KernelContext(0, 1, *context[2:]))

@@ -13,8 +13,6 @@ from skdeep._backends.cpu.thread_pool import KernelContext, share_of
 from skdeep._backends.maths import Real, inlined
 from skdeep._backends.operations import WAVES
 
-_TURN = 2 * math.pi
-
 
 @inlined
 def _blocks(call: Embedding) -> tuple[Matrix, Matrix, Matrix, Matrix]:
@@ -27,23 +25,16 @@ def _blocks(call: Embedding) -> tuple[Matrix, Matrix, Matrix, Matrix]:
 @inlined
 def _wave(waves: Matrix, k: int, j: int) -> tuple[Real, Real, Real, Real, Real, Real]:
     """Frequency, phase and the amplitudes."""
-    frequency, phase, a = load(waves, k, j), load(waves, WAVES + k, j), load(waves, 2 * WAVES + k, j)
-    return (
-        frequency,
-        phase,
-        a,
-        load(waves, 3 * WAVES + k, j),
-        load(waves, 4 * WAVES + k, j),
-        load(waves, 5 * WAVES + k, j),
-    )
+    a, b = load(waves, 2 * WAVES + k, j), load(waves, 3 * WAVES + k, j)
+    c, d = load(waves, 4 * WAVES + k, j), load(waves, 5 * WAVES + k, j)
+    return load(waves, k, j), load(waves, WAVES + k, j), a, b, c, d
 
 
 @Kernel
 def periodic_embedding(arguments: int, caller: int) -> None:
     call, context = read(arguments, Embedding), read(caller, KernelContext)
     blocks = _blocks(call)
-    first, last = share_of(call.x.rows, 1, context)
-    for i in range(first, last):
+    for i in share_of(call.x.rows, 1, context):
         for j in range(0, call.x.columns, LANES):
             store(call.y, i, j, load(call.x, i, j))
         for j in range(0, call.waves.columns, LANES):
@@ -51,7 +42,7 @@ def periodic_embedding(arguments: int, caller: int) -> None:
             sum_a = sum_b = sum_c = sum_d = broadcast(np.float32(0))
             for k in range(WAVES):
                 frequency, phase, a, b, c, d = _wave(call.waves, k, j)
-                wave = math.cos(_TURN * (frequency * x + phase))
+                wave = math.cos(math.tau * (frequency * x + phase))
                 sum_a, sum_b, sum_c, sum_d = sum_a + a * wave, sum_b + b * wave, sum_c + c * wave, sum_d + d * wave
             for block, total in enumerate((sum_a, sum_b, sum_c, sum_d)):
                 store(blocks[block], i, j, total)
@@ -61,23 +52,18 @@ def periodic_embedding(arguments: int, caller: int) -> None:
 def embedding_gradient(arguments: int, caller: int) -> None:
     call, context = read(arguments, Embedding), read(caller, KernelContext)
     blocks = _blocks(call)
-    first, last = share_of(call.waves.columns, LANES, context)
-    for j in range(first, last, LANES):
+    for j in share_of(call.waves.columns, LANES, context):
         for k in range(WAVES):
             frequency, phase, a, b, c, d = _wave(call.waves, k, j)
             by_frequency = by_phase = by_a = by_b = by_c = by_d = broadcast(np.float32(0))
             for i in range(call.x.rows):
                 x = load(call.x, i, j)
-                d_a, d_b, d_c, d_d = (
-                    load(blocks[0], i, j),
-                    load(blocks[1], i, j),
-                    load(blocks[2], i, j),
-                    load(blocks[3], i, j),
-                )
-                angle = _TURN * (frequency * x + phase)
+                d_a, d_b = load(blocks[0], i, j), load(blocks[1], i, j)
+                d_c, d_d = load(blocks[2], i, j), load(blocks[3], i, j)
+                angle = math.tau * (frequency * x + phase)
                 wave = math.cos(angle)
                 by_a, by_b, by_c, by_d = by_a + d_a * wave, by_b + d_b * wave, by_c + d_c * wave, by_d + d_d * wave
-                gradient = _TURN * math.cos(angle + _TURN / 4) * (a * d_a + b * d_b + c * d_c + d * d_d)
+                gradient = math.tau * math.cos(angle + math.tau / 4) * (a * d_a + b * d_b + c * d_c + d * d_d)
                 by_frequency, by_phase = by_frequency + gradient * x, by_phase + gradient
             for kind, total in enumerate((by_frequency, by_phase, by_a, by_b, by_c, by_d)):
                 store(call.gradient, kind * WAVES + k, j, total)

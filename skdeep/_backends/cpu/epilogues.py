@@ -106,6 +106,5 @@ def update(arguments: int, caller: int) -> None:
                 store_whole(sums.address + 4 * (i * width + j), load_whole(at(sums, i, j)))
         sums = lay_out(sums.address, 1, sums.rows * width)
     for i in range(sums.rows):
-        update_weights(
-            call, part(sums, i, 0, 1, sums.columns), (block.row + i) * width + block.column, block.context, 0
-        )
+        first = (block.row + i) * width + block.column
+        update_weights(call, part(sums, i, 0, 1, sums.columns), first, block.context, 0)

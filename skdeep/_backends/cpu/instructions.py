@@ -145,12 +145,8 @@ def _store_in_halves(builder: Any, address: Any, vector: Any, count: Any) -> Non
         builder.store(low, builder.inttoptr(address, low.type.as_pointer()), align=4)
     if half > 1:
         done = builder.select(fills, I64(half), I64(0))
-        rest = (
-            builder.add(address, builder.mul(done, I64(4))),
-            builder.select(fills, high, low),
-            builder.sub(count, done),
-        )
-        _store_in_halves(builder, *rest)
+        rest_address = builder.add(address, builder.mul(done, I64(4)))
+        _store_in_halves(builder, rest_address, builder.select(fills, high, low), builder.sub(count, done))
 
 
 @instruction(void(int64))

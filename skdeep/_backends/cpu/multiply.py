@@ -18,8 +18,6 @@ from skdeep._backends.maths import inlined
 
 #: The depth, in words, at which the part of `b` that a dense tile reads still fits the first cache.
 _DENSE_DEPTH = 128
-#: Leaves out the signs of a pair of bfloat16, since -0 is a zero too.
-_MAGNITUDES = 0x7FFF7FFF
 
 
 class Operands(NamedTuple):

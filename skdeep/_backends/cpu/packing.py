@@ -9,18 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from skdeep._backends.arguments import Matrix, transposed
+from skdeep._backends.cpu import instructions
 from skdeep._backends.cpu.bfloat16 import pair_lanes, pair_neighbours
 from skdeep._backends.cpu.host import LANES
-from skdeep._backends.cpu.instructions import (
-    as_floats,
-    as_words,
-    broadcast,
-    count_bits,
-    nonzero_lanes,
-    prefetch,
-    store_whole,
-    transpose_square,
-)
+from skdeep._backends.cpu.instructions import as_words, broadcast, nonzero_lanes, prefetch, store_whole
 from skdeep._backends.cpu.kernels import Kernel, pointer, read
 from skdeep._backends.cpu.matrices import at, lay_out, load, part
 from skdeep._backends.maths import inlined
@@ -78,7 +70,7 @@ def pack(arguments: int, caller: int) -> None:
         for j in range(0, out.columns, LANES):
             _pack_along(transposed(part(source, 0, j, source.rows, LANES)), strip, paired)
             for k in range(0, out.rows, LANES):
-                transpose_square(at(strip, 0, k), strip.row_step, at(out, k, j), out.row_step)
+                instructions.transpose_square(at(strip, 0, k), strip.row_step, at(out, k, j), out.row_step)
 
 
 @inlined
@@ -98,9 +90,9 @@ def mark_nonzeros(a: Matrix, marks: Matrix) -> int:
                 masks = as_words(broadcast(np.float32(0)))
                 for k in range(min(32, a.columns - 32 * block)):
                     masks |= ((as_words(load(by_depth, 32 * block + k, i)) & _MAGNITUDES) != 0) << k
-                store_whole(at(marks, block, i), as_floats(masks))
+                store_whole(at(marks, block, i), instructions.as_floats(masks))
     total = 0
     for block in range(marks.rows):
         for i in range(a.rows):
-            total += count_bits(pointer(at(marks, block, 0), np.uint32)[i])
+            total += instructions.count_bits(pointer(at(marks, block, 0), np.uint32)[i])
     return total

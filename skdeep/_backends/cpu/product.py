@@ -62,8 +62,9 @@ class Product(NamedTuple):
 def product(arguments: int, caller: int) -> None:
     whole_a, whole_b, epilogue, out, adds, blocking = read(arguments, Product)
     context = read(caller, KernelContext)
-    top, bottom = (0, whole_a.rows) if blocking.by_columns else share_of(whole_a.rows, LANES, context)
-    first, last = share_of(whole_b.columns, LANES, context) if blocking.by_columns else (0, whole_b.columns)
+    share = share_of(whole_b.columns if blocking.by_columns else whole_a.rows, LANES, context)
+    top, bottom = (0, whole_a.rows) if blocking.by_columns else (share.start, share.stop)
+    first, last = (share.start, share.stop) if blocking.by_columns else (0, whole_b.columns)
     depth, paired, spare = whole_a.columns, blocking.paired, context.scratch + blocking.spare
     words = (depth + paired) >> paired
     packer, upcoming = Call(blocking.pack, 0), epilogue.arguments if blocking.far else 0

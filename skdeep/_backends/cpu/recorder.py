@@ -139,7 +139,7 @@ class Recorder(BaseRecorder):
                 work = 3 * call.directions.rows * _pass_work(call.z)
                 self._record(units.log_partition_change, call, work, pitch(call.z.columns))
             case "periodic_embedding" | "embedding_gradient":
-                work = WAVES * _pass_work(Matrix(0, call.x.rows, call.waves.columns))
+                work = WAVES * _pass_work(call.x._replace(columns=call.waves.columns))
                 self._record(getattr(embedding, name), call, work)
             case "shift":
                 self._record(windows.shift, call, _pass_work(call.out))

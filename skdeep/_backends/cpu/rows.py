@@ -37,8 +37,7 @@ def _copy_row(call: Copy, source_row: int, out_row: int) -> None:
 def gather(arguments: int, caller: int) -> None:
     call, context = read(arguments, Copy), read(caller, KernelContext)
     order, ahead = pointer(context.order, np.int64), min(_VALUES_AHEAD // call.source.columns + 1, 16)
-    first, last = share_of(call.out.rows, 1, context)
-    for i in range(first, last):
+    for i in share_of(call.out.rows, 1, context):
         if i + ahead < context.batch_size + context.remaining:  # shuffled rows defeat the processor's own guess
             prefetch_span(at(call.source, order[i + ahead], 0), min(call.source.columns, _VALUES_AHEAD))
         _copy_row(call, order[i], i)
@@ -47,8 +46,7 @@ def gather(arguments: int, caller: int) -> None:
 @Kernel
 def scatter(arguments: int, caller: int) -> None:
     call, context = read(arguments, Copy), read(caller, KernelContext)
-    first, last = share_of(call.source.rows, 1, context)
-    for i in range(first, last):
+    for i in share_of(call.source.rows, 1, context):
         _copy_row(call, i, context.position + i)
 
 
@@ -61,16 +59,16 @@ class Apply(NamedTuple):
 def apply(arguments: int, caller: int) -> None:
     """An epilogue with no product before it."""
     call, context = read(arguments, Apply), read(caller, KernelContext)
-    first, last = share_of(call.x.rows, 1, context)
-    invoke(call.epilogue, Block(part(call.x, first, 0, last - first, call.x.columns), first, 0, context))
+    rows = share_of(call.x.rows, 1, context)
+    invoke(call.epilogue, Block(part(call.x, rows.start, 0, len(rows), call.x.columns), rows.start, 0, context))
 
 
 @Kernel
 def update(arguments: int, caller: int) -> None:
     """The optimiser with no product before it."""
     (gradient, epilogue), context = read(arguments, Apply), read(caller, KernelContext)
-    call, (first, last) = read(epilogue.arguments, Update), share_of(gradient.rows, 1, context)
-    for i in range(first, last):
+    call = read(epilogue.arguments, Update)
+    for i in share_of(gradient.rows, 1, context):
         update_weights(call, part(gradient, i, 0, 1, gradient.columns), i * gradient.columns, context, 0)
 
 
@@ -107,8 +105,7 @@ def _independent_row(call: RowLoss, i: int, weight: float) -> float:
 @Kernel
 def row_loss(arguments: int, caller: int) -> None:
     call, context = read(arguments, RowLoss), read(caller, KernelContext)
-    first, last = share_of(call.z.rows, 1, context)
-    for i in range(first, last):
+    for i in share_of(call.z.rows, 1, context):
         weight = values(call.weights, i)[0]
         loss = _softmax_row(call, i, weight) if call.loss == Loss.SOFTMAX else _independent_row(call, i, weight)
         values(call.out, i)[0] = weight * loss

@@ -51,8 +51,7 @@ class Densify(NamedTuple):
 def densify(arguments: int, caller: int) -> None:
     call, context = read(arguments, Densify), read(caller, KernelContext)
     data, indices = pointer(call.table.data, np.float32), pointer(call.table.indices, np.int32)
-    first, last = share_of(call.out.rows, 1, context)
-    for i in range(first, last):
+    for i in share_of(call.out.rows, 1, context):
         _clear(call.out, i)
         for cell in _cells(call.table, context, i):
             values(call.out, i)[indices[cell]] = data[cell]
@@ -69,8 +68,7 @@ def sparse_product(arguments: int, caller: int) -> None:
     call, context = read(arguments, SparseProduct), read(caller, KernelContext)
     data, indices = pointer(call.table.data, np.float32), pointer(call.table.indices, np.int32)
     sums = lay_out(context.scratch, 1, call.weights.columns)
-    first, last = share_of(context.batch_size, 1, context)
-    for i in range(first, last):
+    for i in share_of(context.batch_size, 1, context):
         _clear(sums, 0)
         cells = _cells(call.table, context, i)
         for cell in cells:

@@ -75,12 +75,11 @@ class Replay(NamedTuple):
 
 
 @inlined
-def share_of(total: int, unit: int, context: KernelContext) -> tuple[int, int]:
-    """This context's part of ``range(total)``, cut at multiples of `unit`."""
+def share_of(total: int, unit: int, context: KernelContext) -> range:
+    """The part of ``range(0, total, unit)`` that falls to the current share."""
     units = (total + unit - 1) // unit
-    return units * context.share // context.shares * unit, min(
-        units * (context.share + 1) // context.shares * unit, total
-    )
+    first, last = units * context.share // context.shares, units * (context.share + 1) // context.shares
+    return range(first * unit, min(last * unit, total), unit)
 
 
 @inlined

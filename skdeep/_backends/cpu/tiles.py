@@ -13,22 +13,10 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from skdeep._backends.arguments import Matrix
+from skdeep._backends.cpu import instructions
 from skdeep._backends.cpu.bfloat16 import multiply_add_pairs
 from skdeep._backends.cpu.host import AVX512, BFLOAT16, LANES, SKIP_VECTORS, TILE_VECTORS
-from skdeep._backends.cpu.instructions import (
-    F32,
-    FLOATS,
-    I64,
-    broadcast,
-    instruction,
-    int64,
-    load_first,
-    load_masked,
-    load_whole,
-    multiply_add,
-    store_whole,
-    void,
-)
+from skdeep._backends.cpu.instructions import F32, FLOATS, I64, instruction, int64, load_whole, store_whole, void
 from skdeep._backends.cpu.matrices import MATRIX
 
 
@@ -38,10 +26,9 @@ class _Tile:
     def __init__(self, builder: Any, operands: tuple[Any, ...], paired: bool, rows: int, vectors: int) -> None:
         self.builder, self.rows, self.vectors = builder, rows, vectors
         self.a, self.b, self.c = (Matrix(*cgutils.unpack_tuple(builder, matrix)) for matrix in operands)
-        self.multiply_add = multiply_add_pairs if paired else multiply_add
-        self.sums = {
-            cell: cgutils.alloca_once(builder, FLOATS) for cell in itertools.product(range(rows), range(vectors))
-        }
+        self.multiply_add = multiply_add_pairs if paired else instructions.multiply_add
+        cells = itertools.product(range(rows), range(vectors))
+        self.sums = {cell: cgutils.alloca_once(builder, FLOATS) for cell in cells}
 
     def _at(self, matrix: Matrix, row: Any, offset: Any) -> Any:
         return self.builder.add(self.builder.add(matrix.address, offset), self.builder.mul(row, matrix.row_step))
@@ -62,17 +49,15 @@ class _Tile:
     def step(self, k: Any) -> None:
         builder = self.builder
         *whole, last = (self._at(self.b, k, I64(4 * LANES * j)) for j in range(self.vectors))
-        ragged = (load_masked if AVX512 else load_first)(
-            builder, last, builder.sub(self.b.columns, I64(LANES * len(whole)))
-        )
+        load_ragged = instructions.load_masked if AVX512 else instructions.load_first
+        ragged = load_ragged(builder, last, builder.sub(self.b.columns, I64(LANES * len(whole))))
         row = [*(load_whole(builder, address) for address in whole), ragged]
         for i in range(self.rows):
             address = self._at(self.a, I64(i), builder.mul(k, self.a.column_step))
-            factor = broadcast(builder, builder.load(builder.inttoptr(address, F32.as_pointer())))
+            factor = instructions.broadcast(builder, builder.load(builder.inttoptr(address, F32.as_pointer())))
             for j, vector in enumerate(row):
-                builder.store(
-                    self.multiply_add(builder, factor, vector, builder.load(self.sums[i, j])), self.sums[i, j]
-                )
+                total = self.multiply_add(builder, factor, vector, builder.load(self.sums[i, j]))
+                builder.store(total, self.sums[i, j])
 
 
 def _each_shape(builder: Any, operands: tuple[Any, ...], paired: Any, shapes: list[tuple[int, int]]) -> Iterator[_Tile]:

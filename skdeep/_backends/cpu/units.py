@@ -17,8 +17,7 @@ from skdeep._backends.cpu.thread_pool import KernelContext, random_key, share_of
 def group_softmax(arguments: int, caller: int) -> None:
     call, context = read(arguments, GroupSoftmax), read(caller, KernelContext)
     bounds = pointer(call.bounds, np.int64)
-    first, last = share_of(call.z.rows, 1, context)
-    for i in range(first, last):
+    for i in share_of(call.z.rows, 1, context):
         z, means, key = values(call.z, i), values(call.means, i), random_key(context, call.operation, i)
         for group in range(call.n_groups):
             start, end, top = bounds[group], bounds[group + 1], maths.ZERO
@@ -41,8 +40,7 @@ def log_partition_change(arguments: int, caller: int) -> None:
     z, amounts, directions, out, distribution = read(arguments, LogPartitionChange)
     context = read(caller, KernelContext)
     before = lay_out(context.scratch, 1, z.columns)
-    first, last = share_of(z.rows, 1, context)
-    for i in range(first, last):
+    for i in share_of(z.rows, 1, context):
         for j in range(0, z.columns, LANES):
             store(before, 0, j, maths.log_partition(distribution, load(z, i, j)))
         for k in range(directions.rows):

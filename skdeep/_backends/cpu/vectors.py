@@ -13,27 +13,15 @@ from llvmlite import ir
 from numba.extending import overload
 
 from skdeep._backends import maths
+from skdeep._backends.cpu import instructions
 from skdeep._backends.cpu.host import AVX512, LANES
-from skdeep._backends.cpu.instructions import (
-    FLOATS,
-    WORDS,
-    Vector,
-    as_floats,
-    as_words,
-    broadcast,
-    call,
-    define,
-    floats,
-    larger,
-    multiply_add,
-    words,
-)
+from skdeep._backends.cpu.instructions import FLOATS, WORDS, as_floats, as_words, call, define, floats, words
 from skdeep._backends.maths import Real
 
 
-def _binary(kind: Vector, emit: Callable[[Any, Any, Any], Any], *functions: Any) -> None:
+def _binary(kind: instructions.Vector, emit: Callable[[Any, Any, Any], Any], *functions: Any) -> None:
     def on_vectors(builder: Any, *args: Any) -> Any:
-        return emit(builder, *(x if x.type == kind.register else broadcast(builder, x) for x in args))
+        return emit(builder, *(x if x.type == kind.register else instructions.broadcast(builder, x) for x in args))
 
     for function in functions:
         define(function, on_vectors, kind(kind, kind), kind(kind, kind.lane), kind(kind.lane, kind))
@@ -47,12 +35,12 @@ def _is_product(value: Any) -> bool:
 # may be fused differently, and a result would then depend on how threads cut the work.
 def _add(builder: Any, x: Any, y: Any) -> Any:
     x, y = (x, y) if _is_product(x) else (y, x)
-    return multiply_add(builder, *x.operands, y) if _is_product(x) else builder.fadd(x, y)
+    return instructions.multiply_add(builder, *x.operands, y) if _is_product(x) else builder.fadd(x, y)
 
 
 def _subtract(builder: Any, x: Any, y: Any) -> Any:
     if _is_product(y):
-        return multiply_add(builder, builder.fneg(y.operands[0]), y.operands[1], x)
+        return instructions.multiply_add(builder, builder.fneg(y.operands[0]), y.operands[1], x)
     return _add(builder, x, builder.fneg(y))
 
 
@@ -60,7 +48,7 @@ _binary(floats, _add, operator.add, operator.iadd)
 _binary(floats, _subtract, operator.sub)
 _binary(floats, lambda b, x, y: b.fmul(x, y), operator.mul)
 _binary(floats, lambda b, x, y: b.fdiv(x, y), operator.truediv)
-_binary(floats, larger, max)
+_binary(floats, instructions.larger, max)
 _binary(floats, lambda b, x, y: b.select(b.fcmp_ordered(">", x, y), y, x), min)
 _binary(floats, lambda b, x, y: b.uitofp(b.fcmp_ordered(">", x, y), FLOATS), operator.gt)
 _binary(floats, lambda b, x, y: b.uitofp(b.fcmp_ordered("==", x, y), FLOATS), operator.eq)
@@ -92,13 +80,8 @@ define(maths.inverse_sqrt, _inverse_sqrt, floats(floats))
 
 def _implements(function: Callable[[float], float]) -> Callable[[Callable[[Real], Real]], Any]:
     """The C library's functions take one number at a time, so vectors get polynomials."""
-
-    def register(polynomial: Callable[[Real], Real]) -> Any:
-        return overload(function, jit_options=maths.INLINED, strict=False)(
-            lambda x: polynomial if x == floats else None
-        )
-
-    return register
+    register = overload(function, jit_options=maths.INLINED, strict=False)
+    return lambda polynomial: register(lambda x: polynomial if x == floats else None)
 
 
 @_implements(math.exp)

@@ -37,8 +37,7 @@ def unfold(arguments: int, caller: int) -> None:
     (images, patches, _, window), context = read(arguments, SlidingWindow), read(caller, KernelContext)
     height, width, channels, rows, columns = window
     span, line_step = columns * channels, 4 * (width + columns - 1) * channels
-    first, last = share_of(images.rows, 1, context)
-    for image in range(first, last):
+    for image in share_of(images.rows, 1, context):
         for y in range(height + rows - 1):
             line = context.scratch + y * line_step
             _copy_line(images, window, image, y - rows // 2, -(columns // 2), width + columns - 1, line)
@@ -54,12 +53,9 @@ def unfold(arguments: int, caller: int) -> None:
 
 @Kernel
 def fold(arguments: int, caller: int) -> None:
-    (images, patches, _, (height, width, channels, rows, columns)), context = (
-        read(arguments, SlidingWindow),
-        read(caller, KernelContext),
-    )
-    first, last = share_of(images.rows * height, 1, context)
-    for line in range(first, last):
+    images, patches, _, (height, width, channels, rows, columns) = read(arguments, SlidingWindow)
+    context = read(caller, KernelContext)
+    for line in share_of(images.rows * height, 1, context):
         image, y = line // height, line % height
         for x in range(width):
             lowest, rightmost = y + rows // 2, x + columns // 2  # of the pixels whose patches hold this one
@@ -77,8 +73,7 @@ def _pool_windows(call: SlidingWindow, context: KernelContext, upward: bool, row
     """A window that is cut short repeats its last pixels. The first of equals wins, and is written last."""
     images, pixels, switches, (height, width, channels, _, _) = call
     down, across = (height + rows - 1) // rows, (width + columns - 1) // columns
-    first, last = share_of(images.rows * down, 1, context)
-    for line in range(first, last):
+    for line in share_of(images.rows * down, 1, context):
         image, y = line // down, line % down
         for x in range(across):
             for c in range(0, channels, LANES):
@@ -124,8 +119,7 @@ def unpool(arguments: int, caller: int) -> None:
 def shift(arguments: int, caller: int) -> None:
     (images, out, window, flip, operation), context = read(arguments, Shift), read(caller, KernelContext)
     height, width, channels, rows, columns = window
-    first, last = share_of(images.rows, 1, context)
-    for image in range(first, last):
+    for image in share_of(images.rows, 1, context):
         key = random_key(context, operation, image)
         down = int(maths.uniform(key, 0) * rows) - rows // 2
         across = int(maths.uniform(key, 1) * columns) - columns // 2

@@ -2,10 +2,7 @@
 
 import math
 
-from skdeep._backends.arguments import (
-    Embedding,
-    Matrix,
-)
+from skdeep._backends.arguments import Embedding, Matrix
 from skdeep._backends.cuda.kernels import Kernel, KernelContext, load, store
 from skdeep._backends.maths import ZERO, Real, f32, inlined
 from skdeep._backends.operations import EMBEDDING_SIZE, WAVES

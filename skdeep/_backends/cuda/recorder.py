@@ -29,7 +29,7 @@ class Recorder(BaseRecorder):
 
     def record(self, step: Step) -> list[Launch]:
         step(self, self.batch_size)
-        self._launch(advance, Matrix(0, 1, 1))
+        self._launch(advance, Matrix(rows=1, columns=1))
         return self._launches
 
     def buffer(self, rows: int, columns: int) -> Array:

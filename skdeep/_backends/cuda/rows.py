@@ -3,13 +3,7 @@
 import math
 
 from skdeep._backends import maths
-from skdeep._backends.arguments import (
-    Floats,
-    Ints,
-    Longs,
-    Matrix,
-    RowLoss,
-)
+from skdeep._backends.arguments import Floats, Ints, Longs, Matrix, RowLoss
 from skdeep._backends.cuda.kernels import Kernel, KernelContext, load, position, store
 from skdeep._backends.maths import ONE, ZERO, f32
 

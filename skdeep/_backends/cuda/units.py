@@ -3,10 +3,7 @@
 import math
 
 from skdeep._backends import maths
-from skdeep._backends.arguments import (
-    GroupSoftmax,
-    LogPartitionChange,
-)
+from skdeep._backends.arguments import GroupSoftmax, LogPartitionChange
 from skdeep._backends.cuda.kernels import Kernel, KernelContext, load, random_key, store
 from skdeep._backends.maths import ZERO, f32
 

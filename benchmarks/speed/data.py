@@ -1,6 +1,7 @@
 """The data sets, downloaded by scikit-learn unless a folder has copies."""
 
 import os
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,10 @@ from scipy.sparse import csr_array
 from sklearn import datasets
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 from sklearn.preprocessing import scale
+
+sys.path.append(str(Path(__file__).parents[1]))
+
+import images
 
 
 def load(name):
@@ -27,11 +32,7 @@ def _digits(folder):
 
 
 def _mnist(folder):
-    if folder:
-        file = np.load(folder / "mnist.npz")
-        X, y = file["X_train"], file["y_train"]
-    else:
-        X, y = datasets.fetch_openml("mnist_784", version=1, return_X_y=True, as_frame=False)
+    X, y = images.read("mnist")
     return X[:32_000] / 255, y[:32_000]
 
 

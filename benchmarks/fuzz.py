@@ -151,7 +151,7 @@ class Case:
         kinds = pick([list(COLUMNS), ["unit", "binary", "rare"], [pick(list(COLUMNS))]])
         kinds = pick([kinds, *[DIETS.get(self.kind.__name__, kinds)] * 4])
         self.columns = [pick(kinds) for _ in range(pick([1, 2, 3, 5, 9, 16, 17, 64, 81]))]
-        self.form, self.gaps = pick(FORMS), pick([0, 0, 0, 0.1, 0.9])
+        self.form, self.missing = pick(FORMS), pick([0, 0, 0, 0.1, 0.9])
         self.labels = np.array(pick([[0, 1], [0, 1, 2], [-1, 7], ["a", "b", "c"], [False, True], [0.0, 1.0, 4.0]]))
         self.target, self.y_shape = pick([*COLUMNS, "unit", "unit"]), pick([(), (), (), (), (1,), (3,)])
         self.model = None
@@ -179,7 +179,7 @@ class Case:
 
     def rows(self, n):
         X = np.column_stack([COLUMNS[name](self.rng, n) for name in self.columns])
-        return self.form(np.where(self.rng.random(X.shape) < self.gaps, np.nan, X))
+        return self.form(np.where(self.rng.random(X.shape) < self.missing, np.nan, X))
 
     def targets(self, n):
         shape = n, *self.y_shape
@@ -251,7 +251,7 @@ class Case:
 
     def run(self):
         """Returns how many calls trained the model."""
-        self.log.append(f"{self.model!r} on {self.columns}, form {FORMS.index(self.form)}, {self.gaps} missing")
+        self.log.append(f"{self.model!r} on {self.columns}, form {FORMS.index(self.form)}, {self.missing} missing")
         fits = 0
         for _ in range(self.pick([1, 2, 3])):
             refusals = len(self.refusals)
@@ -266,7 +266,7 @@ def check_finite(result):
     """Labels and categories pass."""
     if isinstance(result, list):
         return [*map(check_finite, result)]
-    if isinstance(result, pd.DataFrame):  # a category that was never seen comes back as a gap
+    if isinstance(result, pd.DataFrame):  # a category that was never seen comes back as a missing value
         result = result.select_dtypes("number")
     cells = result.data if sparse.issparse(result) and result.format != "lil" else result
     cells = cells.toarray() if sparse.issparse(cells) else np.asarray(cells)

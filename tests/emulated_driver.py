@@ -182,14 +182,12 @@ def cuLaunchKernelEx(config, kernel, parameters):
 
 
 @export(Handle, *[c_int] * 5, c_void_p, *[Handle, c_int, c_int] * 2, c_void_p, Handle, *[c_int] * 4)
-def cublasGemmEx(
-    _, turn_a, turn_b, m, n, k, alpha, a, a_type, lda, b, b_type, ldb, beta, c, c_type, ldc, compute, algo
-):
+def cublasGemmEx(_, op_a, op_b, m, n, k, alpha, a, a_type, lda, b, b_type, ldb, beta, c, c_type, ldc, compute, algo):
     assert (c_float.from_address(alpha).value, c_float.from_address(beta).value) == (1, 0)
     assert (a_type, b_type, c_type, algo) == (0, 0, 0, -1)
     assert blas["workspace"] is not None
-    turn_a, turn_b = ({0: False, 1: True}[turn] for turn in (turn_a, turn_b))
-    call = Gemm(turn_a, turn_b, m, n, k, a, lda, b, ldb, c, ldc, {COMPUTE_32F: False, COMPUTE_TF32: True}[compute])
+    op_a, op_b = ({0: False, 1: True}[op] for op in (op_a, op_b))
+    call = Gemm(op_a, op_b, m, n, k, a, lda, b, ldb, c, ldc, {COMPUTE_32F: False, COMPUTE_TF32: True}[compute])
     enqueue(blas["stream"], partial(multiply, call, memory_at))
 
 

@@ -112,7 +112,7 @@ class NumPyOperations:
             ACTIVATIONS[epilogue.activation],
         )
         y, derivative = function(z), (function(z + 1e-8) - function(z - 1e-8)) / 2e-8
-        if epilogue.activation in (Activation.RELU, Activation.LEAKY_RELU):  # at the kink, take the slope to its left
+        if epilogue.activation in (Activation.RELU, Activation.LEAKY_RELU):  # at the kink, take the left derivative
             derivative = np.where(z == 0, function(-1.0) / -1, derivative)
         if epilogue.dropout or epilogue.samples is not None:
             keys = self._keys(len(z))
@@ -175,9 +175,9 @@ class NumPyOperations:
     def embedding_gradient(self, x, d, waves, out):
         # Columns do not interact, so one complex step differentiates a whole row of the waves.
         for row in range(len(out)):
-            nudged = waves.astype(complex)
-            nudged[row] += 1e-20j
-            change = (embedding(x.astype(float), nudged).imag * d)[:, x.shape[1] :] / 1e-20
+            perturbed = waves.astype(complex)
+            perturbed[row] += 1e-20j
+            change = (embedding(x.astype(float), perturbed).imag * d)[:, x.shape[1] :] / 1e-20
             out[row] = change.reshape(-1, waves.shape[1]).sum(axis=0)
 
     def loss(self, loss, z, target, weights, delta, out, option=0.0):

@@ -34,7 +34,7 @@ needs_gpu = pytest.mark.skipif(not (cuda.is_available() and has_cublas()), reaso
 needs_no_gpu = pytest.mark.skipif(cuda.is_available(), reason="there is a GPU")
 
 OPTIMISERS = Optimiser(Solver.ADAM, decay=0.3), Optimiser(Solver.SGD), Optimiser(Solver.SGD, 0.9, 0.1, rate_scale=0.5)
-#: Arguments that are small enough for the simulator, for each test of the operations. It has no use for `threads`.
+#: Arguments that are small enough for the simulator, for each test of the operations. A GPU ignores `threads`.
 SMALL = {
     "test_products": [
         (kind, *shape, 1.0, 1, False)
@@ -45,15 +45,15 @@ SMALL = {
         (3 + kind % 2, 5, kind, [0, 0.3, 0.3][kind % 3], [None, *Distribution][kind // 2], kind % 4, 1)
         for kind in Activation
     ],
-    "test_choosing_in_groups": [(4, [1, 3, 2], False, 1), (3, [4], True, 1)],
-    "test_nudging": [(3, 4, 2, kind, 1) for kind in Distribution],
+    "test_group_softmax": [(4, [1, 3, 2], False, 1), (3, [4], True, 1)],
+    "test_log_partition_change": [(3, 4, 2, kind, 1) for kind in Distribution],
     "test_a_table_trains_over_several_steps": [
         (3, 6, 2, 0.4, is_sparse, optimiser, 1) for is_sparse in (False, True) for optimiser in OPTIMISERS
     ],
     "test_learning_with_a_second_term": [(3, 4, 2, 1.0, optimiser, 1, False) for optimiser in OPTIMISERS],
     "test_losses": [(4, 3, loss, 0.2, 1) for loss in Loss],
     "test_embedding": [(3, 2, 1, OPTIMISERS[2], 1)],
-    "test_lanes_cover_every_row_once": [(3, 2, 1, 1)],
+    "test_chunks_cover_every_row_once": [(3, 2, 1, 1)],
     "test_sliding_windows": [(3, Window(3, 4, 2, 2, 3), True, 1)],
 }
 CASES = [name for name, test in vars(cases).items() if hasattr(test, "hypothesis")]

@@ -41,21 +41,21 @@ class Arena:
     def __init__(self):
         self.rng, self.arrays, self.blocks = np.random.default_rng(0), [], []
 
-    def put(self, values, gap=3):
-        block = np.full((len(values) + 80, values.shape[1] + gap), np.nan, np.float32)
+    def put(self, values, padding=3):
+        block = np.full((len(values) + 80, values.shape[1] + padding), np.nan, np.float32)
         array = block[40:-40, : values.shape[1]]
         array[...] = values
         self.arrays.append(array)
         self.blocks.append(block)
         return array
 
-    def random(self, *shape, density=1.0, gap=3):
+    def random(self, *shape, density=1.0, padding=3):
         """Values that bfloat16 holds exactly, so that both formats must give the same sums."""
-        return self.put(self.rng.integers(-64, 65, shape) / 64 * (self.rng.random(shape) < density), gap)
+        return self.put(self.rng.integers(-64, 65, shape) / 64 * (self.rng.random(shape) < density), padding)
 
     def parameter(self, shape, optimiser):
-        moments = (self.put(self.rng.random(shape) + 0.1, gap=0) for _ in range(optimiser.n_moments))
-        return Parameter(self.random(*shape, gap=0), tuple(moments))
+        moments = (self.put(self.rng.random(shape) + 0.1, padding=0) for _ in range(optimiser.n_moments))
+        return Parameter(self.random(*shape, padding=0), tuple(moments))
 
     def table(self, rows, columns, density, is_sparse):
         table = self.random(rows, columns, density=density)
@@ -160,7 +160,7 @@ def test_epilogues(n, width, activation, dropout, distribution, scale_kind, thre
 
 @settings(quick, max_examples=25)
 @given(batches, st.lists(st.integers(1, 40), min_size=1, max_size=5), st.booleans(), threads)
-def test_choosing_in_groups(n, groups, in_place, threads):
+def test_group_softmax(n, groups, in_place, threads):
     def build(arena, rows):
         z = arena.put(arena.rng.normal(-1, 3, (n, sum(groups))))
         means, samples, again = (arena.random(*z.shape) for _ in range(3))
@@ -176,7 +176,7 @@ def test_choosing_in_groups(n, groups, in_place, threads):
 
 @settings(quick, max_examples=25)
 @given(batches, sizes, st.integers(1, 12), st.sampled_from(Distribution), threads)
-def test_nudging(n, width, count, distribution, threads):
+def test_log_partition_change(n, width, count, distribution, threads):
     def build(arena, rows):
         z, amounts = arena.put(arena.rng.normal(0, 3, (n, width))), arena.random(n, count, density=0.7)
         directions, out = arena.random(count, width), arena.random(n, count)
@@ -282,7 +282,7 @@ def test_sliding_windows(n, window, flip, threads):
 
 @settings(quick, max_examples=15)
 @given(batches, sizes, st.sampled_from([1, 2**14, 2**20]), threads)
-def test_lanes_cover_every_row_once(n, width, row_values, threads):
+def test_chunks_cover_every_row_once(n, width, row_values, threads):
     def build(arena, rows):
         x, weights, out = arena.random(n, 9), arena.random(9, width), arena.random(n, width)
 
@@ -336,6 +336,19 @@ def test_random_numbers_are_independent_and_normal():
         lambda ops: ops.activate(ops.buffer(1, 3), Epilogue(bias=ops.buffer(1, 2)), ops.buffer(1, 3)),
         lambda ops: ops.activate(ops.buffer(2, 1), Epilogue(), np.broadcast_to(np.float32(0), (2, 1))),
         lambda ops: ops.learn(ops.buffer(1, 1), ops.buffer(1, 1), Parameter(ops.buffer(1, 1)), Optimiser(Solver.ADAM)),
+        lambda ops: ops.update(ops.buffer(2, 3), Parameter(np.zeros((2, 5), "f4")[:, :3]), Optimiser(Solver.SGD)),
+        lambda ops: ops.backward(ops.buffer(1, 5), ops.buffer(3, 5), Epilogue(), ops.buffer(2, 3)),
+        lambda ops: ops.gradient(ops.buffer(2, 3), ops.buffer(1, 5), ops.buffer(3, 5)),
+        lambda ops: ops.gather(np.zeros((2, 3)), ops.buffer(1, 3)),
+        lambda ops: ops.gather(sparse.csr_array(np.eye(3)), ops.buffer(1, 3)),
+        lambda ops: ops.scatter(ops.buffer(1, 3), np.zeros((1, 3))),
+        lambda ops: ops.group_softmax(ops.buffer(1, 3), [2, 2], ops.buffer(1, 3)),
+        lambda ops: ops.log_partition_change(*(ops.buffer(1, n) for n in (3, 1, 2)), 0, ops.buffer(1, 1)),
+        lambda ops: ops.unfold(ops.buffer(1, 4), Window(2, 2, 1, 3, 3), ops.buffer(3, 9)),
+        lambda ops: ops.pool(ops.buffer(4, 1), Window(2, 2, 1, 0, 2), ops.buffer(1, 1)),
+        lambda ops: ops.shift(ops.buffer(1, 4), Window(2, 2, 1), False, ops.buffer(1, 3)),
+        lambda ops: ops.periodic_embedding(ops.buffer(1, 1), ops.buffer(WAVES, 1), ops.buffer(1, 1 + EMBEDDING_SIZE)),
+        lambda ops: ops.loss(Loss.SOFTMAX, *(ops.buffer(1, n) for n in (3, 3, 1, 3, 1))),
     ],
 )
 def test_mismatched_arguments_never_reach_a_kernel(step):

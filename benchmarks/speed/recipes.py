@@ -92,8 +92,8 @@ def bare_loop(peer, bfloat16, job, X, y, seed):
         np.concatenate([rng.permutation(n)[: n - n % job.batch] for _ in range(job.epochs)]).reshape(-1, job.batch)
     )
 
-    def start(shape, deviation=None):
-        W = rng.normal(0, deviation or shape[0] ** -0.5, shape)
+    def start(shape, std=None):
+        W = rng.normal(0, std or shape[0] ** -0.5, shape)
         return [peer.array(array.astype("f4")) for array in (W, np.zeros(shape[1]))]
 
     shapes, activations = list(itertools.pairwise(widths)), job.activations()

@@ -23,7 +23,7 @@ def aligned_zeros(shape: tuple[int, ...]) -> Array:
 
 
 def trainable(array: Array) -> Array:
-    """The array itself if kernels can update it at full speed, or else a copy that they can."""
+    """Return the array itself if kernels can update it at full speed, or else a copy that they can."""
     if array.dtype == np.float32 and array.flags.carray and array.ctypes.data % LINE == 0:
         return array
     copy = aligned_empty(array.shape)

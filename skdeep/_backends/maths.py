@@ -26,7 +26,7 @@ EPSILON_SQUARED = f32(1e-16)
 _steps = np.arange(1, 2049)
 #: Adam's bias correction for each step. It has reached 1 by the last.
 CORRECTIONS = (np.sqrt(1 - BETA_2**_steps) / (1 - BETA_1**_steps)).astype(f32)
-#: Of a Chebyshev fit to the complementary error function, from the seventh power down.
+#: The coefficients of a Chebyshev fit to the complementary error function, from the seventh power down.
 _ERFC = tuple(
     map(f32, [1.48851587, -1.13520398, 0.27886807, -0.18628806, 0.09678418, 0.37409196, 1.00002368, -1.26551223])
 )
@@ -87,7 +87,7 @@ def cell_loss(loss: int, z: Real, target: Real, option: Real) -> tuple[Real, Rea
 
 @inlined
 def log_partition(distribution: int, z: Real) -> Real:
-    """Of a unit with the field `z`, up to a constant."""
+    """The log partition function of a unit with the field `z`, up to a constant."""
     if distribution == Distribution.BERNOULLI:
         return softplus(z)
     if distribution == Distribution.GAUSSIAN:
@@ -120,14 +120,14 @@ def positive_normal(z: Real, u: Real) -> Real:
 
 @inlined
 def adam(mean: Real, square: Real, gradient: Real) -> tuple[Real, Real, Real]:
-    """The new moments, and the direction to descend along, before bias correction."""
+    """Adam's new moments, and its normalised gradient before bias correction."""
     mean = BETA_1 * mean + (ONE - BETA_1) * gradient
     square = BETA_2 * square + (ONE - BETA_2) * gradient * gradient
     return mean, square, mean * inverse_sqrt(square + EPSILON_SQUARED)
 
 
 def inverse_sqrt(x: Real) -> Real:
-    """Each back end compiles this to its hardware's estimate."""
+    """The reciprocal of the square root, which each back end compiles to its hardware's estimate."""
     return ONE / math.sqrt(x)
 
 

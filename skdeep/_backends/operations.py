@@ -93,7 +93,7 @@ class Window(NamedTuple):
 
     @property
     def pooled(self) -> "Window":
-        """The images that have a pixel for each window, if those lie side by side and the last may be cut short."""
+        """The shape after pooling: a pixel for each window, where windows lie side by side and the last may be cut."""
         return Window(-(-self.height // self.rows), -(-self.width // self.columns), self.channels)
 
 
@@ -106,7 +106,7 @@ class Parameter(NamedTuple):
 
 class Optimiser(NamedTuple):
     solver: Solver
-    #: For SGD; Adam's are fixed.
+    #: The momentum of SGD. Adam's decay rates are fixed.
     momentum: float = 0.0
     #: Decoupled weight decay.
     decay: float = 0.0
@@ -136,7 +136,7 @@ class Operations(Protocol):
         """Copy the current batch's rows of `table`."""
 
     def batch(self, table: Table) -> Batch:
-        """The current batch's rows, in whichever form is best for `forward` and `learn`."""
+        """Return the current batch's rows, in whichever form is best for `forward` and `learn`."""
 
     def scatter(self, x: Array, out: Array) -> None:
         """Copy `x` to the rows of `out` at the batch's position in the epoch."""
@@ -151,13 +151,13 @@ class Operations(Protocol):
         """``out = x.T @ d``, or ``out += x.T @ d``"""
 
     def learn(self, x: Batch, d: Array, parameter: Parameter, optimiser: Optimiser, plus: Array | None = None) -> None:
-        """Descend along ``(x.T @ d + plus) / rows in the batch``.
+        """Take an optimiser's step on the gradient ``(x.T @ d + plus) / rows in the batch``.
 
         After a sparse batch, a row of the parameter may lag until a batch reads it or the epoch ends.
         """
 
     def update(self, gradient: Array, parameter: Parameter, optimiser: Optimiser) -> None:
-        """Descend along ``gradient / rows in the batch``."""
+        """Take an optimiser's step on ``gradient / rows in the batch``."""
 
     def activate(self, x: Array, epilogue: Epilogue, out: Array) -> None:
         """``out = epilogue(x)``"""
@@ -183,7 +183,7 @@ class Operations(Protocol):
         """The transpose of `unfold`: each pixel gets the sum of the entries that were copies of it."""
 
     def pool(self, pixels: Array, window: Window, images: Array, switches: Array | None = None) -> None:
-        """Make the images ``window.pooled`` of each channel's maxima, and note the first's number within its window."""
+        """Max-pool each channel into `images`. `switches` receives the place of each window's first maximum."""
 
     def unpool(self, images: Array, switches: Array, window: Window, pixels: Array) -> None:
         """The transpose of `pool`: each value goes back to where its switch points, among zeros."""
@@ -199,7 +199,7 @@ class Operations(Protocol):
         """
 
     def embedding_gradient(self, x: Array, d: Array, waves: Array, out: Array) -> None:
-        """The summed gradient of `waves`, given the error signal of the output of `periodic_embedding`."""
+        """Put the summed gradient of `waves` in `out`, given the error signal `d` of `periodic_embedding`."""
 
     def loss(
         self, loss: Loss, z: Array, target: Array, weights: Array, delta: Array, out: Array, option: float = 0.0
@@ -211,7 +211,7 @@ class Operations(Protocol):
 
 
 Step: TypeAlias = Callable[[Operations, int], None]
-"""Makes the calls for one batch, given the number of rows in it."""
+"""A function that makes the calls for one batch, given the number of rows in it."""
 
 
 class Epoch(NamedTuple):

@@ -22,7 +22,7 @@ from platformdirs import user_cache_path
 
 from skdeep._backends.cpu.host import FEATURES
 
-#: So many builds stay however old they are, for installs that are used in context.
+#: So many builds stay however old they are, for installs that are used in turn.
 KEPT_BUILDS = 8
 #: So does any that was used within this time, since a cluster may run many at once.
 KEPT_SECONDS = 24 * 3600
@@ -63,7 +63,7 @@ class _Locator(caching.InTreeCacheLocator):
 
 
 class KernelCache(caching.FunctionCache):
-    """One kernel's entry. If it is damaged or cannot be written, that costs only a compilation."""
+    """One kernel's entry in the cache. If it is damaged or cannot be written, that costs only a compilation."""
 
     class _impl_class(caching.CompileResultCacheImpl):
         _locator_classes = (_Locator,)

@@ -1,4 +1,4 @@
-"""Give each thread whole runs of calls on rows of its own, so that nothing crosses between the cores' caches."""
+"""Give each thread whole chunks of rows with all their calls, so that nothing crosses between the cores' caches."""
 
 import itertools
 from typing import NamedTuple
@@ -8,21 +8,21 @@ import numpy as np
 from skdeep._backends.cpu.kernels import Call, Kernel, invoke, pointer, read
 from skdeep._backends.cpu.thread_pool import KernelContext, share_of
 
-#: It does not follow the threads, since a sum over the chunks must not.
+#: The number of chunks is fixed, so that a sum over them does not depend on the number of threads.
 _CHUNKS = 8
-#: What a part's rows may hold between them, to stay in the cache.
+#: The most values that a part's rows may hold together, to stay in the cache.
 _PART_VALUES = 2**16
 
 
 def cut(n: int, row_values: int) -> list[list[slice]]:
-    """The parts of each chunk."""
+    """Cut `n` rows into chunks, and return the slices of each chunk's parts."""
     chunks, size = min(_CHUNKS, n), max(_PART_VALUES // row_values, 1)
     spans = itertools.pairwise(n * chunk // chunks for chunk in range(chunks + 1))
     return [[slice(i, min(i + size, last)) for i in range(first, last, size)] for first, last in spans]
 
 
 class Chunks(NamedTuple):
-    #: The address of a recorder's entries, and that of the number of words of them before each chunk and at the end.
+    #: The addresses of a recorder's entries, and of the word at which each chunk's entries start and the last's end.
     entries: int
     bounds: int
     n_chunks: int

@@ -24,7 +24,7 @@ def _blocks(call: Embedding) -> tuple[Matrix, Matrix, Matrix, Matrix]:
 
 @inlined
 def _wave(waves: Matrix, k: int, j: int) -> tuple[Real, Real, Real, Real, Real, Real]:
-    """Frequency, phase and the amplitudes."""
+    """The frequency, the phase and the four amplitudes of wave `k`, for the columns from `j` on."""
     a, b = load(waves, 2 * WAVES + k, j), load(waves, 3 * WAVES + k, j)
     c, d = load(waves, 4 * WAVES + k, j), load(waves, 5 * WAVES + k, j)
     return load(waves, k, j), load(waves, WAVES + k, j), a, b, c, d

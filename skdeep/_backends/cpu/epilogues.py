@@ -1,4 +1,4 @@
-"""What a product does with each block of its sums: activate them, or descend along them."""
+"""What a product does with each block of its sums: activate them, or update a parameter by them."""
 
 from typing import NamedTuple
 

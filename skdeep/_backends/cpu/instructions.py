@@ -157,7 +157,7 @@ def prefetch(builder: Any, address: Any) -> None:
 
 
 def larger(builder: Any, a: Any, b: Any) -> Any:
-    """A NaN in `a` passes through, so that divergence shows."""
+    """The larger value in each lane. A NaN in `a` passes through, so that divergence shows."""
     return builder.select(builder.fcmp_ordered("<", a, b), b, a)
 
 
@@ -179,7 +179,7 @@ def largest_lane(builder: Any, vector: Any) -> Any:
 
 @instruction(int64(words))
 def nonzero_lanes(builder: Any, vector: Any) -> Any:
-    """A bit for each lane."""
+    """A mask with a bit for each lane that is not zero."""
     return builder.zext(builder.bitcast(builder.icmp_unsigned("!=", vector, WORDS(None)), ir.IntType(LANES)), I64)
 
 

@@ -43,7 +43,7 @@ class Kernel:
         return self.compiled.address
 
     def lies_at(self, address: int) -> bool:
-        """It compiles nothing."""
+        """Whether this is the kernel at an address. Asking compiles nothing."""
         return vars(self).get("address") == address
 
     @property

@@ -35,8 +35,8 @@ class Operands(NamedTuple):
     column: int
 
 
-class _Upcoming(NamedTuple):
-    """Every epilogue's arguments start with the three matrices that it may write."""
+class _EpilogueOutputs(NamedTuple):
+    """The three matrices that an epilogue may write, with which its arguments always start."""
 
     first: Matrix
     second: Matrix
@@ -44,9 +44,9 @@ class _Upcoming(NamedTuple):
 
 
 @inlined
-def _fetch(epilogue_arguments: int, row: int, column: int, rows: int, columns: int) -> None:
+def _prefetch_outputs(epilogue_arguments: int, row: int, column: int, rows: int, columns: int) -> None:
     """Bring what the epilogue will touch into the cache while a tile computes."""
-    for m in read(epilogue_arguments, _Upcoming):
+    for m in read(epilogue_arguments, _EpilogueOutputs):
         if m.address:
             for i in range(row, row + rows):
                 prefetch_span(at(m, i, column), columns)
@@ -64,7 +64,7 @@ def dense(arguments: int, caller: int) -> None:
                     rows >>= 1
                 left, right = part(a, i, k, rows, _DENSE_DEPTH), part(b, k, j, _DENSE_DEPTH, width)
                 if k == 0 and arguments:
-                    _fetch(arguments, row + i, column + j, rows, right.columns)
+                    _prefetch_outputs(arguments, row + i, column + j, rows, right.columns)
                 dense_tile(left, right, part(c, i, j, rows, width), paired, k + adds)
                 i += rows
 
@@ -80,7 +80,7 @@ def skipping(arguments: int, caller: int) -> None:
             for i in range(a.rows):
                 left, right = part(a, i, k, 1, 64), part(b, k, j, 64, width)
                 if k == 0 and arguments:
-                    _fetch(arguments, row + i, column + j, 1, right.columns)
+                    _prefetch_outputs(arguments, row + i, column + j, 1, right.columns)
                 nonzero = np.int64(low[i]) | np.int64(high[i]) << 32
                 skipping_tile(left, right, part(c, i, j, 1, width), paired, k + adds, nonzero)
 

@@ -35,7 +35,7 @@ class Packing(NamedTuple):
 
 @inlined
 def _pack_along(m: Matrix, out: Matrix, paired: int) -> None:
-    """For a matrix whose depth, if it is paired, runs along its rows."""
+    """Copy a matrix row by row. If it is paired, its depth runs along the rows."""
     for i in range(m.rows):
         for j in range(0, out.columns, LANES):
             prefetch(at(m, i + _ROWS_AHEAD, j << paired))

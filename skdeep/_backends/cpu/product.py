@@ -22,15 +22,17 @@ _BLOCK_ROWS, _BLOCK_COLUMNS = 64, 512
 #: The part of the second cache that a packed block of `b` may take.
 _PACKED_BYTES = 300_000
 #: An epilogue's matrices come from main memory if they are this large, and are worth fetching early.
-_FAR_BYTES = 1_000_000
+_PREFETCH_BYTES = 1_000_000
 
 
 class Blocking(NamedTuple):
+    """How a product of one shape is cut into blocks, and where a thread keeps them."""
+
     #: Whether to multiply in bfloat16; to copy `b` first; to look for zeros in `a`; to prefetch for the epilogue.
     paired: int
     packed: int
     marked: int
-    far: int
+    prefetches: int
     #: Whether threads take different columns, or else different rows.
     by_columns: int
     block_columns: int
@@ -67,7 +69,7 @@ def product(arguments: int, caller: int) -> None:
     first, last = (share.start, share.stop) if blocking.by_columns else (0, whole_b.columns)
     depth, paired, spare = whole_a.columns, blocking.paired, context.scratch + blocking.spare
     words = (depth + paired) >> paired
-    packer, upcoming = Call(blocking.pack, 0), epilogue.arguments if blocking.far else 0
+    packer, upcoming = Call(blocking.pack, 0), epilogue.arguments if blocking.prefetches else 0
     for j in range(first, last, blocking.block_columns):
         b = part(whole_b, 0, j, depth, min(blocking.block_columns, last - j))
         if blocking.packed:
@@ -111,5 +113,5 @@ def choose_blocking(rows: int, depth: int, columns: int, b_steps: tuple[int, int
     copy = LINE + (words // 32 + 2) * pitch(_BLOCK_ROWS)
     slot = copy + paired * max(_BLOCK_ROWS * pitch(words), words * pitch(_BLOCK_ROWS))
     scratch = spare, right, slots, slot, copy, slots + slot * (1 + rows // _BLOCK_ROWS * (vectors > widest))
-    choices = paired, packed, marked, 4 * rows * columns > _FAR_BYTES, by_columns, block_columns
+    choices = paired, packed, marked, 4 * rows * columns > _PREFETCH_BYTES, by_columns, block_columns
     return Blocking(*choices, *scratch, pack.address, dense.address, skipping.address)

@@ -1,4 +1,4 @@
-"""The light operations, which work a row at a time."""
+"""The light operations, which work a row at a time: copies, epilogues with no product, and losses."""
 
 import math
 from typing import NamedTuple
@@ -57,7 +57,7 @@ class Apply(NamedTuple):
 
 @Kernel
 def apply(arguments: int, caller: int) -> None:
-    """An epilogue with no product before it."""
+    """Run an epilogue on a matrix, with no product before it."""
     call, context = read(arguments, Apply), read(caller, KernelContext)
     rows = share_of(call.x.rows, 1, context)
     invoke(call.epilogue, Block(part(call.x, rows.start, 0, len(rows), call.x.columns), rows.start, 0, context))
@@ -65,7 +65,7 @@ def apply(arguments: int, caller: int) -> None:
 
 @Kernel
 def update(arguments: int, caller: int) -> None:
-    """The optimiser with no product before it."""
+    """Take an optimiser's step on a given gradient, which is left unchanged."""
     (gradient, epilogue), context = read(arguments, Apply), read(caller, KernelContext)
     call = read(epilogue.arguments, Update)
     for i in share_of(gradient.rows, 1, context):

@@ -80,10 +80,10 @@ def sparse_product(arguments: int, caller: int) -> None:
 class SparseLearn(NamedTuple):
     table: Csr
     d: Matrix
-    #: The address of a `Update`.
+    #: The address of an `Update`.
     update: int
-    #: Three zeroed int32 for each column of the table, which last between steps.
-    notes: Matrix
+    #: Three zeroed int32 for each column of the table, kept between steps: its first link, missed steps and next use.
+    state: Matrix
 
 
 @inlined
@@ -101,15 +101,15 @@ def sparse_learn(arguments: int, caller: int) -> None:
     call, context = read(arguments, SparseLearn), read(caller, KernelContext)
     update = read(call.update, Update)
     data, indices = pointer(call.table.data, np.float32), pointer(call.table.indices, np.int32)
-    heads, missed = pointer(at(call.notes, 0, 0), np.int32), pointer(at(call.notes, 1, 0), np.int32)
-    wanted = pointer(at(call.notes, 2, 0), np.int32)
+    heads, missed = pointer(at(call.state, 0, 0), np.int32), pointer(at(call.state, 1, 0), np.int32)
+    wanted = pointer(at(call.state, 2, 0), np.int32)
     width = call.d.columns
     sums, zeros = lay_out(context.scratch, 1, width), lay_out(context.scratch + pitch(width), 1, width)
     due = pointer(context.scratch + 2 * pitch(width), np.int32)
     _clear(zeros, 0)
 
     # Chain each column's cells in row order, as (row, next link, value).
-    chains = context.scratch + 2 * pitch(width) + 4 * call.notes.columns
+    chains = context.scratch + 2 * pitch(width) + 4 * call.state.columns
     links, factors = pointer(chains, np.int32), pointer(chains, np.float32)
     link = 0
     for i in range(context.batch_size - 1, -1, -1):
@@ -127,8 +127,8 @@ def sparse_learn(arguments: int, caller: int) -> None:
                 wanted[indices[cell]] = 1
 
     count = 0
-    for run in range(_RUN * context.share, call.notes.columns, _RUN * context.shares):
-        for column in range(run, min(run + _RUN, call.notes.columns)):
+    for run in range(_RUN * context.share, call.state.columns, _RUN * context.shares):
+        for column in range(run, min(run + _RUN, call.state.columns)):
             due[count] = column
             count += (heads[column] | wanted[column] | last_batch) != 0
             missed[column] += 1

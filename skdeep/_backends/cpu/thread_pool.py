@@ -99,7 +99,7 @@ def _increment(builder: Any, counter: Any) -> None:
 
 @instruction(int64(int64, int64))
 def _raise_to(builder: Any, counter: Any, value: Any) -> Any:
-    """Returns the value before."""
+    """Raise a counter to at least `value`, atomically, and return what it held before."""
     return builder.atomic_rmw("max", builder.inttoptr(counter, I64.as_pointer()), value, "acq_rel")
 
 
@@ -148,7 +148,7 @@ def _run(entry: Entry, share: int, scratch: int, start: KernelContext, step: int
 
 
 @Kernel
-def _take_part(arguments: int, thread: int) -> None:
+def _worker(arguments: int, thread: int) -> None:
     job = read(arguments, Replay)
     scratch, threads, done = job.start.scratch + thread * job.scratch_bytes, job.threads, job.counters
     mode = _swap_float_mode(_DENORMALS_ARE_ZERO)
@@ -180,15 +180,15 @@ def _take_part(arguments: int, thread: int) -> None:
 
 def replay(job: "array[int]", threads: int, owner: object) -> None:
     """Run a packed `Replay`. `owner` holds all the memory that it touches."""
-    kernel = _take_part.compiled.ctypes
+    kernel = _worker.compiled.ctypes
 
-    def take_part(number: int, _: object) -> None:
+    def work(number: int, _: object) -> None:
         kernel(job.buffer_info()[0], number)
 
     # threading.Thread would wait for each to wake and to end, which can take as long as the job.
     # A late one holds the owner, finds every share done, and leaves.
     try:
         for number in range(1, threads):
-            _thread.start_new_thread(take_part, (number, owner))
+            _thread.start_new_thread(work, (number, owner))
     finally:  # even after Ctrl-C, so that no thread goes on changing the weights
-        take_part(0, owner)
+        work(0, owner)

@@ -78,7 +78,7 @@ def _each_shape(builder: Any, operands: tuple[Any, ...], paired: Any, shapes: li
 
 @contextmanager
 def _rolled_loop(builder: Any, count: Any) -> Iterator[Any]:
-    """Unrolling a tile gains nothing, doubles the time to compile, and adds a branch to mispredict."""
+    """A rolled loop. Unrolling a tile gains nothing, doubles compile time and adds a branch to mispredict."""
     with cgutils.for_range(builder, count) as loop:
         yield loop.index
         latch = builder.block
@@ -90,7 +90,7 @@ def _rolled_loop(builder: Any, count: Any) -> Iterator[Any]:
 
 @instruction(void(MATRIX, MATRIX, MATRIX, int64, int64))
 def dense_tile(builder: Any, a: Any, b: Any, c: Any, paired: Any, resume: Any) -> None:
-    """`a` has a power of two of rows, and `c` is no larger than four rows of TILE_VECTORS."""
+    """Multiply a tile. `a` has a power of two of rows, and `c` is no larger than four rows of TILE_VECTORS."""
     shapes = itertools.product((1, 2, 4, 8), range(1, TILE_VECTORS + 1))
     for tile in _each_shape(builder, (a, b, c), paired, [(h, w) for h, w in shapes if h * w <= 4 * TILE_VECTORS]):
         with tile.in_registers(resume), _rolled_loop(builder, tile.a.columns) as k:
@@ -99,7 +99,7 @@ def dense_tile(builder: Any, a: Any, b: Any, c: Any, paired: Any, resume: Any) -
 
 @instruction(void(MATRIX, MATRIX, MATRIX, int64, int64, int64))
 def skipping_tile(builder: Any, a: Any, b: Any, c: Any, paired: Any, resume: Any, nonzero: Any) -> None:
-    """`a` is one row, with a bit in `nonzero` for each word that counts; `b` is at most SKIP_VECTORS wide."""
+    """Multiply the words of the row `a` that have a bit in `nonzero` by `b`, which is at most SKIP_VECTORS wide."""
     for tile in _each_shape(builder, (a, b, c), paired, [(1, width + 1) for width in range(SKIP_VECTORS)]):
         left = cgutils.alloca_once_value(builder, nonzero)
         with tile.in_registers(resume), _rolled_loop(builder, builder.ctpop(nonzero)):

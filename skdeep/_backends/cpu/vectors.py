@@ -68,7 +68,7 @@ define(float, lambda b, x: b.sitofp(x, FLOATS), floats(words))
 
 
 def _inverse_sqrt(builder: Any, x: Any) -> Any:
-    """Good to 14 bits, which is plenty for the size of an optimiser's step."""
+    """An inverse square root that is good to 14 bits, which is plenty for the size of an optimiser's step."""
     if AVX512:
         return call(builder, "llvm.x86.avx512.rsqrt14.ps.512", FLOATS, x, x, ir.IntType(16)(-1))
     root = call(builder, f"llvm.sqrt.v{LANES}f32", FLOATS, x, fastmath=("fast",))
@@ -79,7 +79,7 @@ define(maths.inverse_sqrt, _inverse_sqrt, floats(floats))
 
 
 def _implements(function: Callable[[float], float]) -> Callable[[Callable[[Real], Real]], Any]:
-    """The C library's functions take one number at a time, so vectors get polynomials."""
+    """Register a polynomial for `function` on vectors, since the C library takes one number at a time."""
     register = overload(function, jit_options=maths.INLINED, strict=False)
     return lambda polynomial: register(lambda x: polynomial if x == floats else None)
 
@@ -97,7 +97,7 @@ def _exp(x: Real) -> Real:
 
 @_implements(math.log)
 def _log(x: Real) -> Real:
-    """For finite positive numbers."""
+    """The natural logarithm of finite positive numbers."""
     shifted = as_words(x) + 0x004AFB0D  # so that the mantissa lies between the roots of 1/2 and 2
     mantissa = as_floats((shifted & 0x007FFFFF) + 0x3F3504F3)
     s = (mantissa - 1.0) / (mantissa + 1.0)

@@ -33,7 +33,7 @@ def unfold_scratch(window: Window) -> int:
 
 @Kernel
 def unfold(arguments: int, caller: int) -> None:
-    """From a padded copy of each image, so that the innermost loop meets no edge."""
+    """Copy the patches from a padded copy of each image, so that the innermost loop meets no edge."""
     (images, patches, _, window), context = read(arguments, SlidingWindow), read(caller, KernelContext)
     height, width, channels, rows, columns = window
     span, line_step = columns * channels, 4 * (width + columns - 1) * channels
@@ -69,8 +69,8 @@ def fold(arguments: int, caller: int) -> None:
 
 
 @inlined
-def _pool_windows(call: SlidingWindow, context: KernelContext, upward: bool, rows: int, columns: int) -> None:
-    """A window that is cut short repeats its last pixels. The first of equals wins, and is written last."""
+def _pool_windows(call: SlidingWindow, context: KernelContext, forward: bool, rows: int, columns: int) -> None:
+    """Pool or unpool. A window cut short repeats its last pixels. The first of equals wins, and is written last."""
     images, pixels, switches, (height, width, channels, _, _) = call
     down, across = (height + rows - 1) // rows, (width + columns - 1) // columns
     for line in share_of(images.rows * down, 1, context):
@@ -79,30 +79,32 @@ def _pool_windows(call: SlidingWindow, context: KernelContext, upward: bool, row
             for c in range(0, channels, LANES):
                 place = (y * across + x) * channels + c
                 value, switch = at(images, image, place), at(switches, image, place)
-                best = broadcast(np.float32(0)) if upward else load_first(value, channels - c)
-                winner = broadcast(np.float32(0)) if upward else load_first(switch, channels - c)
+                best = broadcast(np.float32(0)) if forward else load_first(value, channels - c)
+                winner = broadcast(np.float32(0)) if forward else load_first(switch, channels - c)
                 for step_down in range(rows):
                     for step_across in range(columns):
-                        i, j = (step_down, step_across) if upward else (rows - 1 - step_down, columns - 1 - step_across)
+                        i, j = (
+                            (step_down, step_across) if forward else (rows - 1 - step_down, columns - 1 - step_across)
+                        )
                         top, left = min(y * rows + i, height - 1), min(x * columns + j, width - 1)
                         cell, number = at(pixels, (image * height + top) * width + left, c), np.float32(i * columns + j)
-                        if upward:
+                        if forward:
                             rival = load_first(cell, channels - c)
                             best, winner = max(best, rival) if number else rival, max(winner, (rival > best) * number)
                         else:
                             store_first(cell, (winner == number) * best, channels - c)
-                if upward:
+                if forward:
                     store_first(value, best, channels - c)
-                if upward and switches.address:
+                if forward and switches.address:
                     store_first(switch, winner, channels - c)
 
 
 @inlined
-def _pool_both_ways(call: SlidingWindow, context: KernelContext, upward: bool) -> None:
+def _pool_both_ways(call: SlidingWindow, context: KernelContext, forward: bool) -> None:
     if call.window.rows == call.window.columns == 2:  # the usual window gets loops that LLVM can unroll
-        _pool_windows(call, context, upward, np.int64(2), np.int64(2))
+        _pool_windows(call, context, forward, np.int64(2), np.int64(2))
     else:
-        _pool_windows(call, context, upward, call.window.rows, call.window.columns)
+        _pool_windows(call, context, forward, call.window.rows, call.window.columns)
 
 
 @Kernel

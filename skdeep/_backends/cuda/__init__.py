@@ -12,7 +12,7 @@ from skdeep._backends.recorder import split_epoch
 
 
 class CUDA:
-    """Between runs, the host's arrays are the truth, and it may change any matrix.
+    """The GPU back end. Between runs, the host's arrays are the truth, and it may change any matrix.
 
     Tables are the exception: they are copied once for all the steps that one back end compiles, so
     they must not change while it is in use. A step cannot read back what it scatters.
@@ -52,14 +52,14 @@ class _Recording:
         for first in range(0, len(batches), STEPS):
             if epoch.cancelled and epoch.cancelled.is_set():
                 return
-            self.calls.transfers.open(epoch, some := batches[first : first + STEPS])
+            self.calls.transfers.begin(epoch, some := batches[first : first + STEPS])
             for batch in some:
-                self.calls.transfers.feed(epoch, batch)
+                self.calls.transfers.send_batch(epoch, batch)
                 self._take_step()
-            self.calls.transfers.close(epoch, some)
+            self.calls.transfers.finish(epoch, some)
 
     def _take_step(self) -> None:
-        """The first is launched call by call, so that whatever the libraries load lazily is loaded before capture."""
+        """Run one step. The first goes call by call, so that the libraries' lazy loading is done before capture."""
         if self._is_warm:
             self._graph = self._graph or self._device.capture(self._launches)
         for launch in [self._graph] if self._graph else self._launches:

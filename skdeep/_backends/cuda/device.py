@@ -86,7 +86,7 @@ class Device:
 
     @contextmanager
     def reserved(self) -> Iterator[None]:
-        """Threads take turns, since they share the stream."""
+        """Hold the device for this thread. Threads take turns, since they share the stream."""
         with self._lock, cuda.gpus[0]:
             yield
 
@@ -94,7 +94,7 @@ class Device:
         return cuda.current_context().get_memory_info().free
 
     def allocate(self, size: int) -> Block:
-        """It starts at a multiple of 256 bytes."""
+        """Allocate `size` bytes, which start at a multiple of 256."""
         array = cuda.device_array(size, np.uint8)
         return Block(array.__cuda_array_interface__["data"][0], array)
 
@@ -112,11 +112,11 @@ class Device:
 
     def gemm(self, call: Gemm) -> Launch:
         cublas, kind = self._cublas, self._float32
-        turns = (cublas.Operation.T if turn else cublas.Operation.N for turn in (call.transpose_a, call.transpose_b))
+        flags = (cublas.Operation.T if flag else cublas.Operation.N for flag in (call.transpose_a, call.transpose_b))
         return partial(
             cublas.gemm_ex,
             self._handle,
-            *turns,
+            *flags,
             *(call.m, call.n, call.k),
             *(self._one.ctypes.data, call.a, kind, call.lda, call.b, kind, call.ldb),
             *(self._zero.ctypes.data, call.c, kind, call.ldc),
@@ -125,7 +125,7 @@ class Device:
         )
 
     def capture(self, launches: Sequence[Launch]) -> Launch:
-        """One launch that does the work of all these. Nothing runs yet."""
+        """One launch that does the work of several, as a graph. Nothing runs yet."""
         with cuda.defer_cleanup():  # freeing memory waits for the stream, which is an error under capture
             mode = self._driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
             self._call("cuStreamBeginCapture", self._stream, mode)

@@ -7,12 +7,12 @@ from skdeep._backends.cuda.kernels import Kernel, KernelContext, load, store
 from skdeep._backends.maths import ZERO, Real, f32, inlined
 from skdeep._backends.operations import EMBEDDING_SIZE, WAVES
 
-_CIRCLE = f32(2 * math.pi)
+_TAU = f32(math.tau)
 
 
 @inlined
 def _angle(waves: Matrix, k: int, j: int, x: Real) -> Real:
-    return _CIRCLE * (load(waves, k, j) * x + load(waves, WAVES + k, j))
+    return _TAU * (load(waves, k, j) * x + load(waves, WAVES + k, j))
 
 
 @Kernel
@@ -37,9 +37,9 @@ def embedding_gradient(row: int, j: int, context: KernelContext, call: Embedding
         if kind >= 2:
             total += load(d, i, x.columns + (kind - 2) * waves.columns + j) * math.cos(angle)
         else:
-            pull = ZERO
+            by_wave = ZERO
             for block in range(EMBEDDING_SIZE):
-                pull += load(waves, (2 + block) * WAVES + k, j) * load(d, i, x.columns + block * waves.columns + j)
-            by_phase = -_CIRCLE * math.sin(angle) * pull
+                by_wave += load(waves, (2 + block) * WAVES + k, j) * load(d, i, x.columns + block * waves.columns + j)
+            by_phase = -_TAU * math.sin(angle) * by_wave
             total += by_phase if kind else by_phase * load(x, i, j)
     store(out, row, j, total)

@@ -1,4 +1,4 @@
-"""What follows a product: activate its sums, or descend along them."""
+"""What follows a product: activate its sums, or update a parameter by them."""
 
 from skdeep._backends import maths
 from skdeep._backends.arguments import Activate, Matrix, Update

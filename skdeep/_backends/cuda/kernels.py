@@ -29,7 +29,7 @@ class KernelContext(NamedTuple):
 
 class Kernel:
     def __init__(self, function: Callable[..., None]) -> None:
-        """`function` takes a row, a column, a `KernelContext` and further annotated arguments."""
+        """Wrap a function of a row, a column, a `KernelContext` and further annotated arguments."""
         on_cell = register_jitable(function)
 
         def on_every_cell(rows: int, columns: int, arguments: tuple[Any, ...]) -> None:
@@ -62,13 +62,13 @@ def store(m: Matrix, i: int, j: int, value: Real) -> None:
 
 @inlined
 def position(context: KernelContext, row: int) -> int:
-    """Of one of the batch's rows, within the stretch."""
+    """The position of one of the batch's rows within the stretch of steps."""
     return context.clock[0] * context.batch_size + row
 
 
 @inlined
 def random_key(context: KernelContext, operation: int, row: int) -> np.uint64:
-    """`operation` is how many of the step's calls drew random numbers before this one."""
+    """The key of a row's random numbers. `operation` counts the step's earlier calls that drew any."""
     number, first_step, seed, common_noise = context.clock[0], context.clock[1], context.clock[2], context.clock[3]
     return maths.mix(maths.mix(maths.mix(seed, first_step + number), operation), 0 if common_noise else row)
 

@@ -47,7 +47,7 @@ class Mirrors:
         self._written: dict[int, tuple[int, int]] = {}
 
     def private(self, owner: Array, filled: bool = False) -> Array:
-        """An array that the host never looks at again, and so is never copied again."""
+        """Mirror an array that the host never looks at again, and so is never copied again."""
         self._private.add(id(owner))
         address = self.locate(owner)
         if filled:
@@ -66,7 +66,7 @@ class Mirrors:
         return view.ctypes.data + self._mirrors[key].shift
 
     def upload(self) -> None:
-        """The host may have changed any of its arrays since the last run."""
+        """Copy every array that the step uses, since the host may have changed any since the last run."""
         for key, (start, end) in self._used.items():
             self._device.upload(start + self._mirrors[key].shift, start, end - start)
 
@@ -75,7 +75,7 @@ class Mirrors:
             self._device.download(start + self._mirrors[key].shift, start, end - start)
 
 
-class Resident:
+class ResidentTable:
     """A table that stays on the device."""
 
     def __init__(self, device: Device, table: Table) -> None:
@@ -83,21 +83,21 @@ class Resident:
 
 
 class Tables:
-    """Recordings share one copy of a table, which lasts as long as they do."""
+    """The tables on the device. Recordings share one copy of each, which lasts as long as they do."""
 
     def __init__(self, device: Device) -> None:
         self._device = device
-        self._residents: WeakValueDictionary[int, Resident] = WeakValueDictionary()
+        self._residents: WeakValueDictionary[int, ResidentTable] = WeakValueDictionary()
 
-    def resident(self, table: Table) -> Resident | None:
-        """None if it is too large."""
+    def resident(self, table: Table) -> ResidentTable | None:
+        """The device's copy of a table, or None if the table is too large."""
         found = self._residents.get(id(table))
         if not found and sum(part.nbytes for part in parts_of(table)) <= _TABLE_SHARE * self._device.free_bytes():
-            found = self._residents[id(table)] = Resident(self._device, table)
+            found = self._residents[id(table)] = ResidentTable(self._device, table)
         return found
 
 
-class Feed:
+class StreamedTable:
     """Room for one batch of a table that stays on the host."""
 
     def __init__(self, device: Device, table: Table, batch_size: int) -> None:

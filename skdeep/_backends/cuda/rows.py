@@ -1,4 +1,4 @@
-"""The light operations: moving a batch's rows, and comparing them with their targets."""
+"""The light operations: moving a batch's rows, and their losses."""
 
 import math
 

@@ -7,7 +7,7 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -17,7 +17,6 @@ from skdeep._backends.arguments import ABSENT, Activate, Matrix, SlidingWindow, 
 from skdeep._backends.operations import Array, Batch, Distribution, Epilogue, Loss, Optimiser, Parameter, Table, Window
 
 Shape = tuple[int, ...]
-_Recording = TypeVar("_Recording")
 
 
 def require(condition: bool, what: str) -> None:
@@ -29,13 +28,14 @@ def parts_of(table: Table) -> list[Array]:
     return [table.data, table.indices, table.indptr] if isinstance(table, csr_array) else [table]
 
 
-def split_epoch(epoch: operations.Epoch, record: Callable[[int], _Recording]) -> Iterator[tuple[_Recording, range]]:
-    """The recording of the whole batches and then that of a short last one, each with its batches' numbers."""
+def split_epoch(epoch: operations.Epoch, record: Callable[[int], Any]) -> Iterator[tuple[Any, range]]:
+    """Yield ``record(size)`` and the batches' numbers, for the whole batches and then for a short last one."""
     whole, rest = divmod(len(epoch.order), epoch.batch_size)
-    if whole:
-        yield record(epoch.batch_size), range(whole)
-    if rest:
-        yield record(rest), range(whole, whole + 1)
+    for size, batches in (epoch.batch_size, range(whole)), (rest, range(whole, whole + (rest > 0))):
+        if batches:
+            recording = record(size)
+            recording.calls.check_epoch(epoch)
+            yield recording, batches
 
 
 def _check_layout(m: Array, written: bool = False) -> None:

@@ -33,7 +33,6 @@ class CPU:
 
         def run(epoch: Epoch) -> None:
             for recording, batches in split_epoch(epoch, record):
-                recording.calls.check_epoch(epoch)
                 recording.play(epoch, batches.start, batches.stop)
 
         return run

@@ -8,10 +8,8 @@ from skdeep._backends.arguments import Matrix
 from skdeep._backends.arrays import LINE
 from skdeep._backends.cpu import vectors  # noqa: F401 (gives what `load` returns its operators)
 from skdeep._backends.cpu.instructions import load_first, prefetch, store_first
-from skdeep._backends.cpu.kernels import numba_type, pointer
+from skdeep._backends.cpu.kernels import pointer
 from skdeep._backends.maths import Real, inlined
-
-MATRIX = numba_type(Matrix)
 
 
 @inlined

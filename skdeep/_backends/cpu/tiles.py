@@ -17,7 +17,9 @@ from skdeep._backends.cpu import instructions
 from skdeep._backends.cpu.bfloat16 import multiply_add_pairs
 from skdeep._backends.cpu.host import AVX512, BFLOAT16, LANES, SKIP_VECTORS, TILE_VECTORS
 from skdeep._backends.cpu.instructions import F32, FLOATS, I64, instruction, int64, load_whole, store_whole, void
-from skdeep._backends.cpu.matrices import MATRIX
+from skdeep._backends.cpu.kernels import numba_type
+
+_MATRIX = numba_type(Matrix)
 
 
 class _Tile:
@@ -88,7 +90,7 @@ def _rolled_loop(builder: Any, count: Any) -> Iterator[Any]:
     latch.terminator.set_metadata("llvm.loop", options)
 
 
-@instruction(void(MATRIX, MATRIX, MATRIX, int64, int64))
+@instruction(void(_MATRIX, _MATRIX, _MATRIX, int64, int64))
 def dense_tile(builder: Any, a: Any, b: Any, c: Any, paired: Any, resume: Any) -> None:
     """Multiply a tile. `a` has a power of two of rows, and `c` is no larger than four rows of TILE_VECTORS."""
     shapes = itertools.product((1, 2, 4, 8), range(1, TILE_VECTORS + 1))
@@ -97,7 +99,7 @@ def dense_tile(builder: Any, a: Any, b: Any, c: Any, paired: Any, resume: Any) -
             tile.step(k)
 
 
-@instruction(void(MATRIX, MATRIX, MATRIX, int64, int64, int64))
+@instruction(void(_MATRIX, _MATRIX, _MATRIX, int64, int64, int64))
 def skipping_tile(builder: Any, a: Any, b: Any, c: Any, paired: Any, resume: Any, nonzero: Any) -> None:
     """Multiply the words of the row `a` that have a bit in `nonzero` by `b`, which is at most SKIP_VECTORS wide."""
     for tile in _each_shape(builder, (a, b, c), paired, [(1, width + 1) for width in range(SKIP_VECTORS)]):

@@ -32,8 +32,6 @@ class CUDA:
         def run(epoch: Epoch) -> None:
             with device.reserved():
                 parts = list(split_epoch(epoch, record))  # recording comes first, since it finds the arrays to upload
-                for part, _ in parts:
-                    part.calls.check_epoch(epoch)
                 mirrors.upload()
                 for part, batches in parts:
                     part.play(epoch, batches)

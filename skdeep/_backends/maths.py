@@ -27,9 +27,8 @@ _steps = np.arange(1, 2049)
 #: Adam's bias correction for each step. It has reached 1 by the last.
 CORRECTIONS = (np.sqrt(1 - BETA_2**_steps) / (1 - BETA_1**_steps)).astype(f32)
 #: The coefficients of a Chebyshev fit to the complementary error function, from the seventh power down.
-_ERFC = tuple(
-    map(f32, [1.48851587, -1.13520398, 0.27886807, -0.18628806, 0.09678418, 0.37409196, 1.00002368, -1.26551223])
-)
+_ERFC_FIT = 1.48851587, -1.13520398, 0.27886807, -0.18628806, 0.09678418, 0.37409196, 1.00002368, -1.26551223
+_ERFC = tuple(map(f32, _ERFC_FIT))
 
 
 @inlined

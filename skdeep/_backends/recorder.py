@@ -14,9 +14,10 @@ from scipy.sparse import csr_array
 
 from skdeep._backends import arguments, operations
 from skdeep._backends.arguments import ABSENT, Activate, Matrix, SlidingWindow, Update, transposed
-from skdeep._backends.operations import Array, Batch, Distribution, Epilogue, Loss, Optimiser, Parameter, Table, Window
+from skdeep._backends.operations import Array, Batch, Epilogue, Epoch, Loss, Optimiser, Parameter, Table, Window
 
 Shape = tuple[int, ...]
+_FLOAT32 = np.dtype(np.float32)
 
 
 def require(condition: bool, what: str) -> None:
@@ -28,20 +29,21 @@ def parts_of(table: Table) -> list[Array]:
     return [table.data, table.indices, table.indptr] if isinstance(table, csr_array) else [table]
 
 
-def split_epoch(epoch: operations.Epoch, record: Callable[[int], Any]) -> Iterator[tuple[Any, range]]:
-    """Yield ``record(size)`` and the batches' numbers, for the whole batches and then for a short last one."""
+def split_epoch(epoch: Epoch, recordings: dict[int, Any], record: Callable[[int], Any]) -> Iterator[tuple[Any, range]]:
+    """Yield the recording and the numbers of the whole batches, then of a short last one. A size is recorded once."""
     whole, rest = divmod(len(epoch.order), epoch.batch_size)
     for size, batches in (epoch.batch_size, range(whole)), (rest, range(whole, whole + (rest > 0))):
         if batches:
-            recording = record(size)
-            recording.calls.check_epoch(epoch)
-            yield recording, batches
+            recordings[size] = recordings.get(size) or record(size)
+            recordings[size].calls.check_epoch(epoch)
+            yield recordings[size], batches
 
 
-def _check_layout(m: Array, written: bool = False) -> None:
-    require(not written or m.flags.writeable, "a read-only matrix to write to")
-    has_contiguous_rows = m.ndim == 2 and (m.strides[1] == 4 or m.shape[1] == 1)
-    require(m.dtype == np.float32 and m.size > 0 and has_contiguous_rows, "a matrix in another layout")
+def _checked_layout(m: Array) -> tuple[int, int, int]:
+    """The rows, columns and row step of an array, which must be float32 with contiguous rows."""
+    (height, width), (row_step, column_step) = m.shape, m.strides
+    require(m.dtype == _FLOAT32 and m.size > 0 and (column_step == 4 or width == 1), "a matrix in another layout")
+    return height, width, row_step if height > 1 else 4 * width
 
 
 class BaseRecorder(ABC):
@@ -56,7 +58,7 @@ class BaseRecorder(ABC):
         self._held: list[Any] = []
         self._matrices: dict[int, Matrix] = {}
 
-    def check_epoch(self, epoch: operations.Epoch) -> None:
+    def check_epoch(self, epoch: Epoch) -> None:
         rows = np.asarray(epoch.order, np.int64).view(np.uint64)  # a negative row becomes a huge one
         has_room = len(rows) <= min(len(epoch.rates) * epoch.batch_size, self._output_rows)
         require(has_room and rows.max() < self._table_rows, "an epoch that does not match its tables")
@@ -66,9 +68,10 @@ class BaseRecorder(ABC):
         self._gather(table, self._matrix(out, (self.batch_size, table.shape[1]), written=True))
 
     def scatter(self, x: Array, out: Array) -> None:
-        _check_layout(out, written=True)
-        self._output_rows = min(self._output_rows, len(out))
-        self._scatter(self._matrix(x, (self.batch_size, out.shape[1])), out)
+        require(out.flags.writeable, "a read-only table to write to")
+        height, width, _ = _checked_layout(out)
+        self._output_rows = min(self._output_rows, height)
+        self._scatter(self._matrix(x, (self.batch_size, width)), out)
 
     def forward(self, x: Batch, weights: Array, epilogue: Epilogue, out: Array) -> None:
         b = self._matrix(weights, (x.shape[1], out.shape[1]))
@@ -100,7 +103,7 @@ class BaseRecorder(ABC):
         self._light("group_softmax", arguments.GroupSoftmax(self._matrix(z), *written, bounds, len(groups), operation))
 
     def log_partition_change(
-        self, z: Array, amounts: Array, directions: Array, distribution: Distribution, out: Array
+        self, z: Array, amounts: Array, directions: Array, distribution: operations.Distribution, out: Array
     ) -> None:
         shape = len(z), len(directions)
         read = self._matrix(z), self._matrix(amounts, shape), self._matrix(directions, (shape[1], z.shape[1]))
@@ -193,7 +196,7 @@ class BaseRecorder(ABC):
         arrays = parameter.value, *parameter.moments
         require(len(parameter.moments) == optimiser.n_moments, "the moments of another optimiser")
         require(all(m.flags.c_contiguous for m in arrays), "a parameter that is not contiguous")
-        value, mean, square, *_ = *(self._matrix(m, shape, written=True) for m in arrays), ABSENT, ABSENT
+        value, mean, square, *_ = *[self._matrix(m, shape, written=True) for m in arrays], ABSENT, ABSENT
         return Update(value, mean, square, self._matrix(plus, shape), *optimiser)
 
     def _embedding(self, x: Array, waves: Array, y: Matrix, gradient: Matrix) -> arguments.Embedding:
@@ -211,13 +214,12 @@ class BaseRecorder(ABC):
         if m is None:
             return ABSENT
         if shape is not None and shape != m.shape:
-            require(False, f"a matrix of shape {m.shape} where {shape} belongs")
-        if id(m) not in self._matrices or (written and not m.flags.writeable):
-            _check_layout(m, written)
-            height, width = m.shape
+            raise ValueError(f"The engine was given a matrix of shape {m.shape} where {shape} belongs.")
+        require(not written or m.flags.writeable, "a read-only matrix to write to")
+        if (matrix := self._matrices.get(id(m))) is None:
             self._held.append(m)
-            self._matrices[id(m)] = Matrix(m.ctypes.data, height, width, m.strides[0] if height > 1 else 4 * width)
-        return self._matrices[id(m)]
+            matrix = self._matrices[id(m)] = Matrix(m.ctypes.data, *_checked_layout(m))
+        return matrix
 
     def _repeated(self, m: Array | None, shapes: list[Shape]) -> Matrix:
         """An array of any of these shapes, with its single row or column broadcast."""
@@ -232,7 +234,7 @@ class BaseRecorder(ABC):
             dtypes = [part.dtype for part in parts_of(table) if part.flags.c_contiguous]
             require(dtypes == [np.float32, np.int32, np.int64], "a sparse table in another layout")
         else:
-            _check_layout(table)
+            _checked_layout(table)
 
     def _number_random_call(self, is_random: bool) -> int:
         """How many of the step's calls drew random numbers before this one."""

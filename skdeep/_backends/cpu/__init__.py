@@ -1,6 +1,5 @@
 """The CPU back end: record a step's calls once, and replay them on a thread pool."""
 
-import functools
 from array import array
 from collections.abc import Callable, Iterator
 
@@ -29,10 +28,13 @@ class CPU:
         self.threads, self.bfloat16 = min(int(threads or default_threads()), _MOST_THREADS), bfloat16
 
     def compile(self, step: Step) -> Callable[[Epoch], None]:
-        record = functools.cache(lambda size: _Recording(step, Recorder(size, self.bfloat16), self.threads))
+        recordings: dict[int, _Recording] = {}
+
+        def record(size: int) -> _Recording:
+            return _Recording(step, Recorder(size, self.bfloat16), self.threads)
 
         def run(epoch: Epoch) -> None:
-            for recording, batches in split_epoch(epoch, record):
+            for recording, batches in split_epoch(epoch, recordings, record):
                 recording.play(epoch, batches.start, batches.stop)
 
         return run
@@ -45,7 +47,6 @@ class _Recording:
         self.threads = min(threads, max(calls.entries[2::3]), max(1, calls.work // _STEP_WORK))
         self.scratch_bytes = -(-calls.scratch_bytes // LINE) * LINE
         self.scratch = aligned_empty((self.threads, self.scratch_bytes // 4))
-        self.scratch_address = self.scratch.ctypes.data
         self.segments = self._cut()
 
     def play(self, epoch: Epoch, first: int, last: int) -> None:
@@ -60,7 +61,7 @@ class _Recording:
             start = KernelContext(
                 share=0,
                 shares=1,
-                scratch=self.scratch_address,
+                scratch=self.scratch.ctypes.data,
                 step=epoch.first_step + step,
                 seed=epoch.seed,
                 rate=rates.ctypes.data + 4 * step,

@@ -53,13 +53,13 @@ class Recorder(BaseRecorder):
         self.scratch_bytes = 0
         self._unrounded: set[int] = set()
         #: Our own buffers, by address and width.
-        self._padded: dict[tuple[int, int], Array] = {}
+        self._padded: set[tuple[int, int]] = set()
 
     def buffer(self, rows: int, columns: int) -> Array:
-        if columns == 1:
-            return aligned_empty((rows, 1))
+        if columns == 1 or rows * columns == 0:
+            return aligned_empty((rows, columns))
         buffer = aligned_empty((rows, pitch(columns) // 4))[:, :columns]
-        self._padded[buffer.ctypes.data, columns] = buffer
+        self._padded.add((self._matrix(buffer).address, columns))
         return buffer
 
     def constant(self, values: Array) -> Array:
@@ -84,7 +84,7 @@ class Recorder(BaseRecorder):
         out = self.buffer(*shape)
         self.gather(table, out)
         if mostly_zeros:  # sparse kernels are float32, and a table's format must not change the result
-            self._unrounded.add(out.ctypes.data)
+            self._unrounded.add(self._matrix(out).address)
         return out
 
     def _gather(self, table: Table, out: Matrix) -> None:

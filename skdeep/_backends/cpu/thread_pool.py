@@ -57,9 +57,6 @@ class Entry(NamedTuple):
     total: int
 
 
-ENTRY_BYTES = 8 * len(Entry._fields)
-
-
 class Replay(NamedTuple):
     entries: int
     n_entries: int
@@ -126,6 +123,7 @@ def _swap_float_mode(builder: Any, mode: Any) -> Any:
 
 
 _DENORMALS_ARE_ZERO = 0x9FC0
+_ENTRY_BYTES = 8 * len(Entry._fields)
 
 
 @inlined
@@ -155,7 +153,7 @@ def _worker(arguments: int, thread: int) -> None:
     goal = 0
     for step in range(job.n_steps):
         for index in range(job.n_entries):
-            entry = read(job.entries + ENTRY_BYTES * index, Entry)
+            entry = read(job.entries + _ENTRY_BYTES * index, Entry)
             goal += entry.shares
             if threads == 1:
                 for share in range(entry.shares):

@@ -1,7 +1,6 @@
 """The CUDA back end: capture a step's calls once as a graph, and replay it for every batch."""
 
 from collections.abc import Callable
-from functools import cache
 
 from skdeep._backends.cuda.device import Device, Launch, first_gpu
 from skdeep._backends.cuda.memory import Mirrors, Tables
@@ -24,14 +23,14 @@ class CUDA:
 
     def compile(self, step: Step) -> Callable[[Epoch], None]:
         device, mirrors = self.device, Mirrors(self.device)
+        recordings: dict[int, _Recording] = {}
 
-        @cache
         def record(size: int) -> _Recording:
             return _Recording(device, step, Recorder(device, mirrors, Transfers(device, self._tables, size), self.tf32))
 
         def run(epoch: Epoch) -> None:
             with device.reserved():
-                parts = list(split_epoch(epoch, record))  # recording comes first, since it finds the arrays to upload
+                parts = list(split_epoch(epoch, recordings, record))  # first, since recording finds what to upload
                 mirrors.upload()
                 for part, batches in parts:
                     part.play(epoch, batches)

@@ -37,7 +37,7 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.frozen import FrozenEstimator
 
 import skdeep
-from skdeep.estimators.parameters import declarations
+from skdeep._utils.parameters import declarations
 
 ESTIMATORS = [kind for kind in map(vars(skdeep).get, skdeep.__all__) if hasattr(kind, "fit") and declarations(kind)]
 #: Long enough to compile every kernel on a busy machine.

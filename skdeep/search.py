@@ -7,15 +7,9 @@ from scipy import stats
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_random_state
 
-from skdeep.estimators.autoencoder import StackedAutoencoder
-from skdeep.estimators.base import MinibatchEstimator
-from skdeep.estimators.convnet import ConvNetClassifier
-from skdeep.estimators.dbn import DBNClassifier, DBNRegressor
-from skdeep.estimators.hopfield import HopfieldNetwork
-from skdeep.estimators.mlp import DeepMLPClassifier, DeepMLPRegressor
-from skdeep.estimators.rbm import RBMTransformer
-from skdeep.estimators.stacking import DeepStackingClassifier
-from skdeep.estimators.unrestricted import BoltzmannMachine
+from skdeep import neural_network as nn
+from skdeep._base.estimator import BaseDeepEstimator
+from skdeep.energy import BoltzmannMachine, HopfieldNetwork, RBMTransformer
 
 __all__ = ["search_space", "suggest"]
 
@@ -68,13 +62,13 @@ _REGRESSOR = {"dropout": _Real(0.0, 0.15)}
 _IDLE = {"head": ["dropout"], "up_down": ["dropout", "label_smoothing"]}
 #: The most layers, the highest rate and decay under Adam, and the model's own parameters.
 _NETWORKS: dict[type, tuple[int, float, float, dict[str, Any]]] = {
-    DeepMLPClassifier: (4, 0.02, 1.0, _CLASSIFIER),
-    DeepMLPRegressor: (3, 0.01, 1.0, _REGRESSOR),  # past these, wide layers diverge under squared error
-    ConvNetClassifier: (2, 0.02, 1.0, _CLASSIFIER),
-    DBNClassifier: (3, 0.02, 0.1, _CLASSIFIER),
-    DBNRegressor: (3, 0.02, 0.1, _REGRESSOR),
-    DeepStackingClassifier: (4, 0.01, 1.0, {"dropout": _Real(0.0, 0.3), "corruption": _Real(0.0, 0.3)}),
-    StackedAutoencoder: (2, 0.02, 0.1, {"n_components": _Integer(2, 128, log=True), "corruption": _Real(0.0, 0.4)}),
+    nn.DeepMLPClassifier: (4, 0.02, 1.0, _CLASSIFIER),
+    nn.DeepMLPRegressor: (3, 0.01, 1.0, _REGRESSOR),  # past these, wide layers diverge under squared error
+    nn.ConvNetClassifier: (2, 0.02, 1.0, _CLASSIFIER),
+    nn.DBNClassifier: (3, 0.02, 0.1, _CLASSIFIER),
+    nn.DBNRegressor: (3, 0.02, 0.1, _REGRESSOR),
+    nn.DeepStackingClassifier: (4, 0.01, 1.0, {"dropout": _Real(0.0, 0.3), "corruption": _Real(0.0, 0.3)}),
+    nn.StackedAutoencoder: (2, 0.02, 0.1, {"n_components": _Integer(2, 128, log=True), "corruption": _Real(0.0, 0.4)}),
 }
 
 
@@ -103,10 +97,10 @@ def search_space(model: Any) -> dict[str, Any]:
         raise TypeError(f"search_space needs an instance, as in {model.__name__}().")
     if isinstance(model, BoltzmannMachine | HopfieldNetwork):
         raise ValueError(f"{type(model).__name__} has no search space. Give the search its parameters by name.")
-    if isinstance(model, MinibatchEstimator):
+    if isinstance(model, BaseDeepEstimator):
         return _rbm_space(model) if isinstance(model, RBMTransformer) else _network_space(model)
     parameters = model.get_params()
-    ours = {f"{path}__": part for path, part in parameters.items() if isinstance(part, MinibatchEstimator)}
+    ours = {f"{path}__": part for path, part in parameters.items() if isinstance(part, BaseDeepEstimator)}
     space = {
         prefix + name: values
         for prefix, part in ours.items()
@@ -174,7 +168,10 @@ def _rbm_space(model: RBMTransformer) -> dict[str, Any]:
 def _network_space(model: Any) -> dict[str, Any]:
     depth, rate, decay, own = next(row for kind, row in _NETWORKS.items() if isinstance(model, kind))
     if model.solver == "sgd":  # it diverges soon above its default rate
-        rate, decay = 0.2 * (1 - model.momentum) / (3 if isinstance(model, DeepStackingClassifier) else 1), decay / 100
+        rate, decay = (
+            0.2 * (1 - model.momentum) / (3 if isinstance(model, nn.DeepStackingClassifier) else 1),
+            decay / 100,
+        )
     # A logistic unit's slope is at most a quarter.
     if model.activation == "logistic" or (model.activation == "auto" and model.pretrainer == "rbm"):
         rate *= 4

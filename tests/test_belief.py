@@ -151,7 +151,7 @@ def top_weights(dbn, features):
     )
     return (
         coupled
-        * np.exp(features @ dbn.members_[0]["generator"]["biases"][-1])[:, None]
+        * np.exp(features @ dbn.members_[0]["weights"]["generative1.bias"])[:, None]
         * softmax(labels @ dbn.intercepts_[-1])
     )
 
@@ -163,9 +163,9 @@ def test_an_up_down_network_predicts_samples_and_learns_what_enumeration_says(n_
     joint = top_weights(dbn, expit(rows @ dbn.coefs_[0] + dbn.intercepts_[0]))
     assert_allclose(dbn.predict_proba(rows), joint / joint.sum(axis=1, keepdims=True), atol=1e-4)
 
-    generator, joint = dbn.members_[0]["generator"], top_weights(dbn, bits(4))
+    generator, joint = dbn.members_[0]["weights"], top_weights(dbn, bits(4))
     by_class = (joint / joint.sum(axis=0)).T @ chance(
-        bits(4), bits(4) @ generator["weights"][0] + generator["biases"][0]
+        bits(4), bits(4) @ generator["generative0.weights"] + generator["generative0.bias"]
     )
     for label, expected in enumerate(by_class):
         drawn, seen = dbn.sample(4000, label, n_steps=200, smooth=False), rows[labels == label]

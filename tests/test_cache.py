@@ -45,7 +45,7 @@ def install(folder):
 def test_it_lies_outside_the_package_and_an_edit_to_any_back_end_file_starts_another(hits, home, tmp_path):
     first, second = install(tmp_path / "first"), install(tmp_path / "second")
     assert [hits(first), hits(second)] == [0, 1]
-    with open(second / "skdeep/backends/maths.py", "a") as file:
+    with open(second / "skdeep/_backends/maths.py", "a") as file:
         file.write("# edited")
     assert [hits(second), hits(first), hits(second)] == [0, 1, 1]
     assert [file.parents[1] for file in tmp_path.rglob("*.nbi")] == [home / ".cache/skdeep"] * 2

@@ -481,7 +481,7 @@ def test_one_split_and_a_callable_measure():
         ({"models": DeepMLPClassifier(dropout=2)}, ValueError, "'dropout' parameter"),
         ({"y": X[:, 0]}, ValueError, "use a regressor"),
         ({"y": y[1:]}, ValueError, "inconsistent numbers of samples"),
-        ({"y": None}, ValueError, "y must have one dimension or two"),
+        ({"y": None}, ValueError, "requires y to be passed"),
         ({"scoring": "acuracy"}, ValueError, "acuracy"),
         ({"cv": iter([])}, ValueError, "no splits"),
     ],

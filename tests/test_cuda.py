@@ -19,6 +19,7 @@ from specification import NumPyBackend
 from skdeep import BoltzmannMachine, ConvNetClassifier, DBNClassifier, DeepMLPClassifier, RBMTransformer
 from skdeep._backends import cuda as backend
 from skdeep._backends.cuda import CUDA, memory
+from skdeep._backends.hardware import Hardware
 from skdeep._backends.operations import Activation, Distribution, Epilogue, Epoch, Loss, Optimiser, Solver, Window
 
 
@@ -175,7 +176,7 @@ def test_a_fit_matches_the_cpus_and_then_needs_no_gpu(model, device, monkeypatch
     model.set_params(**{name: value for name, value in settings.items() if name in model.get_params()})
     on_cpu = clone(model).fit(X, y)
     with monkeypatch.context() as patch:
-        patch.setattr(type(model), "_backend", _only_cuda_trains(type(model)._backend))
+        _only_cuda_trains(patch)
         stored = pickle.dumps(model.set_params(device="cuda").fit(X, y))
     assert b"backends" not in stored
     assert_allclose(model.loss_curve_, on_cpu.loss_curve_, rtol=1e-3)
@@ -189,13 +190,13 @@ def test_a_boltzmann_machine_matches_the_cpus(device):
     assert_allclose(model.set_params(device="cuda").fit(X).weights_, on_cpu.weights_, atol=1e-4)
 
 
-def _only_cuda_trains(choose):
-    def checked(model, training=False, **others):
-        chosen = choose(model, training, **others)
-        assert isinstance(chosen, CUDA) == training
+def _only_cuda_trains(monkeypatch):
+    def checked(*arguments, choose=Hardware.for_training):
+        chosen = choose(*arguments)
+        assert isinstance(chosen, CUDA)
         return chosen
 
-    return checked
+    monkeypatch.setattr(Hardware, "for_training", checked)
 
 
 def test_a_convolutional_fit_matches_the_cpus(device):
@@ -263,7 +264,7 @@ def test_sparse_rows_train_the_same_model_as_dense_ones(device):
 
 
 def test_pretraining_runs_on_the_models_device(simulator, monkeypatch):
-    monkeypatch.setattr(RBMTransformer, "_backend", _only_cuda_trains(RBMTransformer._backend))
+    _only_cuda_trains(monkeypatch)
     model = DBNClassifier((2,), pretrainer=RBMTransformer(), pretrain_iter=1, max_iter=1, device="cuda")
     assert len(model.fit(*few_rows()).pretraining_curves_) == 1
 
@@ -271,7 +272,7 @@ def test_pretraining_runs_on_the_models_device(simulator, monkeypatch):
 @pytest.mark.parametrize("precision", ["auto", "float32"])
 def test_precision_decides_whether_wide_products_are_rounded(precision, simulator):
     x, out = np.random.default_rng(0).normal(size=(32, 32)).astype("f4"), np.zeros((32, 32), "f4")
-    gpu = DeepMLPClassifier(device="cuda", precision=precision)._backend(training=True)
+    gpu = Hardware(device="cuda", precision=precision).for_training()
     for width in 32, 31:
         gpu.compile(lambda ops, _, width=width: ops.gradient(x, x[:, :width], out[:, :width]))(one_by_one([0]))
         is_exact = np.allclose(out[:, :width], x.T @ x[:, :width], atol=1e-4)

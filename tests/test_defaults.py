@@ -161,7 +161,7 @@ def test_a_few_telling_columns_are_found_among_thousands(rng):
 
 
 def test_members_and_epochs_fall_gradually_as_the_rows_grow(monkeypatch, rng):
-    monkeypatch.setattr("skdeep.estimators.mlp.BUDGET", 40 * 5 * 100 * 20)
+    monkeypatch.setattr("skdeep.neural_network._mlp.BUDGET", 40 * 5 * 100 * 20)
     X = rng.normal(size=(400, 4))
     mlp = DeepMLPRegressor(4, numeric_embedding=None, max_iter=2)
     fits = [clone(mlp).fit(X[:n], X[:n, 0]) for n in (100, 101, 126, 167, 251)]

@@ -281,7 +281,7 @@ def test_what_cannot_be_exported_is_refused(blobs, monkeypatch):
     class Novel(NamedTuple):
         width: int
 
-    monkeypatch.setattr(model, "_layers", lambda member=0: [Novel(3)])
+    monkeypatch.setattr(model, "_member_layers", lambda: [[Novel(3)]])
     with pytest.raises(NotImplementedError, match="A Novel layer"):
         to_onnx(model)
 

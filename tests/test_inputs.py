@@ -172,10 +172,7 @@ def test_other_damage_to_a_sparse_matrix_is_refused(classifier):
 
 def weight_places(model):
     """Where each array of weights is kept, as a container and a key."""
-    if not hasattr(model, "members_"):
-        return [(vars(model), name) for name in ("components_", "intercept_hidden_", "intercept_visible_")]
-    groups = [model.members_[0][name] for name in ("coefs", "intercepts", "embedding")]
-    return [(group, n) for group in groups for n in range(len(group))]
+    return [(model._states[0]["weights"], name) for name in list(model._states[0]["weights"])]
 
 
 def test_any_array_of_another_shape_is_refused(model, blobs):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from skdeep.optional import require
+from skdeep._utils.optional import require
 
 ROOT = Path(__file__).parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]

@@ -13,7 +13,7 @@ from sklearn.base import clone
 
 from skdeep import DeepMLPClassifier, Preprocessor, RBMTransformer, plot
 from skdeep._algorithms.energy import chains
-from skdeep.estimators import limits
+from skdeep._utils import limits
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the cap needs Linux")
 HUGE = 10**9

@@ -141,7 +141,7 @@ def test_the_strongest_units_and_columns_are_shown():
 
 def test_weights_include_the_first_members_embedding():
     model = DeepMLPRegressor((5,), n_members=2, numeric_embedding="periodic", **QUICK).fit(IRIS, SPECIES)
-    waves, factors = model.members_[0]["embedding"]
+    waves, factors = (model.members_[0]["weights"][f"embedding.{name}"] for name in ("waves", "factors"))
     rise = (embedding(np.eye(4), waves) - embedding(-np.eye(4), waves)) * factors @ model.coefs_[0]
     assert_allclose(plot.weights(model).values_["Layer 1"], rise.T / 2, atol=1e-4)
 

@@ -12,11 +12,12 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 
 from skdeep import DBNClassifier, DeepMLPClassifier
-from skdeep._training import course
-from skdeep._training.loop import train
+from skdeep._base import estimator, progress
+from skdeep._training import loop
+from skdeep._training.loop import run_epochs
 from skdeep._training.plan import Learner, Plan
 from skdeep._training.schedules import SCHEDULES
-from skdeep.estimators import base, pretraining, progress
+from skdeep.neural_network import _pretraining
 
 needs_callbacks = pytest.mark.skipif(
     not hasattr(DBNClassifier, "set_callbacks"), reason="they came in scikit-learn 1.9"
@@ -50,7 +51,7 @@ def test_without_tqdm_verbose_prints_lines_and_says_what_to_install(blobs, capsy
 def clock(monkeypatch):
     """Time that passes only when the test says so."""
     clock = types.SimpleNamespace(now=1.0, monotonic=lambda: clock.now)
-    for module in base, pretraining, course:
+    for module in estimator, _pretraining, loop:
         monkeypatch.setattr(module, "time", clock)
     return clock
 
@@ -67,7 +68,7 @@ def test_under_a_deadline_every_learner_runs_a_whole_schedule(clock, rows):
         Learner(lambda epoch, each=each: run(each, epoch), np.arange(rows), [], {"seed": 0, "steps": 0})
         for each in rates
     ]
-    train(learners, Plan("", 10_000, 10, 1.0, "cosine", deadline=3001))
+    run_epochs(learners, Plan("", 10_000, 10, 1.0, "cosine", deadline=3001))
     assert 2990 < clock.now < 3040
     for each in rates:
         assert len(each) == pytest.approx(1000, rel=0.03)

@@ -13,34 +13,55 @@ from skdeep import demo
 
 ROOT = Path(__file__).parents[1]
 PACKAGE = Path(skdeep.__file__).parent
-CORE = ["_backends", "_algorithms", "_training", "estimators"]
+ENGINE = ["_backends", "_algorithms", "_training"]
+CORE = [*ENGINE, "_utils", "preprocessing", "_base", "energy", "neural_network"]
 #: Whatever else the package holds is an extra (comparison, export, plot, search, dask), and sits above the core.
-EXTRAS = sorted({path.stem for path in PACKAGE.glob("[a-z]*") if path.suffix != ".typed"} - {*CORE, "optional", "demo"})
+EXTRAS = sorted({path.stem for path in PACKAGE.glob("[a-z]*") if path.suffix != ".typed"} - {*CORE, "demo"})
+
+
+def nodes_of(part):
+    paths = [*PACKAGE.glob(f"{part}.py"), *PACKAGE.glob(f"{part}/**/*.py")]
+    return [node for path in paths for node in ast.walk(ast.parse(path.read_text("utf-8")))]
 
 
 def imports_of(part):
     return {
         f"{getattr(node, 'module', '')}.{alias.name}".lstrip(".")
-        for path in [*PACKAGE.glob(f"{part}.py"), *PACKAGE.glob(f"{part}/**/*.py")]
-        for node in ast.walk(ast.parse(path.read_text("utf-8")))
+        for node in nodes_of(part)
         if isinstance(node, ast.Import | ast.ImportFrom)
         for alias in node.names
     }
 
 
 @pytest.mark.parametrize("layer", CORE)
-def test_imports_point_down_and_only_estimators_know_scikit_learn(layer):
+def test_imports_point_down_and_the_engine_does_not_know_scikit_learn(layer):
     forbidden = [f"skdeep.{name}" for name in [*CORE[CORE.index(layer) + 1 :], *EXTRAS, *skdeep.__all__, "demo"]]
-    forbidden += ["sklearn"] * (layer != "estimators") + ["skdeep._backends.cpu"] * (layer in CORE[1:3])
+    forbidden += ["sklearn"] * (layer in ENGINE) + ["skdeep._backends.cpu"] * (layer != "_backends")
     assert "numpy" in imports_of(layer)
     assert [name for name in imports_of(layer) if name.startswith(tuple(forbidden))] == []
 
 
 @pytest.mark.parametrize("extra", EXTRAS)
 def test_an_extra_builds_on_the_core_and_knows_no_other_extra_and_no_hardware(extra):
-    forbidden = [f"skdeep.{name}" for name in [*EXTRAS, "demo", "backends.cpu", "backends.cuda"] if name != extra]
+    forbidden = [f"skdeep.{name}" for name in [*EXTRAS, "demo", "_backends.cpu", "_backends.cuda"] if name != extra]
     assert any(name.startswith("skdeep.") for name in imports_of(extra))
     assert [name for name in imports_of(extra) if name.startswith(tuple(forbidden))] == []
+
+
+def test_the_extras_use_just_the_private_names_that_the_architecture_page_lists():
+    section = (ROOT / "doc/architecture.md").read_text("utf-8").split("## What the extras may use")[1].split("\n## ")[0]
+    used = {
+        node.attr
+        for extra in EXTRAS
+        for node in nodes_of(extra)
+        if isinstance(node, ast.Attribute) and re.match("_[a-z]", node.attr) and ast.unparse(node.value) != "self"
+    }
+    assert used - {"_replace", "_make"} == set(re.findall(r"^\| `(_\w+)", section, re.MULTILINE))
+
+
+@pytest.mark.parametrize("name", [name for name in skdeep.__all__ if name[0].isupper()])
+def test_the_hierarchy_stays_shallow(name):
+    assert 1 <= sum(cls.__module__.startswith("skdeep") for cls in getattr(skdeep, name).__mro__) <= 5
 
 
 def test_the_demo_compares_four_deep_models_with_the_baselines(capsys, monkeypatch):

@@ -16,18 +16,20 @@ from skdeep._algorithms.inference import outputs
 from skdeep._algorithms.inputs import Inputs
 from skdeep._backends.cpu import CPU
 from skdeep._backends.operations import Loss
+from skdeep._base.validation import as_counts
+from skdeep._training.data import TrainingData
+from skdeep._training.plan import Job
 from skdeep._training.splits import INDEPENDENT
 from skdeep._training.stopping import Average, EarlyStopping
-from skdeep.estimators.data import Data
-from skdeep.estimators.network import gated
-from skdeep.estimators.preprocessor import in_kernel_layout
-from skdeep.estimators.selection import ridge
-from skdeep.estimators.selection.blending import blend
-from skdeep.estimators.selection.copies import group_copies
-from skdeep.estimators.selection.links import Link
-from skdeep.estimators.selection.moments import measure
-from skdeep.estimators.selection.screening import screen
-from skdeep.estimators.validation import as_counts
+from skdeep.neural_network._selection import ridge
+from skdeep.neural_network._selection.blending import blend
+from skdeep.neural_network._selection.duplicates import group_duplicates
+from skdeep.neural_network._selection.links import Link
+from skdeep.neural_network._selection.moments import measure
+from skdeep.neural_network._selection.screening import screen
+from skdeep.neural_network._selection.validation import absorb_gates
+from skdeep.neural_network._trainer import gated_inputs
+from skdeep.preprocessing._matrices import in_kernel_layout
 
 
 @pytest.fixture
@@ -38,7 +40,7 @@ def rng():
 def as_data(X, y, weights=None):
     table = in_kernel_layout(X.astype("f4"))
     inputs, rows = Inputs(table, None if weights is None else weights.astype("f4")[:, None]), np.arange(len(y))
-    return Data(inputs, rows, False, (), rows[:0], np.reshape(y, (len(y), -1)).astype("f4"))
+    return TrainingData(inputs, rows, False, (), rows[:0], np.reshape(y, (len(y), -1)).astype("f4"))
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
@@ -105,17 +107,18 @@ def test_screening_finds_a_column_that_a_stronger_one_hides(rng):
 def test_gates_become_part_of_the_weights(model, form, blobs, rng):
     model = clone(model).set_params(max_iter=2, early_stopping=False).fit(*blobs)
     inputs, member = model._inputs(form(blobs[0]))[0], model.members_[0]
-    member["gates"] = rng.random(6, np.float32)
-    expected = outputs(CPU(), gated(inputs, member).through(*model._layers()))
-    model._absorb_gates([member])
-    assert_allclose(outputs(CPU(), inputs.through(*model._layers())), expected, atol=1e-5)
+    member["fixed"]["gates"] = rng.random(6, np.float32)
+    gated = gated_inputs(Job(member, as_data(*blobs)._replace(inputs=inputs)))
+    expected = outputs(CPU(), gated.through(*model._member_layers()[0]))
+    absorb_gates(model._network, [member])
+    assert_allclose(outputs(CPU(), inputs.through(*model._member_layers()[0])), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize(("columns", "rows", "copies"), [(3, 100, 6), (10, 2000, 3), (200, 60, 10)])
 def test_near_copies_are_grouped(columns, rows, copies, rng):
     truth = rng.permutation(np.arange(rows).repeat(copies))
     X = rng.normal(size=(rows, columns))[truth] + 0.01 * rng.normal(size=(len(truth), columns))
-    groups = group_copies(CPU(), as_data(X, truth % 2)).groups
+    groups = group_duplicates(CPU(), as_data(X, truth % 2)).groups
     assert len(set(zip(truth, groups, strict=True))) == rows  # no set of copies is parted
     assert len(set(groups)) > 0.7 * rows
 
@@ -123,12 +126,12 @@ def test_near_copies_are_grouped(columns, rows, copies, rng):
 @pytest.mark.parametrize("columns", [2, 5, 30])
 def test_random_rows_and_large_clusters_are_not_copies(columns, rng):
     X = rng.normal(size=(1000, columns)) + 100 * (np.arange(1000) % 4)[:, None]
-    assert len(set(group_copies(CPU(), as_data(X, X[:, 0])).groups)) > 900
+    assert len(set(group_duplicates(CPU(), as_data(X, X[:, 0])).groups)) > 900
 
 
 def test_equal_rows_are_copies_unless_their_targets_differ(rng):
     X = rng.normal(size=(50, 4)).repeat(2, axis=0)
-    data = group_copies(CPU(), as_data(X, np.r_[0, 1, np.zeros(98)]))
+    data = group_duplicates(CPU(), as_data(X, np.r_[0, 1, np.zeros(98)]))
     assert_array_equal(data.rows, [0, 1, *range(2, 100, 2)])
     assert_array_equal(data.groups[data.rows] == INDEPENDENT, data.rows < 2)
     assert_allclose(data.weights / data.weights[0], [1, 1, *[2] * 49])

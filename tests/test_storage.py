@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from stored.write import table
 
-from skdeep.estimators import storage
+from skdeep._utils import persistence
 
 
 def through_pickle(model, path):
@@ -58,7 +58,7 @@ def test_a_model_holds_no_training_rows(model):
 
 def test_a_newer_format_is_refused(model, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(storage, "FORMAT", storage.FORMAT + 1)
+        patch.setattr(persistence, "FORMAT", persistence.FORMAT + 1)
         saved = pickle.dumps(model)
     with pytest.raises(ValueError, match="upgrade skdeep"):
         pickle.loads(saved)
@@ -68,7 +68,7 @@ STORED = sorted(Path(__file__).with_name("stored").glob("*.pickle"))
 
 
 def test_the_current_format_has_a_fixture_of_each_kind():
-    assert {f"{name}-{storage.FORMAT}" for name in MINIBATCH} <= {path.stem for path in STORED}
+    assert {f"{name}-{persistence.FORMAT}" for name in MINIBATCH} <= {path.stem for path in STORED}
 
 
 @pytest.mark.parametrize("path", STORED, ids=lambda path: path.stem)

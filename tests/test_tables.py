@@ -188,12 +188,32 @@ def fit_beside(rows, unlabeled):
     DBNRegressor(2, max_iter=1, pretrain_iter=1).fit(rows, np.arange(len(rows)), X_unlabeled=unlabeled)
 
 
+@pytest.mark.parametrize("step", [StandardScaler(), MinMaxScaler(), RobustScaler(), PCA()], ids=str)
+@pytest.mark.parametrize("name", ["wine", "cancer"])
+def test_unlabelled_rows_on_another_scale_are_refused(name, step):
+    with pytest.raises(ValueError, match="transform_input"):
+        fit_beside(step.fit_transform(TABLES[name][:100]), TABLES[name][100:])
+
+
 @pytest.mark.parametrize(
     ("name", "step"), [("digits", StandardScaler()), ("digits", PCA()), ("centred", PCA())], ids=str
 )
-def test_unlabelled_rows_that_missed_a_transformer_are_refused(name, step):
-    with pytest.raises(ValueError, match="transform_input"):
+def test_unlabelled_rows_that_missed_a_gentle_transformer_bring_a_warning(name, step):
+    with pytest.warns(UserWarning, match="transform_input"):
         fit_beside(step.fit_transform(TABLES[name][:100]), TABLES[name][100:])
+
+
+def test_one_unscaled_column_among_many_brings_a_warning():
+    X = TABLES["centred"]
+    with pytest.warns(UserWarning, match="transform_input"):
+        fit_beside(X[:100], X[100:] + 5000 * (np.arange(20) == 3))
+
+
+def test_unlabelled_rows_of_a_shifted_population_are_taken():
+    X = StandardScaler().fit_transform(TABLES["centred"][:300])
+    fit_beside(X, X + 0.8)
+    with pytest.warns(UserWarning, match="other ranges"):
+        fit_beside(X, X + 2)
 
 
 @pytest.mark.parametrize("n", [10, 20, 100])

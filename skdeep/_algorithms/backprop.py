@@ -32,8 +32,8 @@ class Objective(NamedTuple):
     noise: Distribution = Distribution.BERNOULLI
     #: Whether to validate by the Brier score. Cross-entropy starts to rise while accuracy still improves.
     brier: bool = False
-    #: The rows through a fixed linear model, whose outputs are added to the network's.
-    linear_path: Inputs | None = None
+    #: A fixed linear model of the table's columns, whose outputs are added to the network's.
+    linear_path: Sequence[Layer] = ()
 
 
 class Backprop:
@@ -80,8 +80,9 @@ class Backprop:
 
     def with_linear_path(self, ops: Operations, z: Array, n: int) -> Array:
         """The model's outputs, given the network's for the last rows of a batch of `n`."""
-        if not (path := self.objective.linear_path):
+        if not self.objective.linear_path:
             return z
+        path = Inputs(self.inputs.table, below=self.objective.linear_path)
         return add(ops, z, path.gather(ops, ops.buffer(n, z.shape[1]))[n - len(z) :])
 
     def targets(self, ops: Operations, n: int) -> Array:

@@ -13,7 +13,7 @@ from skdeep._algorithms.inference import in_order
 from skdeep._algorithms.inputs import Inputs
 from skdeep._algorithms.layers import Dense, Layer
 from skdeep._algorithms.sinks import Updater
-from skdeep._backends.operations import Activation, Array, Backend, Batch, Loss, Operations, Optimiser, Parameter
+from skdeep._backends.operations import Array, Backend, Batch, Loss, Operations, Optimiser
 
 #: How much faster than the other weights a calibration learns. It has far to go, and few weights.
 _CALIBRATION_RATE = 10.0
@@ -25,34 +25,21 @@ _BLOCK_ROWS = 1024
 class Module(NamedTuple):
     """Its predictions are those of the module below plus its own outputs, and they estimate `indicators`."""
 
-    weights: Parameter
-    bias: Parameter
-    output_weights: Parameter
-    output_bias: Parameter
-    calibration_weights: Parameter
-    calibration_bias: Parameter
-    activation: Activation
-    dropout: float
+    hidden: Dense
+    output: Dense
+    #: From the predictions to logits. It has no say in what the modules learn.
+    calibration: Dense
     is_first: bool
     #: As a layer, the last gives its predictions alone. The others append them to their input.
     is_last: bool = False
 
     @property
-    def hidden(self) -> Dense:
-        return Dense(self.weights, self.bias, self.activation, self.dropout)
-
-    @property
-    def output(self) -> Dense:
-        return Dense(self.output_weights, self.output_bias)
-
-    @property
-    def calibration(self) -> Dense:
-        """From the predictions to logits. It has no say in what the modules learn."""
-        return Dense(self.calibration_weights, self.calibration_bias)
+    def n_inputs(self) -> int:
+        return len(self.hidden.weights.value)
 
     @property
     def width(self) -> int:
-        return self.output.width + (0 if self.is_last else len(self.weights.value))
+        return self.output.width + (0 if self.is_last else self.n_inputs)
 
     def forward(self, ops: Operations, x: Batch, out: Array, derivative: Array | None = None) -> Array:
         h, n = self.hidden.forward(ops, x, ops.buffer(len(x), self.hidden.width)), self.output.width
@@ -96,7 +83,7 @@ class Stacking(Backprop):
         wanted = indicators(ops, self.objective, target, n_outputs)
         known = ops.buffer(n, n_inputs + n_outputs * len(modules))
         for module in modules:
-            x, above = np.hsplit(known, [len(module.weights.value)])
+            x, above = np.hsplit(known, [module.n_inputs])
             self.corrupt(ops, clean, x[:, :n_inputs])
             tape = forward_pass(ops, [module.hidden, module.output], x)
             predictions = copy(ops, module.predict(ops, x, tape.outputs[-1]), above[:, :n_outputs])
@@ -116,7 +103,7 @@ def solve_outputs(
     That is ridge regression in which each unit's penalty follows its mean square (Wager, Wang and Liang, 2013).
     """
     for depth, module in enumerate(modules):
-        size, n_outputs = module.output_weights.value.shape
+        size, n_outputs = module.output.weights.value.shape
         gram, moments = np.zeros((size + 1, size + 1)), np.zeros((size + 1, n_outputs))
         for block in np.array_split(rows, len(rows) // _BLOCK_ROWS + 1):
             roots = np.ones((len(block), 1)) if inputs.weights is None else np.sqrt(inputs.weights[block], dtype=float)
@@ -125,14 +112,14 @@ def solve_outputs(
             gram += h.T @ h
             moments += h.T @ (errors * roots)
         units = np.arange(size)
-        gram[units, units] = gram[units, units] / (1 - module.dropout) + _LEAST_RIDGE * gram[-1, -1]
+        gram[units, units] = gram[units, units] / (1 - module.hidden.dropout) + _LEAST_RIDGE * gram[-1, -1]
         solution = linalg.cho_solve(linalg.cho_factor(gram, overwrite_a=True), moments)
-        module.output_weights.value[...], module.output_bias.value[...] = solution[:-1], solution[-1:]
+        module.output.weights.value[...], module.output.bias.value[...] = solution[:-1], solution[-1:]
 
 
 def _regression(backend: Backend, module: Module, inputs: Inputs, objective: Objective, rows: Array) -> list[Array]:
     """A module's hidden units, and what the module below has left of the targets."""
-    size, n_outputs = module.output_weights.value.shape
+    size, n_outputs = module.output.weights.value.shape
     out = np.empty((len(rows), size + n_outputs), np.float32)
 
     def step(ops: Operations, n: int) -> None:

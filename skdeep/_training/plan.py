@@ -4,8 +4,10 @@ from collections.abc import Callable, Sequence
 from threading import Event
 from typing import NamedTuple, Protocol
 
-from skdeep._backends.operations import Array, Epoch
-from skdeep._training.state import Progress
+from skdeep._backends.hardware import Hardware
+from skdeep._backends.operations import Array, Backend, Epoch
+from skdeep._training.data import TrainingData
+from skdeep._training.state import State
 
 
 class History(NamedTuple):
@@ -34,6 +36,7 @@ class Plan(NamedTuple):
     learning_rate: float
     #: One of `SCHEDULES`, or a function like them.
     schedule: str | Callable[[Array], Array]
+    hardware: Hardware = Hardware()
     #: Stop after this many epochs without a better validation loss, and keep the best of the averaged weights.
     patience: int | None = None
     #: A later epoch is the better one if its validation loss is within this share of the lowest.
@@ -44,13 +47,30 @@ class Plan(NamedTuple):
 
 
 class Learner(NamedTuple):
+    """One model, ready to train."""
+
     #: Trains on some rows and returns their mean loss.
     run: Callable[[Epoch], float]
     rows: Array
     #: The arrays that `run` changes.
     weights: Sequence[Array]
-    progress: Progress
+    state: State
     #: Returns losses whose mean is the validation loss. For early stopping, there is one for each row.
     validate: Callable[[Event], Array] | None = None
     #: The stage's plan as this learner follows it.
     adapt: Callable[[Plan], Plan] = lambda plan: plan
+    #: Called after the last epoch.
+    finish: Callable[[], None] = lambda: None
+
+
+class Job(NamedTuple):
+    """A model, and the rows that it is to train on."""
+
+    state: State
+    data: TrainingData
+
+
+class Trainer(Protocol):
+    """A learning rule with its settings. It holds no weights and no rows, so Dask can send it to its workers."""
+
+    def learner(self, job: Job, plan: Plan, backend: Backend) -> Learner: ...

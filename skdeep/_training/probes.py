@@ -11,7 +11,7 @@ _PROBE_ROWS = 64
 
 
 def evenly_spaced(rows: Array, most: int) -> Array:
-    """At even intervals."""
+    """No more than `most` of the rows."""
     return rows[:: len(rows) // most + 1]
 
 

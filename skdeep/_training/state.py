@@ -1,57 +1,55 @@
-"""What training keeps between calls. It is stored with the model, so it is only dicts, lists, numbers and arrays."""
+"""All that training changes. It is stored with the model, so it is only dicts, numbers and arrays."""
 
-from typing import NotRequired, TypedDict
+from typing import Literal, NamedTuple, TypedDict
 
 import numpy as np
 
+from skdeep._algorithms.layers import Dense
 from skdeep._backends.arrays import aligned_empty, aligned_zeros, trainable
-from skdeep._backends.operations import Array, Optimiser, Parameter
+from skdeep._backends.operations import Activation, Array, Optimiser, Parameter
+
+Tag = Literal["weights", "moments", "chains", "fixed"]
+TAGS: tuple[Tag, ...] = "weights", "moments", "chains", "fixed"
 
 
-class Progress(TypedDict):
+class State(TypedDict):
+    """One network or machine: named arrays, under the tag that says what each is."""
+
     #: With `steps`, it decides every shuffle and every random number, so no generator is stored.
     seed: int
     steps: int
-    #: The optimiser's moments, by the name of their parameter.
-    moments: dict[str, list[Array]]
+    #: What gradients change.
+    weights: dict[str, Array]
+    #: Running means, such as the optimiser's.
+    moments: dict[str, Array]
+    #: The states of persistent Markov chains.
+    chains: dict[str, Array]
+    #: What training only reads.
+    fixed: dict[str, Array]
 
 
-class Generator(TypedDict):
-    """What a network needs to make up rows, from the bottom up."""
-
-    #: Each is a layer's units by those below.
-    weights: list[Array]
-    #: Of the input, and of each hidden layer but the top one.
-    biases: list[Array]
-    #: Rows: those of the top RBM's visible and hidden units.
-    means: list[Array]
-    #: The kind and deviation of the input's units, and the sizes of their one-hot groups.
-    visible: str
-    deviation: float
-    groups: list[int]
+def new_state(rng: np.random.Generator, weights: dict[str, Array] | None = None) -> State:
+    return State(seed=int(rng.integers(2**63)), steps=0, weights=weights or {}, moments={}, chains={}, fixed={})
 
 
-class Member(Progress):
-    """One network of an ensemble."""
-
-    coefs: list[Array]
-    intercepts: list[Array]
-    #: The waves and the input factors of the numeric embedding, or nothing.
-    embedding: list[Array]
-    #: While it trains, a factor for each input. They then become part of the weights.
-    gates: NotRequired[Array]
-    generator: NotRequired[Generator]
+def copy_state(state: State) -> State:
+    copy = state.copy()
+    for tag in TAGS:
+        copy[tag] = {name: _aligned_copy(array) for name, array in state[tag].items()}
+    return copy
 
 
-def new_progress(rng: np.random.Generator) -> Progress:
-    return Progress(seed=int(rng.integers(2**63)), steps=0, moments={})
+def _aligned_copy(array: Array) -> Array:
+    copy = aligned_empty(np.shape(array))
+    copy[...] = array
+    return copy
 
 
-def random_weights(rng: np.random.Generator, shape: tuple[int, int], deviation: float) -> Array:
+def random_weights(rng: np.random.Generator, shape: tuple[int, int], std: float) -> Array:
     """Uniform around zero."""
     weights = rng.random(dtype=np.float32, out=aligned_empty(shape))
     weights -= 0.5
-    weights *= deviation * 12**0.5
+    weights *= std * 12**0.5
     return weights
 
 
@@ -61,11 +59,32 @@ def fixed(value: Array) -> Parameter:
     return Parameter(value[None] if value.ndim == 1 else value)
 
 
-def learnt(value: Array, name: str, progress: Progress, optimiser: Optimiser) -> Parameter:
-    """A parameter to train, in place. Its moments start at zero, and again if the optimiser changes."""
-    value = value[None] if value.ndim == 1 else value
-    moments = progress["moments"].get(name, [])
-    if len(moments) != optimiser.n_moments:
-        moments = [aligned_zeros(value.shape) for _ in range(optimiser.n_moments)]
-    progress["moments"][name] = moments = [trainable(moment) for moment in moments]
-    return Parameter(value, tuple(moments))
+class Parameters(NamedTuple):
+    """Gives a state's weights by name: to predict with or, if there is an `optimiser`, to train in place."""
+
+    state: State
+    optimiser: Optimiser | None = None
+
+    def __call__(self, name: str) -> Parameter:
+        weights = self.state["weights"]
+        if self.optimiser is None:
+            return fixed(weights[name])
+        weights[name] = trainable(weights[name])
+        return self._with_moments(name, weights[name])
+
+    def dense(self, name: str, activation: str = "identity", dropout: float = 0.0) -> Dense:
+        return Dense(self(f"{name}.weights"), self(f"{name}.bias"), Activation[activation.upper()], dropout)
+
+    def joined(self, name: str, first: str, second: str) -> Parameter:
+        """Two arrays, one above the other, as one parameter. In training they become views of it."""
+        weights = self.state["weights"]
+        value = trainable(np.concatenate([weights[first], weights[second]]))
+        if self.optimiser is not None:
+            weights[first], weights[second] = np.split(value, [len(weights[first])])
+        return self._with_moments(name, value)
+
+    def _with_moments(self, name: str, value: Array) -> Parameter:
+        value, moments = value[None] if value.ndim == 1 else value, self.state["moments"]
+        names = [f"{name}.{n}" for n in range(self.optimiser.n_moments if self.optimiser else 0)]
+        moments |= {each: aligned_zeros(value.shape) for each in names if each not in moments}
+        return Parameter(value, tuple(moments[each] for each in names))

@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, OneHotEncoder, OrdinalEncoder, StandardScaler
 
 from skdeep._backends.operations import Array, Table
-from skdeep.estimators.columns import read_columns
+from skdeep.preprocessing._columns import read_columns
 
 #: Histogram boosting takes no more. The rarest categories share the last place.
 _MOST_CATEGORIES = 255

@@ -11,9 +11,9 @@ import numpy as np
 from scipy import stats
 
 from skdeep._backends.operations import Array
+from skdeep._utils.optional import require
+from skdeep._utils.persistence import public
 from skdeep.comparison.baselines import DUMMY
-from skdeep.estimators.storage import public
-from skdeep.optional import require
 
 _LEVEL = 0.05
 _TIMES = "fit_time", "score_time"

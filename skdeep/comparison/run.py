@@ -17,9 +17,10 @@ from skdeep.comparison import baselines, protocol
 from skdeep.comparison.encoding import Encoding
 from skdeep.comparison.result import Comparison
 from skdeep.comparison.trial import Trial
-from skdeep.estimators.columns import check_collected
-from skdeep.estimators.images import flatten
-from skdeep.estimators.labels import as_targets, find_classes, label_columns, side_by_side
+from skdeep.preprocessing._class_targets import ClassTargets, side_by_side
+from skdeep.preprocessing._columns import as_frame
+from skdeep.preprocessing._images import flatten
+from skdeep.preprocessing._targets import check_targets
 
 
 def compare(
@@ -81,7 +82,7 @@ def compare(
     """
     models = _named(models)
     classify = _are_classifiers(models)
-    check_collected(X)
+    as_frame(X)  # which refuses a lazy one
     X, y = indexable(X, _read_targets(y, classify))
     params = dict(params or {})
     groups = params.get("groups") if groups is None else groups
@@ -155,11 +156,11 @@ def _are_classifiers(models: dict[str, Any]) -> bool:
 
 def _read_targets(y: Any, classify: bool) -> Array:
     """A plain array, flat if there is one target: the baselines take fewer forms than our own models do."""
-    y = as_targets(y)
+    y = check_targets(y)
     if not classify:
         y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
-    elif len(columns := label_columns(y)) == 1:
-        find_classes(y := columns[0])
+    elif len(columns := ClassTargets().check(y, len(y))) == 1:
+        ClassTargets().fit([y := columns[0]], None)
     else:
         y = side_by_side(columns)
         y = y.astype(str) if y.dtype == object else y  # scikit-learn cannot sort numbers among strings

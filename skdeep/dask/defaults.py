@@ -5,9 +5,7 @@ Averaging divides each replica's progress by the number of replicas. Momentum ac
 """
 
 import math
-
-from skdeep.estimators.base import MinibatchEstimator
-from skdeep.estimators.data import Data
+from typing import Any
 
 #: Smaller batches are slow.
 _FEWEST_ROWS = 8
@@ -25,8 +23,7 @@ def replica_batch_size(batch_size: int, replicas: int) -> int:
     return max(math.ceil(batch_size * min(replicas, 2) / replicas), min(batch_size, _FEWEST_ROWS))
 
 
-def usual_rounds(model: MinibatchEstimator, sample: Data, replicas: int) -> int:
-    """For each epoch."""
-    settings, n_rows = model._settle(model._choose(sample, False)), sample.n_rows
+def usual_rounds(settings: dict[str, Any], n_rows: int, replicas: int) -> int:
+    """The rounds of each epoch."""
     wanted = math.ceil(min(_ROUNDS_PER_REPLICA * (replicas - 1), _ENOUGH_ROUNDS) / settings["max_iter"])
     return max(min(wanted, n_rows // (replicas * settings["batch_size"])), math.ceil(n_rows / replicas / _ROUND_ROWS))

@@ -3,20 +3,21 @@
 from typing import Any, ClassVar, Self
 
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
-from sklearn.utils import Tags, check_random_state, get_tags
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from skdeep._base.estimator import BaseDeepEstimator
+from skdeep._base.reading import FitArguments, copy_column_attributes
+from skdeep._base.validation import draw_seed
+from skdeep._training.data import TrainingData
+from skdeep._utils import parameters as p
 from skdeep.dask.defaults import usual_rounds
 from skdeep.dask.outputs import lazily, score
 from skdeep.dask.partitions import is_lazy, partitions
-from skdeep.dask.reading import read
+from skdeep.dask.reading import read_partitions
 from skdeep.dask.rounds import LocalSGD
 from skdeep.dask.tasks import Replicas
-from skdeep.estimators import parameters as p
-from skdeep.estimators.base import MinibatchEstimator
-from skdeep.estimators.data import Data, FitArguments
-from skdeep.estimators.intake import copy_column_attributes
 
 #: Parameters that cannot be true here, and why.
 _UNSUPPORTED = {
@@ -52,7 +53,7 @@ class DistributedEstimator(MetaEstimatorMixin, BaseEstimator):
 
     estimator: Any = p.parameter(
         None,
-        p.instance("a skdeep model that trains by minibatch", MinibatchEstimator),
+        p.instance("a skdeep model that trains by minibatch", BaseDeepEstimator),
         "It is cloned.",
         kw_only=False,
     )
@@ -95,19 +96,21 @@ class DistributedEstimator(MetaEstimatorMixin, BaseEstimator):
             if (value := getattr(model, name, None)) and value != "auto":
                 raise ValueError(f"DistributedEstimator cannot use {name}={value!r}, because {reason}.")
         parts = partitions(X, y if get_tags(model).target_tags.required else None, sample_weight)
-        replicas, rounds = Replicas(self.n_workers), 0
+        replicas, remotes = Replicas(self.n_workers), list[LocalSGD]()
 
-        def read_remotely(draft: MinibatchEstimator) -> Data:
-            nonlocal rounds
-            reading, seed = read(draft, parts), check_random_state(draft.random_state).randint(2**31)
-            replicas.keep_at_most(n := sum(reading.lengths))
-            wanted = self.rounds_per_epoch
-            wanted = usual_rounds(draft, reading.sample, len(replicas)) if isinstance(wanted, str) else int(wanted)
-            rounds = min(wanted, n // len(replicas))
-            return reading.sample._replace(remote=LocalSGD(reading, replicas, rounds, seed))
+        def read(draft: BaseDeepEstimator, *_: Any) -> TrainingData:
+            rows, seed = read_partitions(draft, parts), draw_seed(draft.random_state)
+            replicas.keep_at_most(n_rows := rows.sample.n_rows)
 
-        self.estimator_ = model._fit(FitArguments(X, y, sample_weight, read_remotely=read_remotely))
-        self.n_workers_, self.rounds_per_epoch_ = len(replicas), rounds
+            def choose_rounds() -> int:
+                wanted = self.rounds_per_epoch
+                return usual_rounds(draft.settings_, n_rows, len(replicas)) if isinstance(wanted, str) else int(wanted)
+
+            remotes.append(LocalSGD(rows, replicas, choose_rounds, seed))
+            return rows.sample._replace(remote=remotes[0])
+
+        self.estimator_ = model._fit(FitArguments(X, y, sample_weight), read)
+        self.n_workers_, self.rounds_per_epoch_ = len(replicas), remotes[0].rounds
         copy_column_attributes(model, self)
         return self
 

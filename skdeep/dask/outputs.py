@@ -5,18 +5,17 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier, is_regressor
-from sklearn.utils import check_array
 
 from skdeep._backends.operations import Array
+from skdeep._base.callbacks import without_callbacks
+from skdeep._base.estimator import BaseDeepEstimator
+from skdeep._base.reading import FitArguments
+from skdeep._utils.optional import require
 from skdeep.dask.partitions import blocks_of, check_rows, is_array, known_lengths, partitions, weights_of
 from skdeep.dask.tasks import compute, constant, task
-from skdeep.estimators.base import MinibatchEstimator
-from skdeep.estimators.callbacks import without_callbacks
-from skdeep.estimators.data import FitArguments
-from skdeep.optional import require
 
 
-def lazily(model: MinibatchEstimator, method: str, X: Any) -> Any:
+def lazily(model: BaseDeepEstimator, method: str, X: Any) -> Any:
     """A Dask array, or a list of them where the model gives a list."""
     check_rows(X)
     blocks, da = blocks_of(X), require("dask.array", "dask")
@@ -35,7 +34,7 @@ def lazily(model: MinibatchEstimator, method: str, X: Any) -> Any:
     return arrays if isinstance(example, list) else arrays[0]
 
 
-def score(model: MinibatchEstimator, X: Any, y: Any, weights: Any) -> float:
+def score(model: BaseDeepEstimator, X: Any, y: Any, weights: Any) -> float:
     is_supervised, shared = is_classifier(model) or is_regressor(model), constant(without_callbacks(model))
     parts = partitions(X, y if is_supervised else None, weights)
     found = list(filter(None, compute([task(_score, shared, part) for part in parts])))
@@ -64,7 +63,7 @@ def _listed(answer: Any) -> list[Array]:
     return list(map(np.asarray, answer if isinstance(answer, list) else [answer]))
 
 
-def _answer(method: str, examples: list[Array], model: MinibatchEstimator, X: Any) -> list[Array]:
+def _answer(method: str, examples: list[Array], model: BaseDeepEstimator, X: Any) -> list[Array]:
     if not X.shape[0]:
         return [like[:0] for like in examples]
     answers = _listed(getattr(model, method)(X))
@@ -80,7 +79,7 @@ def _score(model: Any, part: FitArguments) -> tuple[float, Any] | None:
     mean = partial(np.average, axis=0, weights=weights)
     if not is_regressor(model):
         return weights.sum(), mean(model.score_samples(part.X))
-    y = check_array(model._read_y(part.y, len(weights)), ensure_2d=False, dtype=np.float64, input_name="y")
+    y = model._targets.check(part.y, len(weights))
     y, predicted = (each.reshape(len(y), -1) for each in (y, model.predict(part.X)))
     if y.shape != predicted.shape:
         raise ValueError(f"y has {y.shape[1]} targets, but the model has {predicted.shape[1]}.")

@@ -9,10 +9,10 @@ import numpy as np
 from scipy import sparse
 
 from skdeep._backends.operations import Array
+from skdeep._base.reading import FitArguments
+from skdeep._base.validation import read_weights
+from skdeep._utils.optional import require
 from skdeep.dask.tasks import Task, compute, constant, task
-from skdeep.estimators.data import FitArguments
-from skdeep.estimators.validation import read_weights
-from skdeep.optional import require
 
 
 def is_lazy(table: Any) -> bool:
@@ -41,7 +41,7 @@ def partitions(X: Any, y: Any, weights: Any) -> list[Task]:
 
 
 def weights_of(part: FitArguments) -> Array:
-    n, weights = part.X.shape[0], part.weights
+    n, weights = part.X.shape[0], part.sample_weight
     if weights is None:
         return np.ones(n)
     is_zero = np.ndim(weights) == 1 and not np.asarray(weights, float).any()  # one partition's may all be

@@ -3,33 +3,28 @@
 Every task is a pure function of a state and a shard, so Dask can repeat whatever a lost worker held.
 """
 
-import copy
 import math
 from collections import deque
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from operator import attrgetter
 from typing import NamedTuple, cast
 
 import numpy as np
 
 from skdeep._algorithms.inputs import Inputs
-from skdeep._backends.operations import Array, Epoch
-from skdeep._training.course import Divergence
-from skdeep._training.loop import train
-from skdeep._training.plan import History, Learner, Plan
+from skdeep._backends.operations import Array, Backend, Epoch
+from skdeep._training.data import TrainingData
+from skdeep._training.loop import Divergence, run_epochs, train
+from skdeep._training.plan import History, Job, Learner, Plan, Trainer
 from skdeep._training.schedules import SCHEDULES
-from skdeep._training.state import Progress
+from skdeep._training.state import State
 from skdeep.dask.defaults import replica_batch_size, round_momentum
-from skdeep.dask.partitions import take
-from skdeep.dask.reading import Reading
+from skdeep.dask.reading import EncodedPartitions
 from skdeep.dask.shards import Shard, deal
-from skdeep.dask.states import State, merge, reseeded, with_momentum
+from skdeep.dask.states import Checkpoint, merge, reseed, with_momentum
 from skdeep.dask.tasks import Replicas, Task, combine, compute, constant, groups, persist, relay, task
-from skdeep.estimators.base import MinibatchEstimator
-from skdeep.estimators.callbacks import without_callbacks
-from skdeep.estimators.data import Data
-from skdeep.estimators.selection.copies import fingerprints
+from skdeep.neural_network._selection.duplicates import fingerprints
 
 #: Small enough for a worker to spill and fetch at ease.
 _SHARD_BYTES = 2**25
@@ -40,9 +35,9 @@ _COMMON = 10
 class _Stage(NamedTuple):
     """All that stays the same while a layer or a network trains."""
 
-    model: MinibatchEstimator
+    trainer: Trainer
     #: Without rows.
-    data: Data
+    data: TrainingData
     plan: Plan
     #: The fingerprints of the rows that are kept for validation.
     held_out: Array
@@ -51,32 +46,38 @@ class _Stage(NamedTuple):
 class LocalSGD:
     """The `Remote` rows of a fit."""
 
-    def __init__(self, reading: Reading, replicas: Replicas, rounds: int, seed: int) -> None:
-        self._replicas, self._seed, sample = replicas, seed, reading.sample
-        share = sample.n_rows // len(replicas)
-        row_bytes = Shard(sample.inputs.table, sample.targets, sample.inputs.weights).nbytes / len(sample.rows)
-        self.rounds = rounds
-        legs = min(math.ceil(share * row_bytes / self.rounds / _SHARD_BYTES), share // self.rounds)
-        places = [address for address, _ in replicas.places() for _ in range(self.rounds * legs)]
-        shards = deal(reading.shards, reading.lengths, places, seed)
-        #: By replica, round and leg.
-        self._shards = groups(groups(shards, legs), self.rounds)
+    def __init__(
+        self, rows: EncodedPartitions, replicas: Replicas, choose_rounds: Callable[[], int], seed: int
+    ) -> None:
+        """The rounds of an epoch are chosen when training begins, since they follow the model's settings."""
+        self._rows, self._replicas, self._choose_rounds, self._seed = rows, replicas, choose_rounds, seed
 
-    def train(
-        self,
-        model: MinibatchEstimator,
-        sample: Data,
-        plan: Plan,
-        members: Sequence[Learner] = (),
-        scouts: Sequence[Learner] = (),
-    ) -> History:
-        """The usual loop runs here, with a round for each of its steps, and says how far the schedule has come."""
-        stage, first = persist([constant(self._stage(model, sample, plan)), constant(State(model._copy_of_weights()))])
+    @cached_property
+    def rounds(self) -> int:
+        return min(self._choose_rounds(), self._rows.sample.n_rows // len(self._replicas))
+
+    @cached_property
+    def _shards(self) -> list[Sequence[Sequence[Task]]]:
+        """Those of each replica, in each round."""
+        sample, share = self._rows.sample, self._rows.sample.n_rows // len(self._replicas)
+        row_bytes = Shard(sample.inputs.table, sample.targets, sample.inputs.weights).nbytes / len(sample.rows)
+        per_round = min(math.ceil(share * row_bytes / self.rounds / _SHARD_BYTES), share // self.rounds)
+        places = [address for address, _ in self._replicas.places() for _ in range(self.rounds * per_round)]
+        shards = deal(self._rows.shards, self._rows.lengths, places, self._seed)
+        return groups(groups(shards, per_round), self.rounds)
+
+    def train(self, trainer: Trainer, jobs: Sequence[Job], plan: Plan) -> History:
+        """The usual loop runs here, with a round for each of its steps. So do validation, and validation copies."""
+        sample, backend = jobs[-1].data, plan.hardware.for_inference(len(jobs))  # the client need not have a GPU
+        states = [job.state for job in jobs if job.data is sample]
+        local = [trainer.learner(job, plan, backend) for job in jobs if jobs[0].data.validation]
+        copies, members = local[: len(jobs) - len(states)], local[len(jobs) - len(states) :]
+        stage, first = persist([constant(self._stage(trainer, sample, plan)), constant(Checkpoint(states))])
         # Successive merges run on different workers, so the loss of one seldom costs more than two rounds.
         recent, done, half = deque([first], maxlen=2), 0.0, 0.5 / (plan.epochs * self.rounds)
 
         def fetch() -> None:
-            compute([recent[-1]])[0].write_to(vars(model))
+            compute([recent[-1]])[0].write_to(states)
 
         def run(epoch: Epoch) -> float:
             nonlocal done
@@ -97,52 +98,51 @@ class LocalSGD:
             run,
             np.arange(self.rounds),
             [weights for member in members for weights in member.weights],
-            Progress(seed=self._seed, steps=0, moments={}),
+            State(seed=self._seed, steps=0, weights={}, moments={}, chains={}, fixed={}),
             (lambda cancelled: np.mean([each(cancelled) for each in validators], axis=0)) if validators else None,
             lambda plan: plan._replace(batch_size=1, schedule=np.asarray),
         )
-        history = train([learner, *scouts], plan)
+        history = run_epochs([learner, *copies], plan)
         if not members:
             fetch()
         return history
 
     def mean_target(self, encode: Callable[[Array], Array]) -> Array:
-        shards = [shard for replica in self._shards for legs in replica for shard in legs]
+        shards = [shard for replica in self._shards for in_round in replica for shard in in_round]
         totals, weights = zip(*compute([task(partial(_total_target, encode), shard) for shard in shards]), strict=True)
         return np.sum(totals, axis=0) / sum(weights)
 
-    def _stage(self, model: MinibatchEstimator, sample: Data, plan: Plan) -> _Stage:
-        shell = without_callbacks(model)
-        shell.__dict__.update(dict.fromkeys(model._trained))
-        none, batch_size = sample.rows[:0], replica_batch_size(int(model.settings_["batch_size"]), len(self._replicas))
-        inputs, targets = Inputs(None, below=sample.inputs.below), take(sample.targets, none)
-        data = Data(inputs, none, sample.unit_range, sample.one_hot, none, targets)
-        return _Stage(
-            shell, data, Plan(plan.stage, 1, batch_size, plan.learning_rate, plan.schedule), _held_out(model, sample)
-        )
+    def _stage(self, trainer: Trainer, sample: TrainingData, plan: Plan) -> _Stage:
+        none, batch_size = sample.rows[:0], replica_batch_size(plan.batch_size, len(self._replicas))
+        inputs = Inputs(None, below=sample.inputs.below)
+        data = TrainingData(inputs, none, sample.unit_range, sample.one_hot, none, incremental=True)
+        one_pass = Plan(plan.stage, 1, batch_size, plan.learning_rate, plan.schedule, plan.hardware)
+        return _Stage(trainer, data, one_pass, _held_out(plan.hardware.for_inference(), sample))
 
-    def _round(self, stage: Task, start: Task, number: int, span: tuple[float, float], turn: int) -> tuple[Task, float]:
+    def _round(
+        self, stage: Task, start: Task, number: int, span: tuple[float, float], count: int
+    ) -> tuple[Task, float]:
         """The merged state, which may not be ready yet, and the loss."""
         addresses, threads = zip(*self._replicas.places(), strict=True)
         states, losses = relay(start, addresses), []
         for replica, address in enumerate(addresses):
             marks = np.linspace(*span, len(shards := self._shards[replica][number]) + 1)
-            for leg, shard in enumerate(shards):
-                work = partial(_train, replica, leg, marks[leg : leg + 2], threads[replica])
+            for index, shard in enumerate(shards):
+                work = partial(_train, replica, index, marks[index : index + 2], threads[replica])
                 states[replica] = task(work, stage, states[replica], shard, on=address)
             losses.append(task(attrgetter("loss"), states[replica], on=address))
-        mean, host = combine(merge, states, addresses, turn)
+        mean, host = combine(merge, states, addresses, count)
         merged = task(partial(with_momentum, round_momentum(len(addresses))), start, mean, on=host)
         merged, *losses = persist([merged, *losses])
         return merged, float(np.mean(compute(losses)))
 
 
-def _held_out(model: MinibatchEstimator, sample: Data) -> Array:
+def _held_out(backend: Backend, sample: TrainingData) -> Array:
     """Workers know a row by its values, and so leave out its copies too. A common row has to stay."""
     if not sample.validation:
         return np.zeros(0, np.uint64)
     table, rows = Inputs(sample.inputs.table), sample.validation.rows
-    held, kept = (fingerprints(model._backend(), table, each) for each in (rows, sample.rows))
+    held, kept = (fingerprints(backend, table, each) for each in (rows, sample.rows))
     values, counts = np.unique(kept, return_counts=True)
     return np.setdiff1d(held, values[counts * sample.n_rows >= _COMMON * len(kept)])
 
@@ -153,27 +153,26 @@ def _total_target(encode: Callable[[Array], Array], shard: Shard) -> tuple[Array
 
 
 def _train(
-    replica: int, leg: int, span: Array, threads: int | None, stage: _Stage, state: State, shard: Shard
-) -> State:
-    """One pass over a shard, through a `span` of the schedule."""
-    (model, data, plan, held_out), rows = stage, np.arange(shard.table.shape[0])
-    model = copy.copy(model)
-    model.n_threads = model.n_threads or threads
-    model.__dict__.update(state.resume(replica))
-    inputs = data.inputs._replace(table=shard.table, weights=shard.weights)
+    replica: int, number: int, span: Array, threads: int | None, stage: _Stage, start: Checkpoint, shard: Shard
+) -> Checkpoint:
+    """One pass over a shard, which is that `number` in its round, through a `span` of the schedule."""
+    (trainer, data, plan, held_out), rows = stage, np.arange(shard.table.shape[0])
+    hardware = plan.hardware._replace(n_threads=plan.hardware.n_threads or threads)
     if len(held_out):
-        rows = rows[~np.isin(fingerprints(model._backend(), Inputs(shard.table), rows), held_out)]
+        rows = rows[~np.isin(fingerprints(hardware.for_inference(), Inputs(shard.table), rows), held_out)]
     if not (n := len(rows)):
-        return State(state.trained, state.loss)
-    data = data._replace(inputs=inputs, rows=rows, targets=None if data.targets is None else shard.targets)
-    schedule = SCHEDULES[str(plan.schedule)]
+        return Checkpoint(start.states, start.loss)
+    inputs, schedule = data.inputs._replace(table=shard.table, weights=shard.weights), SCHEDULES[str(plan.schedule)]
+    data = data._replace(inputs=inputs, rows=rows, targets=shard.targets)
     plan = plan._replace(
         batch_size=math.ceil(n / math.ceil(n / plan.batch_size)),  # or each shard would end in a batch of a few rows
         schedule=lambda done: schedule(span[0] + (span[1] - span[0]) * done),
+        hardware=hardware,
     )
+    reseed(states := start.resume(), replica)
     try:
-        (loss,) = model._train(data, plan, True).losses
+        (loss,) = train(trainer, [Job(state, data) for state in states], plan).losses
     except Divergence:  # the loop on the client knows the epoch, and reports it
-        return State(state.trained, math.inf)
-    trained = reseeded({name: getattr(model, name) for name in model._trained}, replica)
-    return State(trained, (leg * state.loss + loss) / (leg + 1))
+        return Checkpoint(start.states, math.inf)
+    reseed(states, replica)
+    return Checkpoint(states, (number * start.loss + loss) / (number + 1))

@@ -12,7 +12,7 @@ from scipy import sparse
 from skdeep._backends.operations import Array, Table
 from skdeep.dask.partitions import stack, take
 from skdeep.dask.tasks import Task, groups, persist, task
-from skdeep.estimators.preprocessor import in_kernel_layout
+from skdeep.preprocessing._matrices import in_kernel_layout
 
 #: The ways that a task splits its rows. More shards take several stages, so that the tasks are not a square.
 _FAN_OUT = 16
@@ -36,7 +36,7 @@ class Shard(NamedTuple):
 
 
 #: Rows, and the number of the shard that each is bound for.
-_Parcel = tuple[Shard, Array]
+_Routed = tuple[Shard, Array]
 
 
 def deal(parts: Sequence[Task], lengths: Sequence[int], places: Sequence[str | None], seed: int) -> list[Task]:
@@ -48,7 +48,7 @@ def deal(parts: Sequence[Task], lengths: Sequence[int], places: Sequence[str | N
     return _route(parcels, np.arange(len(places)), places)
 
 
-def _address(n_shards: int, seed: int, start: int, part: Shard) -> _Parcel:
+def _address(n_shards: int, seed: int, start: int, part: Shard) -> _Routed:
     return part, (start + np.random.default_rng([seed, start]).permutation(part.table.shape[0])) % n_shards
 
 
@@ -64,17 +64,17 @@ def _route(parcels: Sequence[Task], shards: Array, places: Sequence[str | None])
     return [shard for each in onward for shard in _route(*each, places)]
 
 
-def _split(ranges: Sequence[tuple[int, int]], parcel: _Parcel) -> list[_Parcel]:
+def _split(ranges: Sequence[tuple[int, int]], parcel: _Routed) -> list[_Routed]:
     part, bound_for = parcel
     chosen = (np.flatnonzero((first <= bound_for) & (bound_for <= last)) for first, last in ranges)
     return [(part.take(rows), bound_for[rows]) for rows in chosen]
 
 
-def _join(*parcels: _Parcel) -> _Parcel:
+def _join(*parcels: _Routed) -> _Routed:
     parts, bound_for = zip(*parcels, strict=True)
     return Shard(*map(stack, zip(*parts, strict=True))), np.concatenate(bound_for)
 
 
-def _unpack(*parcels: _Parcel) -> Shard:
+def _unpack(*parcels: _Routed) -> Shard:
     shard, _ = _join(*parcels)
     return shard._replace(table=in_kernel_layout(shard.table))

@@ -4,33 +4,21 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
+from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from skdeep.estimators.autoencoder import StackedAutoencoder
-from skdeep.estimators.columns import column_names
-from skdeep.estimators.convnet import ConvNetClassifier
-from skdeep.estimators.dbn import DBNClassifier, DBNRegressor
-from skdeep.estimators.mlp import DeepMLPClassifier, DeepMLPRegressor
-from skdeep.estimators.preprocessor import Preprocessor
-from skdeep.estimators.rbm import RBMTransformer
-from skdeep.estimators.stacking import DeepStackingClassifier
-from skdeep.estimators.supervised import Supervised
+from skdeep import neural_network
+from skdeep._utils.onnx_graph import Graph, Tensor
+from skdeep._utils.optional import require
+from skdeep.energy import RBMTransformer
 from skdeep.export import heads
-from skdeep.export.graph import Graph, Tensor
 from skdeep.export.preprocessing import encode
-from skdeep.optional import require
+from skdeep.neural_network._base import BaseNetwork
+from skdeep.preprocessing import Preprocessor
+from skdeep.preprocessing._columns import column_names
 
-ESTIMATORS = (
-    ConvNetClassifier,
-    DBNClassifier,
-    DBNRegressor,
-    DeepMLPClassifier,
-    DeepMLPRegressor,
-    DeepStackingClassifier,
-    Preprocessor,
-    RBMTransformer,
-    StackedAutoencoder,
-)
+#: Those that can be exported.
+ESTIMATORS = Preprocessor, RBMTransformer, BaseNetwork
 #: skl2onnx's name for each type.
 _TYPES: dict[Any, str] = {
     np.float32: "FloatTensorType",
@@ -58,12 +46,16 @@ def register_converters() -> None:
     >>> skl2onnx.to_onnx(RBMTransformer(4, max_iter=1).fit(X), X[:1]).graph.output[0].name
     'features'
     """
-    for cls in ESTIMATORS:
-        names = ["transform"] * issubclass(cls, Supervised) + ["zipmap", "raw_scores"] * is_classifier(cls())
+    for cls in Preprocessor, RBMTransformer, *(getattr(neural_network, name) for name in neural_network.__all__):
+        names = ["transform"] * is_supervised(cls()) + ["zipmap", "raw_scores"] * is_classifier(cls())
         options = {name: [False, True] for name in names}
         require("skl2onnx", "onnx").update_registered_converter(
             cls, f"Skdeep{cls.__name__}", _set_types, _convert, parser=_parse, options=options
         )
+
+
+def is_supervised(model: Any) -> bool:
+    return isinstance(model, ESTIMATORS) and get_tags(model).target_tags.required
 
 
 def preprocessor_of(model: Any) -> Preprocessor:
@@ -106,9 +98,7 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
 
 def _predicts(operator: Any) -> bool:
     model = operator.raw_operator
-    return (
-        isinstance(model, Supervised) and not operator.scope_inst.get_options(model, {"transform": False})["transform"]
-    )
+    return is_supervised(model) and not operator.scope_inst.get_options(model, {"transform": False})["transform"]
 
 
 def _declare(operator: Any) -> list[Tensor]:

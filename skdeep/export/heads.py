@@ -3,28 +3,27 @@
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_regressor
 
 from skdeep._backends.operations import Array
-from skdeep.estimators.classifier import Classifier
-from skdeep.estimators.preprocessor import Preprocessor
-from skdeep.estimators.regressor import Regressor
-from skdeep.export.graph import Graph, Tensor
+from skdeep._utils.onnx_graph import Graph, Tensor
 from skdeep.export.layers import through
+from skdeep.preprocessing import Preprocessor
+from skdeep.preprocessing._class_targets import ClassTargets
+from skdeep.preprocessing._numeric_targets import NumericTargets
 
 
 def declare(model: Any, real: type, predicts: bool) -> list[Tensor]:
     """The outputs, for a model whose input has the floating type `real`."""
-    if isinstance(model, Preprocessor):
-        return [Tensor("features", real, len(model.get_feature_names_out()))]
     if not predicts:
-        return [Tensor("features", real, model._n_features_out)]
-    if isinstance(model, Regressor):
-        return [Tensor("prediction", real if model._fits_float32() else np.float64, len(model.target_scale_))]
-    if model._target_kind == "multilabel":
+        return [Tensor("features", real, len(model.get_feature_names_out()))]
+    if is_regressor(model):
+        return [Tensor("prediction", real if model._targets.fits_float32 else np.float64, len(model.target_scale_))]
+    if model._targets.kind == "multilabel":
         return [Tensor("label", np.int64, len(model.classes_)), Tensor("probabilities", real, len(model.classes_))]
     outputs = []
-    for target, classes in enumerate(model._classes):
-        suffix = f"_{target}" if model._target_kind == "several" else ""
+    for target, classes in enumerate(model._targets.classes):
+        suffix = f"_{target}" if model._targets.kind == "several" else ""
         outputs.append(Tensor(f"label{suffix}", _labels(classes).dtype.type, None))
         outputs.append(Tensor(f"probabilities{suffix}", real, len(classes)))
     return outputs
@@ -33,31 +32,31 @@ def declare(model: Any, real: type, predicts: bool) -> list[Tensor]:
 def compute(graph: Graph, x: str, model: Any, predicts: bool, raw_scores: bool) -> list[str]:
     """The declared outputs, from the encoded rows."""
     if not predicts:
-        return [x if isinstance(model, Preprocessor) else through(graph, x, model._encoder())]
-    members = [through(graph, x, model._layers(n)) for n in range(len(model.members_))]
+        return [x if isinstance(model, Preprocessor) else through(graph, x, model._feature_layers())]
+    members = [through(graph, x, layers) for layers in model._member_layers()]
     if path := model._linear_path():
         linear = through(graph, x, path)
         members = [graph("Add", z, linear) for z in members]
     members = [graph.cast(z, np.float64) for z in members]
-    if isinstance(model, Regressor):
-        return [_prediction(graph, members, model)]
-    if raw_scores and model._target_kind != "single":
+    if is_regressor(model):
+        return [_prediction(graph, members, model._targets)]
+    if raw_scores and model._targets.kind != "single":
         raise NotImplementedError("raw_scores needs a classifier with a single target.")
-    if model._target_kind == "multilabel":
+    if model._targets.kind == "multilabel":
         probabilities = graph.mean([graph("Sigmoid", z) for z in members])
         return [graph("Greater", probabilities, 0.5), probabilities]
-    return _classes(graph, members, model, raw_scores)
+    return _classes(graph, members, model._targets, raw_scores)
 
 
-def _prediction(graph: Graph, members: list[str], model: Regressor) -> str:
-    scaled = graph.mean([graph("Exp", z) for z in members] if model.settings_["loss"] == "poisson" else members)
-    return graph("Add", graph("Mul", scaled, model.target_scale_), model.target_center_)
+def _prediction(graph: Graph, members: list[str], targets: NumericTargets) -> str:
+    scaled = graph.mean([graph("Exp", z) for z in members] if targets.loss == "poisson" else members)
+    return graph("Add", graph("Mul", scaled, targets.scale), targets.center)
 
 
-def _classes(graph: Graph, members: list[str], model: Classifier, raw_scores: bool) -> list[str]:
+def _classes(graph: Graph, members: list[str], targets: ClassTargets, raw_scores: bool) -> list[str]:
     """Each target's label, and its probabilities or raw scores."""
     results = []
-    for classes, outputs in zip(model._classes, model._outputs(), strict=True):
+    for classes, outputs in zip(targets.classes, targets.outputs, strict=True):
         logits = [graph.take(z, range(outputs.start, outputs.stop)) for z in members]
         if outputs.stop - outputs.start == 1:  # two classes share one logit
             logits = [graph("Mul", z, [-0.5, 0.5]) for z in logits]

@@ -10,7 +10,7 @@ from skdeep._algorithms.energy.up_down import LabelPosterior
 from skdeep._algorithms.layers import Dense, Layer, PeriodicEmbedding, Scale
 from skdeep._algorithms.stacking import Module
 from skdeep._backends.operations import EMBEDDING_SIZE, WAVES, Activation
-from skdeep.export.graph import Graph
+from skdeep._utils.onnx_graph import Graph
 
 
 def through(graph: Graph, x: str, layers: Sequence[Layer]) -> str:
@@ -61,7 +61,7 @@ def _label_posterior(graph: Graph, x: str, layer: LabelPosterior) -> str:
 
 
 def _module(graph: Graph, x: str, layer: Module) -> str:
-    predictions, width = through(graph, x, [layer.hidden, layer.output]), len(layer.weights.value)
+    predictions, width = through(graph, x, [layer.hidden, layer.output]), layer.n_inputs
     if not layer.is_first:
         predictions = graph("Add", predictions, graph.take(x, range(width - layer.output.width, width)))
     return predictions if layer.is_last else graph.join(x, predictions)

@@ -9,14 +9,13 @@ from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from skdeep.estimators.columns import column_names
-from skdeep.estimators.hopfield import HopfieldNetwork
-from skdeep.estimators.supervised import Supervised
-from skdeep.estimators.unrestricted import BoltzmannMachine
-from skdeep.export.converter import ESTIMATORS, preprocessor_of, register_converters, tensor_type
-from skdeep.export.graph import Tensor
+from skdeep._utils.onnx_graph import Tensor
+from skdeep._utils.optional import require
+from skdeep._utils.pipelines import steps_of
+from skdeep.energy import BoltzmannMachine, HopfieldNetwork
+from skdeep.export.converter import ESTIMATORS, is_supervised, preprocessor_of, register_converters, tensor_type
 from skdeep.export.preprocessing import column_types
-from skdeep.optional import require
+from skdeep.preprocessing._columns import column_names
 
 _OPSETS = {"": 17, "ai.onnx.ml": 3}
 _ADVICE = (
@@ -38,7 +37,7 @@ def to_onnx(model: Any) -> Any:
     -------
     onnx.ModelProto
         Its input is the float64 matrix ``X``. If some columns hold text, there is instead an input of shape
-        (n_samples, 1) for each column, in order. A missing cell is NaN, or the empty string.
+        (n_samples, 1) for each column, in order. A missing value is NaN, or the empty string.
         The outputs are ``label`` and ``probabilities``, or ``prediction``, or ``features``.
 
     Examples
@@ -50,7 +49,7 @@ def to_onnx(model: Any) -> Any:
     >>> [output.name for output in to_onnx(model).graph.output]
     ['label', 'probabilities']
     """
-    for step in _steps(model):
+    for step in steps_of(model):
         if isinstance(step, BoltzmannMachine | HopfieldNetwork):
             raise TypeError(f"A {type(step).__name__} cannot be exported to ONNX: it updates one unit at a time.")
     if not isinstance(model, (*ESTIMATORS, Pipeline)):
@@ -59,7 +58,7 @@ def to_onnx(model: Any) -> Any:
             f"Got {type(model).__name__}."
         )
     register_converters()
-    steps = _steps(model)
+    steps = steps_of(model)
     for step in steps:
         check_is_fitted(step)
         if _selects_by_name(step):
@@ -77,7 +76,7 @@ def _convert(steps: list[Any], name: str) -> Any:
     cast = require("skl2onnx.sklapi", "onnx").CastTransformer
     middle = [[step, cast(dtype=np.float32)] if isinstance(step, ESTIMATORS) else [step] for step in steps[:-1]]
     pipeline = make_pipeline(*itertools.chain(*middle), steps[-1])
-    options = {id(step): {"transform": True} for step in steps[:-1] if isinstance(step, Supervised)}
+    options = {id(step): {"transform": True} for step in steps[:-1] if is_supervised(step)}
     if is_classifier(last := steps[-1]):  # with no entry, skl2onnx turns zipmap on, which LinearSVC then refuses
         options[id(last)] = {"zipmap": False} if hasattr(last, "predict_proba") else {}
     inputs = [(tensor.name, tensor_type(tensor)) for tensor in _inputs(steps[0])]
@@ -86,12 +85,6 @@ def _convert(steps: list[Any], name: str) -> Any:
     )
     require("onnx", "onnx").checker.check_model(exported, full_check=True)
     return exported
-
-
-def _steps(model: Any) -> list[Any]:
-    if isinstance(model, Pipeline):
-        return [inner for _, step in model.steps for inner in _steps(step)]
-    return [] if model is None or model == "passthrough" else [model]
 
 
 def _selects_by_name(step: Any) -> bool:

@@ -1,4 +1,4 @@
-"""Pictures of fitted models. They need matplotlib, which is imported when one is drawn."""
+"""Plots of fitted models. They need matplotlib, which is imported when one is drawn."""
 
 from skdeep.plot._curves import training_curves
 from skdeep.plot._deconvolution import deconvolution

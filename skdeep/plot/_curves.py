@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from skdeep.plot._display import Display, lay_out
-from skdeep.plot._subject import Subject
+from skdeep.plot._model import PlottedModel
 
 
 def training_curves(model: Any, *, ax: Any = None) -> Display:
@@ -35,7 +35,7 @@ def training_curves(model: Any, *, ax: Any = None) -> Display:
     >>> list(plot.training_curves(model).values_)
     ['Pre-training, layer 1', 'Training', 'Validation']
     """
-    model = Subject(model).model
+    model = PlottedModel(model).model
     pretraining = getattr(model, "pretraining_curves_", [])
     measures = {f"Pre-training, layer {n}": ("Loss", curve) for n, curve in enumerate(pretraining, 1)}
     measures["Training"] = "Loss", model.loss_curve_

@@ -12,10 +12,10 @@ from skdeep._algorithms.convolution import Convolution, project_back
 from skdeep._algorithms.inference import evaluate, outputs
 from skdeep._algorithms.inputs import Inputs
 from skdeep._backends.operations import Array
-from skdeep.estimators.convnet import ConvNetClassifier
+from skdeep.neural_network import ConvNetClassifier
 from skdeep.plot._display import Display, lay_out
 from skdeep.plot._grids import draw_images
-from skdeep.plot._subject import Subject
+from skdeep.plot._model import PlottedModel
 
 _MOST_ROWS = 1000
 
@@ -58,14 +58,14 @@ def deconvolution(
     >>> plot.deconvolution(ConvNetClassifier(max_iter=1).fit(X, y), X).values_["Projections"].shape
     (8, 4, 64)
     """
-    subject = Subject(model)
-    if not isinstance(net := subject.model, ConvNetClassifier):
+    plotted = PlottedModel(model)
+    if not isinstance(net := plotted.model, ConvNetClassifier):
         raise TypeError(f"Deconvolution needs a ConvNetClassifier, not this {type(net).__name__}.")
-    layers = [each for each in net._encoder() if isinstance(each, Convolution)]
+    layers = [each for each in net._feature_layers() if isinstance(each, Convolution)]
     check_scalar(layer := len(layers) if layer is None else layer, "layer", Integral, min_val=1, max_val=len(layers))
     check_scalar(n_filters, "n_filters", Integral, min_val=1)
     check_scalar(n_images, "n_images", Integral, min_val=1)
-    inputs, _ = net._inputs(subject.forward(X))
+    inputs, _ = net._inputs(plotted.forward(X))
     n = inputs.table.shape[0]
     rows = outputs(net._backend(), inputs, np.arange(0, n, -(-n // _MOST_ROWS)))
     filters, images, projections = _strongest(net, layers[:layer], rows, n_filters, n_images)

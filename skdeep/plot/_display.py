@@ -1,4 +1,4 @@
-"""The panels that a picture is drawn on, and what it returns."""
+"""The panels that a plot is drawn on, and what it returns."""
 
 import math
 from dataclasses import dataclass, field
@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from skdeep._backends.operations import Array
-from skdeep.optional import require
+from skdeep._utils.optional import require
 
 _MOST_ACROSS = 4
 
 
 @dataclass(eq=False, repr=False)
 class Display:
-    """What a picture drew.
+    """What a plot drew.
 
     Attributes
     ----------
@@ -22,7 +22,7 @@ class Display:
         The figure.
 
     ax_ : matplotlib Axes or None
-        The Axes that bounds the picture, or None if one was given for each panel.
+        The Axes that bounds the plot, or None if one was given for each panel.
 
     axes_ : ndarray of matplotlib Axes
         The panels.
@@ -50,7 +50,7 @@ def lay_out(ax: Any, values: dict[Any, Array], n_panels: int, inches: tuple[floa
         _, ax = pyplot.subplots(figsize=(across * inches[0], down * inches[1]), layout="constrained")
     given = np.ravel(ax)
     if len(given) not in (1, n_panels):
-        raise ValueError(f"This picture has {n_panels} panel(s), so ax must be one Axes or one each. Got {len(given)}.")
+        raise ValueError(f"This plot has {n_panels} panel(s), so ax must be one Axes or one each. Got {len(given)}.")
     first, figure = given[0], given[0].figure
     if len(given) == n_panels:
         return Display(figure, first if n_panels == 1 else None, given, values)

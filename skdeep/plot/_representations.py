@@ -10,11 +10,11 @@ from sklearn.decomposition import PCA
 from sklearn.utils import check_consistent_length
 
 from skdeep._backends.operations import Array, Table
-from skdeep.estimators.columns import is_missing
-from skdeep.estimators.scaling import dense
-from skdeep.optional import require
+from skdeep._utils.optional import require
 from skdeep.plot._display import Display, lay_out, plain
-from skdeep.plot._subject import Subject
+from skdeep.plot._model import PlottedModel
+from skdeep.preprocessing._columns import is_missing
+from skdeep.preprocessing._matrices import dense
 
 #: More classes than this cannot be told apart by colour.
 _MOST_CLASSES = 20
@@ -58,12 +58,11 @@ def representations(model: Any, X: Any, y: Any = None, *, reducer: Any = None, a
     >>> list(plot.representations(DeepMLPClassifier((8, 8), max_iter=5).fit(X, y), X, y).values_)
     ['Input', 'Layer 1', 'Layer 2']
     """
-    subject = Subject(model)
-    model, X = subject.model, subject.forward(X)
+    plotted = PlottedModel(model)
+    model, X = plotted.model, plotted.forward(X)
     hidden = model.layer_outputs(X) if hasattr(model, "layer_outputs") else [np.asarray(model.transform(X))]
-    layers = {"Input": model.preprocessor_.transform(model._as_table(X, False))} | {
-        f"Layer {n}": out for n, out in enumerate(hidden, 1)
-    }
+    layers = {"Input": model.preprocessor_.transform(X)}
+    layers |= {f"Layer {n}": out for n, out in enumerate(hidden, 1)}
     colours, legend = _colours(model, y, layers["Input"])
     reducer = PCA(2, random_state=0) if reducer is None else reducer
     points = {title: _flatten(layer, reducer) for title, layer in layers.items()}
@@ -127,7 +126,7 @@ def _colours(model: Any, y: Any, X: Table) -> tuple[dict[str, Any], dict[Any, An
 
 
 def _add_legend(ax: Any, colours: dict[Any, Any], title: str) -> None:
-    if len(colours) > 3 * _MOST_CLASSES:  # it would crowd out the picture
+    if len(colours) > 3 * _MOST_CLASSES:  # it would crowd out the plot
         return
     line = require("matplotlib.lines", "notebook").Line2D
     legend = ax.legend(

@@ -9,11 +9,11 @@ from scipy import sparse
 from sklearn.utils import check_scalar
 
 from skdeep._backends.operations import Array
-from skdeep.estimators.columns import is_missing
-from skdeep.estimators.scaling import dense
 from skdeep.plot._display import Display, lay_out, plain
 from skdeep.plot._grids import aspect, draw_images, draw_table
-from skdeep.plot._subject import Subject
+from skdeep.plot._model import PlottedModel
+from skdeep.preprocessing._columns import is_missing
+from skdeep.preprocessing._matrices import dense
 
 _ACROSS, _MOST_COLUMNS, _LONGEST_TEXT = 10, 40, 12
 #: A label, and the rows that it stands beside.
@@ -55,17 +55,17 @@ def reconstructions(model: Any, X: Any, *, n_samples: int = 10, image_shape: Any
     (10, 64)
     """
     check_scalar(n_samples, "n_samples", Integral, min_val=1)
-    subject = Subject(model)
-    subject.require("inverse_transform", "Reconstructions", "a StackedAutoencoder or an RBMTransformer")
-    shape = _shape(subject, image_shape)
+    plotted = PlottedModel(model)
+    plotted.require("inverse_transform", "Reconstructions", "a StackedAutoencoder or an RBMTransformer")
+    shape = _shape(plotted, image_shape)
     X = (X.tocsr() if sparse.issparse(X) else X)[:n_samples]
-    remade = subject.back(subject.model.inverse_transform(subject.model.transform(subject.forward(X))))
+    remade = plotted.back(plotted.model.inverse_transform(plotted.model.transform(plotted.forward(X))))
     values = {"Original": _cells(X), "Reconstructed": _cells(remade)}
     step = _ACROSS if shape else 1
     starts = range(0, len(values["Original"]), step)
     blocks = [[(label, rows[start : start + step]) for label, rows in values.items()] for start in starts]
     # The originals set the shades, so that a reconstruction that overshoots does not fade them.
-    return _draw(ax, values, blocks, shape, subject.columns, values["Original"])
+    return _draw(ax, values, blocks, shape, plotted.columns, values["Original"])
 
 
 def samples(
@@ -103,33 +103,33 @@ def samples(
     (10, 64)
     """
     check_scalar(n_samples, "n_samples", Integral, min_val=1)
-    subject = Subject(model)
-    subject.require(
+    plotted = PlottedModel(model)
+    plotted.require(
         "sample", "Samples", "an RBMTransformer, a BoltzmannMachine or a DBNClassifier with finetune='up_down'"
     )
-    shape, model = _shape(subject, image_shape), subject.model
+    shape, model = _shape(plotted, image_shape), plotted.model
     if hasattr(model, "classes_"):
         labels = np.ravel(model.classes_ if classes is None else classes)
         if not (len(labels) and set(labels) <= set(model.classes_)):
             raise ValueError(f"classes must be among {model.classes_.tolist()}. Got {classes!r}.")
         rows = _cells(
-            subject.back(model.sample(n_samples * len(labels), y=labels.repeat(n_samples), smooth=bool(shape)))
+            plotted.back(model.sample(n_samples * len(labels), y=labels.repeat(n_samples), smooth=bool(shape)))
         )
         values = dict(zip(labels.tolist(), np.split(rows, len(labels)), strict=True))
         blocks = [[line] for line in values.items()]
     elif classes is None:
-        values = {"Samples": (rows := _cells(subject.back(model.sample(n_samples, smooth=bool(shape)))))}
+        values = {"Samples": (rows := _cells(plotted.back(model.sample(n_samples, smooth=bool(shape)))))}
         blocks = [[("", line) for line in np.split(rows, range(_ACROSS, n_samples, _ACROSS))]]
     else:
         raise ValueError(f"classes needs a classifier, which {type(model).__name__} is not.")
-    return _draw(ax, values, blocks, shape, subject.columns, rows)
+    return _draw(ax, values, blocks, shape, plotted.columns, rows)
 
 
-def _shape(subject: Subject, image_shape: Any) -> tuple[int, ...] | None:
-    shape = subject.image_shape(image_shape, subject.columns)
-    if not shape and len(subject.columns) > _MOST_COLUMNS:
+def _shape(plotted: PlottedModel, image_shape: Any) -> tuple[int, ...] | None:
+    shape = plotted.image_shape(image_shape, plotted.columns)
+    if not shape and len(plotted.columns) > _MOST_COLUMNS:
         raise ValueError(
-            f"{len(subject.columns)} columns are too many for a table, which takes {_MOST_COLUMNS}. "
+            f"{len(plotted.columns)} columns are too many for a table, which takes {_MOST_COLUMNS}. "
             "If they are pixels, give image_shape."
         )
     return shape

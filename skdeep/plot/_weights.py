@@ -15,7 +15,7 @@ from skdeep._algorithms.stacking import Module
 from skdeep._backends.operations import Activation, Array
 from skdeep.plot._display import Display, lay_out
 from skdeep.plot._grids import aspect, draw_images, draw_table
-from skdeep.plot._subject import Subject
+from skdeep.plot._model import PlottedModel
 
 _MOST_COLUMNS = 40
 
@@ -56,10 +56,10 @@ def weights(model: Any, *, n_units: int = 25, image_shape: Any = "auto", ax: Any
     (25, 64)
     """
     check_scalar(n_units, "n_units", Integral, min_val=1)
-    subject = Subject(model)
-    columns = subject.model_columns()
-    shape = subject.image_shape(image_shape, columns)
-    layers = _projections(subject.model)
+    plotted = PlottedModel(model)
+    columns = plotted.model_columns()
+    shape = plotted.image_shape(image_shape, columns)
+    layers = _projections(plotted.model)
     units = [_strongest(layer, n_units) for layer in layers]
     values = {f"Layer {n + 1}": layer[units[n]] for n, layer in enumerate(layers)}
     scaled = [layer / abs(layer).max(axis=1, keepdims=True).clip(1e-30) for layer in values.values()]
@@ -71,7 +71,7 @@ def weights(model: Any, *, n_units: int = 25, image_shape: Any = "auto", ax: Any
             shades = 0.5 + layer[:, : len(columns)] / 2  # markers of missing pixels come after the pixels
             display.artists_.append(draw_images(panel, np.split(shades, range(across, len(shades), across)), shape))
     else:
-        names = subject.model.preprocessor_.get_feature_names_out(columns)
+        names = plotted.model.preprocessor_.get_feature_names_out(columns)
         shown = _strongest(np.vstack(scaled).T, _MOST_COLUMNS)
         display = lay_out(ax, values, len(values), (3.4 + 2.8 / len(values), 1.4 + 0.2 * len(shown)))
         left = display.axes_[0].get_position().x0
@@ -91,9 +91,9 @@ def weights(model: Any, *, n_units: int = 25, image_shape: Any = "auto", ax: Any
 
 def _projections(model: Any) -> list[Array]:
     """Each hidden layer's weights on the encoded columns, as units by columns."""
-    layers = model._encoder()
+    layers = model._feature_layers()
     if any(isinstance(layer, Module) for layer in layers):  # each sees the input itself, and then those below
-        weights = [layer.weights.value for layer in layers]
+        weights = [getattr(layer, "hidden", layer).weights.value for layer in layers]
         return [each[: len(weights[0])].T for each in weights]
     if any(isinstance(layer, Convolution) for layer in layers):
         raise TypeError("What a convolutional network's units infer to depends on the image. Use deconvolution.")

@@ -11,7 +11,7 @@ import numpy as np
 from conftest import MINIBATCH
 from helpers import output
 
-from skdeep.estimators.storage import FORMAT
+from skdeep._utils.persistence import FORMAT
 
 
 def table(model):

@@ -10,6 +10,8 @@ from skdeep._algorithms.energy.rbm import RBM, AnnealingPath
 from skdeep._algorithms.inference import BLOCK_CELLS
 from skdeep._backends.operations import Array, Backend, Epoch, Operations
 
+CHAINS_AT_ONCE = 1024
+
 
 class ChainEnds(NamedTuple):
     """Where some chains ended."""
@@ -57,10 +59,15 @@ def anneal(
     return ChainEnds(v, means, work)
 
 
-def sample(backend: Backend, path: AnnealingPath, given: Array, n_steps: int, seed: int) -> ChainEnds:
-    """Cool independent chains for half of the steps, so that they spread over the modes, and then let them settle."""
+def sample(backend: Backend, path: AnnealingPath, given: Array, n_steps: int, seed: int, smooth: bool = False) -> Array:
+    """Cool independent chains for half of the steps, so that they spread over the modes, and then let them settle.
+
+    Returns their last states or, if `smooth`, the expected states that those were drawn from.
+    """
     betas = np.minimum(np.linspace(0, 2, n_steps + 1), 1)
-    return anneal(backend, path, np.nan_to_num(given), betas, seed, given)
+    blocks = ((first, given[first : first + CHAINS_AT_ONCE]) for first in range(0, len(given), CHAINS_AT_ONCE))
+    ends = (anneal(backend, path, np.nan_to_num(block), betas, seed + first, block) for first, block in blocks)
+    return np.vstack([end.means if smooth else end.states for end in ends])
 
 
 def average(backend: Backend, path: AnnealingPath, given: Array, n_steps: int, seed: int) -> Array:

@@ -67,7 +67,7 @@ def generate(generative: Sequence[DirectedLayer], draw_last: bool, ops: Operatio
     return states
 
 
-class UpDown(Backprop):
+class WakeSleep(Backprop):
     """The network's last layer is a view of the top RBM, and its loss is only watched."""
 
     def __init__(

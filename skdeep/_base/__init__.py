@@ -1,0 +1,1 @@
+"""What all the estimators share: the base class, reading the arguments of fit, and callbacks."""

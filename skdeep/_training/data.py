@@ -1,0 +1,65 @@
+"""The encoded rows that a fit trains on."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple, Protocol, cast
+
+import numpy as np
+
+from skdeep._algorithms.inputs import Inputs
+from skdeep._backends.operations import Array
+
+if TYPE_CHECKING:
+    from skdeep._training.plan import History, Job, Plan, Trainer
+
+
+class Remote(Protocol):
+    """Rows that lie on other machines."""
+
+    def train(self, trainer: "Trainer", jobs: "Sequence[Job]", plan: "Plan") -> "History":
+        """Takes the place of `loop.train`, on the rows that the last job does not hold out from its sample."""
+
+    def mean_target(self, encode: Callable[[Array], Array]) -> Array:
+        """The weighted mean over all the rows."""
+
+
+class TrainingData(NamedTuple):
+    inputs: Inputs
+    #: The rows whose weight is not zero. One may be listed several times.
+    rows: Array
+    #: Whether the inputs lie in [0, 1], and so can be taken for probabilities.
+    unit_range: bool
+    #: The last inputs are one-hot groups of these sizes.
+    one_hot: Sequence[int]
+    #: Further rows, whose targets are placeholders.
+    unlabeled: Array
+    targets: Array | None = None
+    groups: Array | None = None
+    validation: "TrainingData | None" = None
+    #: If there is one, the rows here are only a sample of it.
+    remote: Remote | None = None
+    #: How many rows that sample stands for.
+    stands_for: int = 0
+    #: How many rows each stands for, if the weights can be read so.
+    counts: Array | None = None
+    #: Whether the rows are one chunk of a stream, as in partial_fit.
+    incremental: bool = False
+
+    @property
+    def weights(self) -> Array:
+        """The weight of each of the `rows`."""
+        weights = self.inputs.weights
+        return np.ones(len(self.rows)) if weights is None else weights[self.rows, 0].astype(float)
+
+    @property
+    def encoded_targets(self) -> Array:
+        """The `targets` of a supervised fit."""
+        return cast(Array, self.targets)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether all the rows are here."""
+        return self.n_rows == len(self.rows)
+
+    @property
+    def n_rows(self) -> int:
+        return self.stands_for or len(self.rows)

@@ -1,0 +1,341 @@
+"""The restricted Boltzmann machine."""
+
+import math
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils import check_random_state
+
+from skdeep._algorithms.energy import chains, likelihood
+from skdeep._algorithms.energy.rbm import AnnealingPath
+from skdeep._algorithms.energy.units import Units
+from skdeep._algorithms.inference import BLOCK_CELLS, evaluate, outputs
+from skdeep._algorithms.layers import Dense, Layer
+from skdeep._backends.arrays import aligned_zeros, trainable
+from skdeep._backends.operations import Array, Distribution, Optimiser, Solver
+from skdeep._base.estimator import BaseDeepEstimator, Settings, weights_attribute
+from skdeep._base.reading import FitArguments
+from skdeep._base.validation import check_codes, check_output, draw_seed
+from skdeep._training.data import TrainingData
+from skdeep._training.plan import Plan
+from skdeep._training.probes import evenly_spaced
+from skdeep._training.schedules import epochs
+from skdeep._training.state import Parameters, State, new_state, random_weights
+from skdeep._utils import limits
+from skdeep._utils import parameters as p
+from skdeep._utils.persistence import versioned
+from skdeep.energy._rbm_trainer import RBMTrainer, build_rbm
+from skdeep.energy._visible_units import looks_binary, noise_for
+from skdeep.preprocessing._columns import Columns
+from skdeep.preprocessing._matrices import dense, missing_mask
+
+#: The most states to enumerate, times the other layer's width: by default a few seconds' work, and on request minutes'.
+_EXACT_WORK, _MOST_EXACT_WORK = 2**27, 2**34
+_MOST_HIDDEN_TO_ENUMERATE = 10
+#: Up to this size, "auto" pays for tempering. Wider tables mixed well without it.
+_MOST_WEIGHTS_TEMPERED = 10_000
+#: The mean of a hidden unit that has no input.
+_RESTING = {"bernoulli": 0.5, "rectified": 0.8, "gaussian": 0.0}
+
+
+@versioned
+@p.estimator
+class RBMTransformer(BaseDeepEstimator):
+    """A restricted Boltzmann machine, whose hidden units are the features.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    {attributes}
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from skdeep import RBMTransformer
+    >>> RBMTransformer(32, max_iter=5).fit_transform(load_digits().data).shape
+    (1797, 32)
+    """
+
+    n_components: int = p.parameter(256, p.COUNT, "The number of hidden units.", structural=True, kw_only=False)
+    visible: str = p.parameter(
+        "auto",
+        p.one_of("auto", "bernoulli", "gaussian"),
+        "The units for numeric columns. 'bernoulli' needs data in [0, 1]. 'auto' takes it for data that is often at "
+        "or near those ends, such as pixels, and otherwise 'gaussian'. A categorical column is always a one-hot group.",
+        structural=True,
+    )
+    deviation: float | str = p.parameter(
+        "auto",
+        p.POSITIVE | p.AUTO,
+        "The standard deviation of Gaussian visible units, in preprocessed units. The model sees no finer detail, but "
+        "with less noise its chains mix more slowly. 'auto' is about half of the columns' spread, and more for under "
+        "128 hidden units, or ones that are not Bernoulli.",
+        structural=True,
+    )
+    hidden: str = p.parameter(
+        "bernoulli",
+        p.one_of("bernoulli", "rectified", "gaussian"),
+        "The hidden units. Their features are probabilities, max(0, z) and z. A rectified unit is a Gaussian one "
+        "that cannot be negative.",
+        structural=True,
+    )
+    algorithm: str = p.parameter(
+        "auto",
+        p.one_of("auto", "pcd", "cd", "tempering"),
+        "Contrastive divergence with persistent chains, with chains that start at the data, or with persistent "
+        "chains at ten temperatures, which mix better at several times the cost. 'auto' is 'tempering' for a table "
+        "with categories if the machine has up to 10,000 weights, and otherwise 'pcd'.",
+    )
+    k: int = p.parameter(1, limits.STEPS_IN_AN_UPDATE, "Gibbs steps in each update.")
+    momentum: float = p.parameter(0.0, p.SHARE, "The share of each update that carries over into the next.")
+    centered: bool | str = p.parameter(
+        "auto",
+        p.BOOLEAN | p.AUTO,
+        "Whether the gradient treats each unit as its distance from its mean. That makes a better density model, "
+        "but the features of pixels are denser, and serve a classifier less well. "
+        "'auto' is False for such data, which is at or near 0 and 1, and otherwise True.",
+    )
+    sparsity: float | None = p.parameter(
+        None, p.FRACTION | p.NONE, "The mean that each Bernoulli hidden unit is drawn towards."
+    )
+
+    components_ = weights_attribute("weights")
+    intercept_visible_ = weights_attribute("visible_bias")
+    intercept_hidden_ = weights_attribute("hidden_bias")
+
+    __metadata_request__fit = {"X_val": True, "sample_weight_val": True}  # noqa: RUF012
+    _validation_curve = "free_energy_gap_", "free-energy gap", 1
+    _attributes: ClassVar = {
+        "components_ : ndarray of shape (n_components, n_visible)": "The weights.",
+        "intercept_hidden_ : ndarray of shape (n_components,)": "The hidden biases.",
+        "intercept_visible_ : ndarray of shape (n_visible,)": "The visible biases. A Gaussian unit's mean is its total "
+        "input times the square of its deviation.",
+        "free_energy_gap_ : list of float": "For each epoch that had X_val, how far its mean free energy lay above "
+        "that of X, on up to 2,000 rows of each. A gap that keeps growing shows overfitting.",
+    }
+
+    def fit(
+        self, X: Any, y: None = None, sample_weight: Any = None, *, X_val: Any = None, sample_weight_val: Any = None
+    ) -> Self:
+        """Fit the model to the rows of X, each counted by its `sample_weight`. y is ignored.
+
+        `X_val` only serves to record ``free_energy_gap_``.
+        """
+        return self._fit(FitArguments(X, None, sample_weight, X_val=X_val, sample_weight_val=sample_weight_val))
+
+    def partial_fit(self, X: Any, y: None = None, sample_weight: Any = None) -> Self:
+        """Make one minibatched pass over X, at a constant rate. y is ignored."""
+        return self._fit(FitArguments(X, None, sample_weight, incremental=True))
+
+    def inverse_transform(self, X: Any) -> Array:
+        """Return the expected visible values, in the original units, for the hidden values X."""
+        rbm = self._annealing_path().rbm
+        codes = check_codes(X, rbm.shape[1])
+        return self._decode(evaluate(self._backend(), rbm.visible_means, [codes], rbm.shape[0]), codes.dtype, False)
+
+    def sample(self, n_samples: int = 1, *, n_steps: int = 1000, smooth: bool = False, random_state: Any = None) -> Any:
+        """Draw new rows from the model, in the original columns and units.
+
+        Each row has a chain of its own, which takes `n_steps` Gibbs steps and is annealed for half of them.
+        With `smooth`, the last step gives expected values, such as grey pixels, instead of a draw.
+        `random_state` defaults to the model's. A category that is too rare to have a unit is drawn as None.
+        """
+        p.check_arguments(n_samples=(n_samples, p.COUNT), n_steps=(n_steps, limits.STEPS_IN_A_CHAIN))
+        path, seed = self._annealing_path(), draw_seed(self.random_state if random_state is None else random_state)
+        limits.check_room_for_rows(n_samples, sum(path.rbm.shape), "n_samples")
+        free = np.broadcast_to(np.nan, (n_samples, path.rbm.shape[0]))
+        return self._decode(chains.sample(self._backend(), path, free, int(n_steps), seed, smooth), np.float64)
+
+    def gibbs(self, X: Any, n_steps: int = 1, *, random_state: Any = None) -> Any:
+        """Take Gibbs steps from each row of X, and return the new rows in the original columns and units.
+
+        Each call draws new random numbers, unless it is given a `random_state`.
+        """
+        p.check_arguments(n_steps=(n_steps, limits.STEPS_IN_A_CHAIN))
+        (columns, dtype), rbm, rng = self._columns(X), self._annealing_path().rbm, check_random_state(random_state)
+        blocks = self.preprocessor_.encoder_.transform_blocks(columns)
+        rows = [chains.gibbs(self._backend(), rbm, v, int(n_steps), draw_seed(rng)) for _, v in blocks]
+        return self._decode(np.vstack(rows), dtype)
+
+    def free_energy(self, X: Any) -> Array:
+        """Return each encoded row's free energy: its negated log probability, less the log partition function."""
+        (columns, _), rbm = self._columns(X), self._annealing_path().rbm
+        blocks = self.preprocessor_.encoder_.transform_blocks(columns)
+        return check_output(np.concatenate([likelihood.free_energy(self._backend(), rbm, v) for _, v in blocks]))
+
+    @np.errstate(invalid="ignore", over="ignore")
+    def score_samples(self, X: Any) -> Array:
+        """Return each row's pseudo-likelihood: the sum of each cell's log probability, given the other cells.
+
+        It involves no random numbers. A missing number adds nothing, and one beyond the range seen in training
+        costs half its squared distance from that range.
+        """
+        (columns, dtype), rbm, scores = self._columns(X), self._annealing_path().rbm, []
+        for block, v in self.preprocessor_.encoder_.transform_blocks(columns):
+            v = v.clip(0, 1) if rbm.visible.kind == Distribution.BERNOULLI else v
+            terms = likelihood.log_conditionals(self._backend(), rbm, v)
+            terms[:, : block.numbers.shape[1]][dense(missing_mask(block.numbers))] = 0
+            numbers = self.preprocessor_.encoder_.numbers
+            outliers = numbers.scaler.outlier_cost(dense(block.numbers)).sum(axis=1) if numbers.allows_missing else 0
+            scores.append(terms.sum(axis=1) - outliers)
+        return check_output(np.concatenate(scores).astype(dtype))
+
+    def score(self, X: Any, y: None = None) -> float:
+        """Return the mean of `score_samples`, which can compare machines with the same visible units."""
+        return float(self.score_samples(X).mean(dtype=float))
+
+    def log_likelihood(self, X: Any, *, method: str = "auto", n_steps: int = 10_000, n_chains: int = 100) -> Array:
+        """Return each encoded row's log probability, or its log density under Gaussian units.
+
+        Parameters
+        ----------
+        X : array, DataFrame or sparse matrix of shape (n_samples, n_features)
+            The rows. For values between 0 and 1, Bernoulli units give a lower bound on the mean over random roundings.
+
+        method : {'auto', 'exact', 'forward', 'reverse'}, default='auto'
+            How to find the partition function. 'exact' enumerates the smaller layer. 'forward' is annealed
+            importance sampling, which tends to flatter the model. 'reverse' anneals back from `n_chains` rows of X,
+            and tends to do the opposite. 'auto' is exact if that takes seconds, and otherwise forward.
+
+        n_steps, n_chains : int, default=10000 and 100
+            The length and number of the annealing runs. Raise `n_steps` until the two directions agree.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
+        methods = p.one_of("auto", "exact", "forward", "reverse")
+        p.check_arguments(
+            method=(method, methods), n_steps=(n_steps, limits.STEPS_IN_A_CHAIN), n_chains=(n_chains, p.COUNT)
+        )
+        (columns, _), path, backend = self._columns(X), self._annealing_path(), self._backend()
+        rbm, blocks = path.rbm, self.preprocessor_.encoder_.transform_blocks(columns)
+        weights = np.concatenate([likelihood.log_weights(backend, rbm, v) for _, v in blocks])
+        work = likelihood.count_states(rbm) * max(rbm.shape)
+        if method == "exact" and work > _MOST_EXACT_WORK:
+            raise ValueError("Neither layer has few enough states for method='exact'. Use 'forward' and 'reverse'.")
+        if method == "exact" or (method == "auto" and work <= _EXACT_WORK):
+            return weights - likelihood.exact_log_partition(rbm)
+        limits.check_room_for_rows(n_chains, sum(rbm.shape), "n_chains")
+        n_chains, n_steps = int(n_chains), int(n_steps)
+        if method == "reverse":  # evenly through the ranks, so that the rows' order has no effect
+            rows = np.argsort(weights)[((np.arange(n_chains) + 0.5) * len(weights) / n_chains).astype(int)]
+            start = dense(self.preprocessor_.encoder_.transform(columns.take(rows)))
+            return weights - likelihood.reverse_log_partition(backend, path, start, n_steps, self._states[0]["seed"])
+        return weights - likelihood.forward_log_partition(backend, path, n_chains, n_steps, self._states[0]["seed"])
+
+    def impute(self, X: Any, *, n_steps: int = 500) -> Any:
+        """Return a copy of X with each missing value filled, given the rest of its row.
+
+        A number gets its expected value in preprocessed units, which discount a long tail, and a category the
+        likeliest one. That is exact for up to 10 Bernoulli hidden units, and otherwise the mean of `n_steps` Gibbs
+        steps. Integers and booleans are rounded. A row's result depends on no other row.
+        """
+        p.check_arguments(n_steps=(n_steps, limits.STEPS_IN_A_CHAIN))
+        (columns, _), path = self._columns(X), self._annealing_path()
+        if path.rbm.hidden.count_states(path.rbm.shape[1]) <= 2**_MOST_HIDDEN_TO_ENUMERATE:
+            return self.preprocessor_.encoder_.impute(X, columns, partial(likelihood.exact_means, path.rbm))
+        average = partial(chains.average, self._backend(), path, n_steps=int(n_steps), seed=self._states[0]["seed"])
+        return self.preprocessor_.encoder_.impute(X, columns, average)
+
+    def _check_range(self, columns: Columns, first: bool) -> None:
+        low, high = columns.bounds
+        if self.visible == "bernoulli" and (low < 0 or high > 1):
+            raise ValueError(
+                f"visible='bernoulli' needs data in [0, 1], but X ranges from {low:g} to {high:g}. "
+                "Scale X, or use visible='auto'."
+            )
+        if not first and self.settings_["visible"] == "bernoulli":
+            self.preprocessor_.encoder_.check_near_unit_range(columns)
+
+    def _size(self) -> tuple[list[int], int]:
+        return [self._n_inputs, self.n_components], self._n_inputs * self.n_components
+
+    def _resolve_defaults(self, data: TrainingData) -> Settings:
+        (width, _), n_weights = self._size()
+        sample = outputs(self._backend(), data.inputs, evenly_spaced(data.rows, min(BLOCK_CELLS // width + 16, 256)))
+        numbers = sample[:, : width - sum(data.one_hot)]
+        binary = data.unit_range and looks_binary(numbers)
+        bernoulli = self._value("visible", "bernoulli" if binary else "gaussian") == "bernoulli"
+        if bernoulli and not data.unit_range:
+            raise ValueError("visible='bernoulli' needs data in [0, 1]. Scale X, or use visible='auto'.")
+        # A few categories that follow from each other make modes that a plain chain never leaves.
+        tempered = max(data.one_hot, default=0) > 1 and n_weights <= _MOST_WEIGHTS_TEMPERED
+        batch_size = self._value("batch_size", int(np.clip(data.n_rows // 100, 16, 64)))
+        # Gaussian units are unbounded, and overshoot unless the rate falls as hidden units are added.
+        rate = 0.2 if bernoulli else min(0.05, 2 / self.n_components)
+        if self.hidden != "bernoulli":
+            rate = 0.03 if bernoulli else min(0.01, 1 / max(width, self.n_components))
+        return {
+            "visible": "bernoulli" if bernoulli else "gaussian",
+            "deviation": 1.0 if bernoulli else noise_for(numbers, 1.35 * 0.4 ** self._resolution()),
+            "centered": not (bernoulli and binary),  # or columns that vary little would switch the hidden units off
+            "algorithm": "tempering" if tempered else "pcd",
+            "alpha": 0.0,
+            "batch_size": batch_size,
+            "learning_rate": rate * (1 - self.momentum),
+            "max_iter": epochs(data.n_rows, batch_size, 3 * n_weights, usual=30, fewest_steps=1000),
+        }
+
+    def _resolution(self) -> float:
+        """From 0 to 1, how much detail to look for in Gaussian columns.
+
+        A few hidden units would saturate in trying to span the data finely, and unbounded ones would be unstable.
+        """
+        return float(np.interp(math.log2(self.n_components), [3, 7], [0, self.hidden == "bernoulli"]))
+
+    def _create_states(self, data: TrainingData, rng: np.random.Generator, plan: Plan) -> list[State]:
+        state, self._groups = new_state(rng), list(data.one_hot)
+        (visible, hidden), shape = self._units(), (self._n_inputs, self.n_components)
+        bernoulli, inputs = visible.kind == Distribution.BERNOULLI, data.inputs
+        # From tiny weights, the hidden units over a few columns would all learn the same feature.
+        weights = random_weights(rng, shape, min(0.1, 0.3 * shape[0] ** -0.5 if bernoulli else max(shape) ** -0.5))
+        weights[: visible.n_plain(shape[0])] /= visible.deviation
+        # Each visible unit starts at its column's mean. Otherwise the hidden units are spent on learning that.
+        rows = evenly_spaced(data.rows, 20_000 if self._groups else 1000)
+        sample = outputs(self._backend(), inputs, rows) if inputs.below else inputs.table[rows]
+        visible_mean = sample.astype(float).mean(axis=0)[None]
+        hidden_mean = np.full((1, self.n_components), self.sparsity or _RESTING[self.hidden])
+        visible_bias = visible.fields(visible_mean, len(rows))[0]
+        hidden_bias = hidden.fields(hidden_mean)[0] if self.sparsity else np.zeros(self.n_components)
+        # Thresholds that all lay at the centre of the data could not tell its middle from its rim.
+        if not (bernoulli or self.sparsity) and (resolution := self._resolution()):
+            hidden_bias = rng.normal(0, 2 * resolution, self.n_components)
+            hidden_mean = hidden.means(hidden_bias[None])
+        if self.settings_["centered"]:
+            visible_bias -= weights @ hidden_mean[0]
+            hidden_bias -= visible_mean[0] @ weights
+        state["weights"] = {"weights": weights, "visible_bias": visible_bias, "hidden_bias": hidden_bias}
+        state["fixed"]["visible_mean"], state["moments"]["hidden_mean"] = map(trainable, (visible_mean, hidden_mean))
+        state["chains"]["states"] = aligned_zeros((0, self.n_components))
+        return [state]
+
+    def _make_trainer(self, data: TrainingData) -> RBMTrainer:
+        if self.sparsity and self.hidden != "bernoulli":
+            raise ValueError("sparsity needs hidden='bernoulli'.")
+        settings = self.settings_
+        optimiser = Optimiser(Solver.SGD, self.momentum, settings["alpha"])
+        return RBMTrainer(*self._units(), optimiser, settings["algorithm"], self.k, settings["centered"], self.sparsity)
+
+    def _for_layer(self, width: int, activation: str, depth: int) -> Self:
+        """As a `Pretrainer`. Logistic units below give it probabilities."""
+        visible = self.visible if not depth else "bernoulli" if activation == "logistic" else "auto"
+        return clone(self).set_params(n_components=width, visible=visible)
+
+    def _units(self) -> tuple[Units, Units]:
+        visible, hidden = (Distribution[self.settings_[name].upper()] for name in ("visible", "hidden"))
+        deviation = float(self.settings_["deviation"]) if visible == Distribution.GAUSSIAN else 1.0
+        return Units(visible, self._groups, deviation), Units(hidden)
+
+    def _annealing_path(self) -> AnnealingPath:
+        self._check_fitted()
+        return build_rbm(Parameters(self._states[0]), *self._units())
+
+    def _feature_layers(self) -> list[Layer]:
+        rbm = self._annealing_path().rbm
+        return [Dense(rbm.weights, rbm.hidden_bias, rbm.hidden.activation)]

@@ -1,1 +1,0 @@
-"""The scikit-learn side: parameters, validation, labels and fitted attributes."""

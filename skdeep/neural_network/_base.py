@@ -1,0 +1,246 @@
+"""The base class of the estimators that train by backpropagation."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from skdeep._algorithms.backprop import Objective
+from skdeep._algorithms.blocks import in_blocks
+from skdeep._algorithms.convolution import Convolution
+from skdeep._algorithms.inference import BLOCK_CELLS, outputs, served_outputs
+from skdeep._algorithms.inputs import Inputs
+from skdeep._algorithms.layers import Dense, Layer
+from skdeep._backends.operations import Activation, Array, Optimiser, Solver, Table
+from skdeep._base.estimator import BaseDeepEstimator, Settings
+from skdeep._base.reading import FitArguments
+from skdeep._base.validation import check_output
+from skdeep._training.data import TrainingData
+from skdeep._training.plan import History, Plan
+from skdeep._training.schedules import epochs
+from skdeep._training.state import Parameters, State
+from skdeep._utils import parameters as p
+from skdeep.neural_network._network import Network
+from skdeep.neural_network._selection.duplicates import group_duplicates
+from skdeep.neural_network._selection.selector import Linear
+from skdeep.neural_network._selection.validation import Validation, absorb_gates
+from skdeep.neural_network._trainer import NetworkTrainer
+
+ACTIVATIONS = p.one_of(*(activation.name.lower() for activation in Activation))
+LINEAR_PATH = (
+    "Whether a fit that stops early also fits a linear model, and weighs it against the network on held-out rows."
+)
+LINEAR_ATTRIBUTES = {
+    "linear_coef_, linear_intercept_ : ndarray or None": "The linear path's weights, as encoded columns by "
+    "outputs, and its biases. Its outputs are added to each network's. None if it has no part in the model."
+}
+
+
+class _EditableList(list):
+    """A list that reports each assignment to an item, so that ``model.coefs_[0] = ...`` reaches the model."""
+
+    def __init__(self, items: Iterable[Array], on_edit: Callable[[list[Array]], None]) -> None:
+        super().__init__(items)
+        self._on_edit = on_edit
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        super().__setitem__(index, value)
+        self._on_edit(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (list(self),)
+
+
+def _layer_arrays(suffix: str) -> property:
+    def names(model: "BaseNetwork") -> list[str]:
+        every = (f"{layer}.{suffix}" for layer in model._network.names)
+        return [name for name in every if name in model._states[0]["weights"]]  # a tied layer has no weights
+
+    def put(model: "BaseNetwork", arrays: list[Array]) -> None:
+        if len(arrays) != len(own := names(model)):
+            raise ValueError(f"The model has {len(own)} such arrays, and cannot take {len(arrays)}.")
+        model._replace_weights(dict(zip(own, arrays, strict=True)))
+
+    def get(model: "BaseNetwork") -> list[Array]:
+        return _EditableList([model._states[0]["weights"][name] for name in names(model)], partial(put, model))
+
+    return property(get, put)
+
+
+@p.estimator
+class BaseNetwork(BaseDeepEstimator):
+    """A subclass builds the network, and says what it is to learn."""
+
+    hidden_layer_sizes: Any = p.parameter(
+        (256, 256), p.WIDTHS, "The width of each hidden layer.", structural=True, kw_only=False
+    )
+    activation: str = p.parameter("relu", ACTIVATIONS, "The hidden layers' activation.", structural=True)
+    solver: str = p.parameter(
+        "adam", p.one_of("adam", "sgd"), "Adam, with betas 0.9 and 0.99, or SGD with momentum.", structural=True
+    )
+    momentum: float = p.parameter(0.9, p.SHARE, "For SGD, the share of each update that carries over into the next.")
+    dropout: float = p.parameter(0.0, p.SHARE, "The share of hidden units that each training row drops.")
+    early_stopping: bool | str = p.parameter(
+        "auto",
+        p.BOOLEAN | p.AUTO,
+        "Whether fit watches the validation loss, stops when that no longer falls, and restores the best weights. "
+        "'auto' does in a classifier or regressor, and in an autoencoder if X_val is given.",
+    )
+    validation_fraction: float | str = p.parameter(
+        "auto",
+        p.FRACTION | p.AUTO,
+        "The share of rows, or of groups, that a network holds out when there is no X_val. "
+        "'auto' falls from 0.2 to 0.02 as the rows grow in number, and is 0.1 in an autoencoder.",
+    )
+    n_iter_no_change: int = p.parameter(
+        40, p.COUNT, "The epochs that early stopping waits for a better validation loss."
+    )
+
+    coefs_ = _layer_arrays("weights")
+    intercepts_ = _layer_arrays("bias")
+    members_ = property(lambda self: self._states, lambda self, states: setattr(self, "_states", states))
+
+    __metadata_request__fit = {"groups": True, "X_val": True, "sample_weight_val": True}  # noqa: RUF012
+    #: What alpha="auto" is under Adam. SGD's rates are larger, so it takes less.
+    _DECAY: ClassVar = 0.0
+    #: The updates that max_iter="auto" guarantees to small data.
+    _FEWEST_STEPS: ClassVar = 400
+    _validation_curve = "validation_scores_", "validation score", -1
+    _attributes: ClassVar = {
+        "coefs_, intercepts_ : list of ndarray": "Each layer's weights, as inputs by outputs, and its biases.",
+        "members_ : list of dict": "Each network's arrays and optimiser. There is one unless the model is an ensemble, "
+        "and coefs_ and intercepts_ are the first's.",
+        "validation_scores_ : list of float": "The negated validation loss of each epoch that had one.",
+    }
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+    ) -> Self:
+        """Fit the network.
+
+        Parameters
+        ----------
+        X : array, DataFrame or sparse matrix of shape (n_samples, n_features)
+            The rows to learn from.
+
+        y : array of shape (n_samples,) or (n_samples, n_outputs)
+            Their targets.
+
+        sample_weight : array of shape (n_samples,), default=None
+            How much each row counts. Only the proportions matter.
+
+        groups : array of shape (n_samples,), default=None
+            Rows of one group stay on one side of any inner validation split.
+
+        X_val, y_val, sample_weight_val : default=None
+            A validation set, which replaces the inner split.
+
+        Returns
+        -------
+        self
+        """
+        return self._fit(FitArguments(X, y, sample_weight, groups, X_val, y_val, sample_weight_val))
+
+    def layer_outputs(self, X: Any) -> list[Array]:
+        """Return the output of each hidden layer for X, up to the one that `transform` returns."""
+        inputs, dtype = self._inputs(X)
+        results = []
+        for layer in self._feature_layers():
+            inputs = inputs.through(layer)
+            if isinstance(layer, Dense | Convolution):
+                inputs = Inputs(check_output(outputs(self._backend(), inputs)))
+                results.append(inputs.table.astype(dtype, copy=False))
+        return results
+
+    @abstractmethod
+    def _build_network(self, settings: Settings) -> Network:
+        """While the defaults are being resolved, some of the `settings` are still "auto"."""
+
+    @abstractmethod
+    def _objective(self) -> Objective: ...
+
+    @property
+    def _network(self) -> Network:
+        if "settings_" not in vars(self):
+            self._check_fitted()
+        return self._build_network(self.settings_)
+
+    def _dense_sizes(self, settings: Settings) -> tuple[int, Any, int, Any, float]:
+        """The fields that every supervised `Network` starts with."""
+        return self._n_inputs, settings["hidden_layer_sizes"], self._targets.width, settings["activation"], self.dropout
+
+    def _resolve_defaults(self, data: TrainingData) -> Settings:
+        batch_size = self._value("batch_size", int(np.clip(data.n_rows // 24, 32, 256)))
+        return {
+            "batch_size": batch_size,
+            "learning_rate": 0.006 if self.solver == "adam" else 0.2 * (1 - self.momentum),
+            "alpha": self._DECAY if self.solver == "adam" else self._DECAY / 100,
+            "max_iter": self._default_epochs(data, batch_size, self._build_network(self._settings({})).n_weights),
+        }
+
+    def _default_epochs(self, data: TrainingData, batch_size: int, n_weights: int, usual: int = 80) -> int:
+        return epochs(data.n_rows, batch_size, n_weights, usual, self._FEWEST_STEPS)
+
+    def _size(self) -> tuple[list[int], int]:
+        return self._network.widths, self._network.n_weights
+
+    def _create_states(self, data: TrainingData, rng: np.random.Generator, plan: Plan) -> list[State]:
+        return [self._network.initialise(rng) for _ in range(self.settings_.get("n_members", 1))]
+
+    def _make_trainer(self, data: TrainingData) -> NetworkTrainer:
+        optimiser = Optimiser(Solver[self.solver.upper()], self.momentum, self.settings_["alpha"])
+        return NetworkTrainer(self._network, optimiser, self._objective())
+
+    def _make_validation(self, data: TrainingData) -> Validation:
+        options = map(self._value, ("early_stopping", "validation_fraction", "n_iter_no_change", "linear_path"))
+        return Validation(self._targets, *options)
+
+    def _group_duplicates(self, data: TrainingData) -> TrainingData:
+        splits_itself = self._targets and data.groups is None and not data.validation
+        is_wanted = splits_itself and self._make_validation(data).applies_to(data)
+        return group_duplicates(self._backend(), data) if is_wanted else data
+
+    def _train(self, data: TrainingData, plan: Plan, first: bool) -> History:
+        if first:
+            self.linear_coef_: Any = None
+            self.linear_intercept_: Any = None
+        history, linear = self._make_validation(data).train(self._make_trainer(data), self._states, data, plan, first)
+        if linear:
+            self.linear_coef_, self.linear_intercept_ = linear
+        return history
+
+    def _finish(self, data: TrainingData) -> None:
+        absorb_gates(self._network, self._states)  # a callback's copy of a model that is still training has them
+
+    def _feature_layers(self) -> list[Layer]:
+        return self._network.feature_layers(Parameters(self._states[0]))
+
+    def _member_layers(self) -> list[list[Layer]]:
+        network = self._network
+        return [network.layers(Parameters(state)) for state in self._states]
+
+    def _linear_path(self) -> list[Layer]:
+        """One layer, or none."""
+        return [] if self.linear_coef_ is None else [Linear(self.linear_coef_, self.linear_intercept_).layer]
+
+    def _predict(self, X: Any, decode: Callable[[list[Array]], Array]) -> Array:
+        """`decode` the members' outputs, for a block of rows at a time."""
+        (inputs, dtype), members, path = self._inputs(X), self._member_layers(), self._linear_path()
+        serve = partial(served_outputs, self._backend(), owner=self.preprocessor_)
+
+        def block(table: Table) -> Array:
+            linear = [serve(Inputs(table, below=path))] if path else []
+            sums = (sum(linear, serve(Inputs(table, below=layers))) for layers in members)
+            return decode([check_output(z).astype(dtype, copy=False) for z in sums])
+
+        return in_blocks(block, inputs.table, BLOCK_CELLS // (len(members) * members[0][-1].width) + 1)

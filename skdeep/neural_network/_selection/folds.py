@@ -1,0 +1,58 @@
+"""Which networks train on which rows."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from skdeep._backends.operations import Array
+from skdeep._training.data import TrainingData
+from skdeep._training.splits import hold_out
+
+#: A fit validates on this many rows, and on this many of a class in the minority, if it can.
+_ENOUGH_ROWS, _ENOUGH_EVENTS = 1000, 200
+#: The least and the most that a network holds out.
+_LEAST, _MOST = 0.02, 0.2
+#: The most that a single network gives up for the sake of enough rows. If that is too few, copies of it validate.
+_SPARE = 0.1
+_MOST_COPIES = 5
+#: Up to this many rows, one validation copy is always affordable.
+_FEW_ROWS = 10_000
+
+
+class Folds(NamedTuple):
+    #: Each has its validation rows.
+    splits: list[TrainingData]
+    #: Whether the splits are for copies of the network, which validate while it trains on all the rows.
+    uses_copies: bool = False
+
+
+def make_folds(
+    data: TrainingData, strata: Array | None, fraction: float | None, members: int, affordable_copies: int, seed: int
+) -> Folds | None:
+    """A split for each member, or for each validation copy; or None, if no row can be spared."""
+    if data.validation:
+        return Folds([data])
+    n = len(data.rows)
+    events = n if strata is None else n - np.unique(strata[data.rows], return_counts=True)[1].max()
+    for_rows, for_events = _ENOUGH_ROWS / n, _ENOUGH_EVENTS / max(events, 1)
+    wanted, copies = min(max(for_rows, for_events), 1), 0
+    if members > 1:
+        share = wanted / members
+    elif wanted > _SPARE and data.is_whole and (affordable_copies or n <= _FEW_ROWS):
+        share, copies = _MOST, min(math.ceil(wanted / (fraction or _MOST)), max(affordable_copies, 1), _MOST_COPIES)
+    else:
+        share = max(min(for_rows, _SPARE * data.n_rows / n), for_events)
+    share = fraction or float(np.clip(share, _LEAST, _MOST))
+    splits = [split(data, strata, share, seed, fold) for fold in range(copies or members)]
+    if splits := [each for each in splits if each.validation]:
+        return Folds(splits, uses_copies=copies > 0)
+    if data.groups is None:
+        return None
+    # There is only one group, or one for each class, so new rows can only be of the same groups.
+    return make_folds(data._replace(groups=None), strata, fraction, members, affordable_copies, seed)
+
+
+def split(data: TrainingData, strata: Array | None, fraction: float, seed: int, fold: int = 0) -> TrainingData:
+    rows, held = hold_out(data.rows, strata, data.groups, fraction, seed, fold)
+    return data._replace(rows=rows, validation=data._replace(rows=held) if len(held) else None)

@@ -1,0 +1,104 @@
+"""A fit that holds rows out: to stop early, to screen columns, and to weigh the network against a linear model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from skdeep._algorithms.layers import Layer
+from skdeep._training.data import TrainingData
+from skdeep._training.loop import train
+from skdeep._training.plan import History, Job, Plan
+from skdeep._training.schedules import BUDGET
+from skdeep._training.state import Parameters, State, copy_state
+from skdeep.neural_network._network import Network
+from skdeep.neural_network._selection.folds import Folds, make_folds
+from skdeep.neural_network._selection.links import Link
+from skdeep.neural_network._selection.selector import Linear, Selector
+from skdeep.neural_network._selection.totals import match_totals, mean_target
+from skdeep.neural_network._trainer import NetworkTrainer
+from skdeep.preprocessing._targets import TargetEncoder
+
+#: Averaging cancels much of what a little overfitting adds, so an ensemble's members train further.
+_ENSEMBLE_TOLERANCE = 0.04
+#: The weights that validation copies may visit, times the rows.
+_COPIES_BUDGET = BUDGET / 8
+
+
+@dataclass
+class Validation:
+    targets: TargetEncoder
+    #: None is "auto", for both.
+    early_stopping: bool | None
+    fraction: float | None
+    patience: int
+    linear_path: bool
+    screens: bool = True
+    #: Whether the network serves only to predict. If not, its outputs are left alone, and "auto" stops only by X_val.
+    is_discriminative: bool = True
+    #: Whether there is just one fold, which is the same in every fit.
+    has_fixed_fold: bool = False
+
+    def applies_to(self, data: TrainingData) -> bool:
+        by_default = self.is_discriminative or data.validation is not None
+        return not data.incremental and (by_default if self.early_stopping is None else self.early_stopping)
+
+    def folds(self, network: Network, states: Sequence[State], data: TrainingData, plan: Plan) -> Folds | None:
+        if not self.applies_to(data):
+            return None
+        members = 1 if data.remote else len(states)  # a cluster's members all train on the same rows
+        affordable = int(_COPIES_BUDGET // (plan.epochs * data.n_rows * network.n_weights))
+        strata, seed = self.targets.strata(data.encoded_targets, data.rows), states[0]["seed"]
+        folds = make_folds(data, strata, self.fraction, members, affordable, 0 if self.has_fixed_fold else seed)
+        return folds._replace(splits=folds.splits[:1]) if folds and self.has_fixed_fold else folds
+
+    def train(
+        self, trainer: NetworkTrainer, members: list[State], data: TrainingData, plan: Plan, first: bool
+    ) -> tuple[History, Linear | None]:
+        """Train the members in place. Also return the linear path, if a `first` fit gives it a part in the model.
+
+        A later fit neither screens nor blends, since it has seen the held-out rows through the linear path.
+        """
+        network, backend = trainer.network, plan.hardware.for_inference()
+        if not (folds := self.folds(network, members, data, plan)):
+            return train(trainer, [Job(member, data) for member in members], plan), None
+        (splits, uses_copies), link = folds, Link.of(trainer.objective, network.n_outputs)
+        validated = [copy_state(members[0]) for _ in splits] if uses_copies else members
+        jobs = [Job(state, splits[n % len(splits)]) for n, state in enumerate(validated)]
+        jobs += [Job(member, data) for member in members if uses_copies]
+
+        selector = Selector(backend, link, data, splits) if first and self.is_discriminative else None
+        if selector and self.linear_path:
+            selector.fit_linear(plan.deadline)
+        for n, (state, rows) in enumerate(jobs):
+            if selector and self.screens:
+                state["fixed"]["gates"] = gates = selector.gates(n % len(splits) if rows.validation else None)
+                state["weights"][f"{network.names[0]}.weights"] /= np.sqrt(np.mean(gates**2))  # keeps the sums' size
+
+        tolerance = _ENSEMBLE_TOLERANCE if members[1:] else 0.0
+        history = train(trainer, jobs, plan._replace(patience=self.patience, tolerance=tolerance))
+        absorb_gates(network, [job.state for job in jobs])
+        if not self.is_discriminative:
+            return history, None
+
+        mean, linear = mean_target(link, data) if link.quantile is None else None, None
+        if selector:
+            factor, term, linear = selector.blend(_layers(network, validated), len(members), mean)
+            for member in members:
+                network.scale_outputs(member["weights"], factor, term)
+        if mean is not None:
+            path = [linear.layer] if linear else trainer.objective.linear_path
+            shift = match_totals(backend, link, data, _layers(network, members), path, mean)
+            for member in members:
+                network.scale_outputs(member["weights"], 1.0, shift)
+        return history, linear
+
+
+def absorb_gates(network: Network, states: Sequence[State]) -> None:
+    for state in states:
+        if "gates" in state["fixed"]:
+            network.scale_inputs(state["weights"], state["fixed"].pop("gates"))
+
+
+def _layers(network: Network, states: Sequence[State]) -> list[list[Layer]]:
+    return [network.layers(Parameters(state)) for state in states]

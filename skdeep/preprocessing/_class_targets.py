@@ -1,0 +1,152 @@
+"""The encoder of class labels, which keeps their types."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import field
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_array
+from sklearn.utils.multiclass import type_of_target
+
+from skdeep._algorithms.backprop import Head
+from skdeep._backends.operations import Array, Loss
+from skdeep._utils import limits
+from skdeep._utils.persistence import Record
+from skdeep.preprocessing._columns import as_frame, is_missing
+from skdeep.preprocessing._targets import check_targets
+
+
+class ClassTargets(Record):
+    """Each column of y is a target. Two classes share one logit, and more have a softmax."""
+
+    #: "single", "multilabel" (columns of zeros and ones) or "several".
+    kind: str = "single"
+    classes: list[Array] = field(default_factory=list)
+
+    @property
+    def outputs(self) -> list[slice]:
+        """The logits of each target."""
+        ends = itertools.accumulate((1 if len(classes) == 2 else len(classes) for classes in self.classes), initial=0)
+        return list(itertools.starmap(slice, itertools.pairwise(ends)))
+
+    @property
+    def width(self) -> int:
+        return self.outputs[-1].stop
+
+    @property
+    def heads(self) -> list[Head]:
+        if self.kind == "multilabel":
+            return [Head(Loss.SIGMOID)]
+        losses = [Loss.SIGMOID if len(classes) == 2 else Loss.SOFTMAX for classes in self.classes]
+        return [Head(losses[n], outputs, slice(n, n + 1)) for n, outputs in enumerate(self.outputs)]
+
+    def check(self, y: Any, n_rows: int) -> list[Array]:
+        """One array of labels for each target."""
+        y = check_targets(y, n_rows)
+        if (frame := as_frame(y)) is not None:
+            return [_labels(column.to_native()) for column in frame.iter_columns()]
+        return [_labels(y)] if len(y.shape) == 1 else [_labels(y[:, j]) for j in range(y.shape[1])]
+
+    def fit(self, y: list[Array], weights: Array | None, classes: Any = None) -> None:
+        for_each_target = classes is not None and all(np.ndim(each) == 1 for each in classes)
+        if len(y) == 1:
+            self.kind, self.classes = "single", [_find_classes(y[0], classes)]
+        elif not for_each_target and all(each.dtype.kind in "biuf" and np.isin(each, [0, 1]).all() for each in y):
+            self.kind, self.classes = "multilabel", [np.array([0, 1], each.dtype) for each in y]
+        else:
+            declared = classes if for_each_target else [None] * len(y)
+            self.kind, self.classes = "several", list(map(_find_classes, y, declared))
+
+    def summarise(self, y: list[Array], weights: Array, sample: Array) -> list[tuple[Array, Array]]:
+        """Each target's labels, and the total weight of each."""
+        summaries = []
+        for labels, codes in (np.unique(column, return_inverse=True) for column in y):
+            if labels.dtype.kind == "f" and (labels % 1).any():
+                _find_classes(labels)  # which refuses them, before they pile up
+            summaries.append((labels, np.bincount(codes, weights)))
+        return summaries
+
+    def fit_summaries(self, summaries: Sequence[list[tuple[Array, Array]]]) -> list[Array]:
+        found = [list(map(np.concatenate, zip(*target, strict=True))) for target in zip(*summaries, strict=True)]
+        n = max(20, 2 * max(len(labels) for labels, _ in found))  # with fewer repeats, scikit-learn doubts the labels
+        self.fit([np.resize(labels, n) for labels, _ in found], None)
+        pairs = zip(found, self.classes, strict=True)
+        return [np.bincount(_encode(labels, known), totals, len(known)) for (labels, totals), known in pairs]
+
+    def transform(self, y: list[Array], is_new: bool = True) -> Array:
+        if len(y) != len(self.classes):
+            raise ValueError(f"y has {len(y)} targets, but the model has {len(self.classes)}.")
+        return np.column_stack(list(map(_encode, y, self.classes))).astype(np.float32)
+
+    def inverse_transform(self, codes: Array) -> Array:
+        labels = [classes[code] for classes, code in zip(self.classes, codes.T, strict=True)]
+        return labels[0] if self.kind == "single" else side_by_side(labels)
+
+    def strata(self, encoded: Array, rows: Array) -> Array:
+        return encoded[:, 0]
+
+    def class_totals(self, encoded: Array, weights: Array | None) -> list[Array]:
+        """The total weight of each class, for each target."""
+        pairs = zip(encoded.T.astype(int), self.classes, strict=True)
+        return [np.bincount(codes, weights, len(classes)) for codes, classes in pairs]
+
+    def weigh(self, encoded: Array, weights: Array, class_weight: Any, totals: list[Array] | None) -> Array:
+        """Multiply the rows' weights by their classes', for each target. `totals` may cover more rows than these."""
+        rules = class_weight if isinstance(class_weight, list) else [class_weight] * len(self.classes)
+        if len(rules) != len(self.classes):
+            raise ValueError(f"class_weight has {len(rules)} entries, but y has {len(self.classes)} targets.")
+        by_class = map(_class_weights, rules, self.classes, totals or self.class_totals(encoded, weights))
+        factors = [each[codes] for each, codes in zip(by_class, encoded.T.astype(int), strict=True)]
+        weights = weights * np.prod(factors, axis=0)
+        if not (np.isfinite(weights).all() and np.min(factors) >= 0):
+            raise ValueError(f"class_weight={class_weight!r} gives weights that are negative or not finite.")
+        return weights
+
+
+def side_by_side(columns: list[Array]) -> Array:
+    alike = len({column.dtype.kind for column in columns}) == 1
+    return np.column_stack(columns if alike else [column.astype(object) for column in columns])
+
+
+def _labels(column: Any) -> Array:
+    labels = np.asarray(column)
+    if labels.dtype == object:
+        cells = labels.tolist()
+        if any(is_missing(cell) for cell in cells if not isinstance(cell, str)):
+            raise ValueError("Input y contains NaN or other missing labels. Drop those rows.")
+        if len(kinds := {isinstance(cell, str) for cell in cells}) > 1:
+            raise ValueError("Unknown label type: y mixes strings with other labels.")
+        labels = labels if True in kinds else np.array(cells)
+    return check_array(labels, ensure_2d=False, dtype=None, input_name="y") if labels.dtype.kind in "fc" else labels
+
+
+def _find_classes(labels: Array, declared: Any = None) -> Array:
+    if type_of_target(labels, input_name="y", raise_unknown=True) == "continuous":
+        raise ValueError("Unknown label type: continuous. A classifier needs classes; for numbers, use a regressor.")
+    classes = np.unique(labels if declared is None else list(declared))
+    if len(classes) < 2:
+        raise ValueError(f"A classifier needs at least two classes, but y has one class: {classes.tolist()}.")
+    limits.check_count(len(classes), limits.MOST_CLASSES, "y", "classes")
+    return classes
+
+
+def _encode(labels: Array, classes: Array) -> Array:
+    try:
+        codes = np.searchsorted(classes, labels).clip(max=len(classes) - 1)
+        unknown = labels[classes[codes] != labels]
+    except TypeError:  # numbers against strings
+        unknown = labels
+    if len(unknown):
+        raise ValueError(f"y has labels that are not in classes_: {list(dict.fromkeys(unknown.tolist()))[:10]}.")
+    return codes
+
+
+def _class_weights(rule: Any, classes: Array, totals: Array) -> Array:
+    if rule == "balanced":
+        return np.divide(totals.sum(), totals, out=np.zeros(len(classes)), where=totals > 0)
+    names = classes.tolist()
+    # A fold may lack a class that has a weight, but then no class that it has can lack one.
+    if not isinstance(rule, dict) or (set(rule) - set(names) and set(names) - set(rule)):
+        raise ValueError(f"class_weight must be a dict on the classes {names}. Got {rule!r}.")
+    return np.array([rule.get(name, 1) for name in names], float)

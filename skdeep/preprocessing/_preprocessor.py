@@ -1,0 +1,175 @@
+"""The transformer that encodes a user's table."""
+
+from typing import Any, NamedTuple, Self
+
+import narwhals as nw
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from skdeep._backends.operations import Array, Table
+from skdeep._utils.persistence import versioned
+from skdeep.preprocessing._categories import CategoryCounts, count_categories, fit_categories
+from skdeep.preprocessing._columns import Columns, as_frame, column_names, read_columns
+from skdeep.preprocessing._matrices import dense
+from skdeep.preprocessing._numbers import fit_numbers, min_max_scaler
+from skdeep.preprocessing._ranges import Ranges, measure_ranges
+from skdeep.preprocessing._scalers import PixelScaler
+from skdeep.preprocessing._table_encoder import TableEncoder
+
+
+class Statistics(NamedTuple):
+    """What the encoders must know about all the rows, beyond a sample. Those of several partitions merge."""
+
+    n_rows: int
+    ranges: Ranges
+    counts: list[CategoryCounts]
+
+    def merge(self, other: "Statistics") -> "Statistics":
+        counts = list(map(CategoryCounts.merge, self.counts, other.counts))
+        return Statistics(self.n_rows + other.n_rows, self.ranges.merge(other.ranges), counts)
+
+
+def measure(columns: Columns, enabled: bool, rows: Array | None = None, repeats: Array | None = None) -> Statistics:
+    """Measure some rows, or all. Each may stand for a number of `repeats`."""
+    if enabled or rows is not None:
+        ranges = columns.checked(measure_ranges(columns.numbers, rows), allow_missing=enabled)
+    else:  # nothing but the bounds will be used, so the table need not be read again
+        low, high = columns.checked_bounds(allow_missing=False)
+        ranges = Ranges(np.array([low]), np.array([high]), np.array([False]))
+    counts = [count_categories(column if rows is None else column[rows], repeats) for column in columns.labels]
+    return Statistics(columns.numbers.shape[0] if rows is None else len(rows), ranges, counts)
+
+
+@versioned
+class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+    """The encoding behind ``preprocessing="auto"``. A fitted model has one as ``preprocessor_``.
+
+    Its output is the numeric columns, scaled; an indicator for each of those that had missing values;
+    and a one-hot column for each common category.
+
+    Parameters
+    ----------
+    enabled : bool, default=True
+        If False, X must be finite numbers, and is only checked.
+
+    categorical_features : default="from_dtype"
+        As on the estimators.
+
+    to_unit_range : bool, default=False
+        Whether numbers that do not lie in [0, 1] are stretched to fill it, instead of being scaled robustly.
+
+    Attributes
+    ----------
+    scaling_ : dict
+        The numeric columns' ``"center"`` and ``"scale"``, and the ``"kind"`` of scaling. "none" leaves
+        data in [0, 1] alone, and "stretched" widens its narrow columns. "shared" divides
+        intensities, such as pixels, by their common maximum.
+        "damped" is for images with outliers: see `ImagePreprocessor`.
+        "robust" scales each column by its median and quartiles, and clips outliers smoothly into (-3, 3).
+
+    is_categorical_ : ndarray of bool
+        Which columns of X hold categories.
+
+    categories_ : list of list
+        The categories that each of them has a one-hot column for.
+
+    marked_ : ndarray of int
+        Which of the numeric columns have an indicator for missing values.
+
+    unit_range_ : bool
+        Whether the encoded training data lies in [0, 1].
+    """
+
+    is_categorical_ = property(lambda self: self.encoder_.is_categorical)
+    categories_ = property(lambda self: [encoder.categories for encoder in self.encoder_.categories])
+    marked_ = property(lambda self: self.encoder_.numbers.marked)
+    unit_range_ = property(lambda self: self.encoder_.unit_range)
+
+    def __init__(
+        self, enabled: bool = True, categorical_features: Any = "from_dtype", to_unit_range: bool = False
+    ) -> None:
+        self.enabled = enabled
+        self.categorical_features = categorical_features
+        self.to_unit_range = to_unit_range
+
+    @property
+    def scaling_(self) -> dict[str, Any]:
+        numbers = self.encoder_.numbers
+        return {"kind": numbers.scaler.kind, **vars(numbers.scaler), "fill": numbers.fill}
+
+    def fit(self, X: Any, y: None = None) -> Self:
+        """Learn the encoding of X."""
+        columns = read_columns(self, self._as_table(X), self.categorical_features)
+        return self._fit(columns, measure(columns, self.enabled), X)
+
+    def transform(self, X: Any) -> Table:
+        """Return X as the model sees it. It is sparse if X is, or if it is mostly one-hot columns."""
+        check_is_fitted(self)
+        encoded = self.encoder_.transform(read_columns(self, self._as_table(X), fitted=self.is_categorical_))
+        return encoded.copy() if sparse.issparse(encoded) else encoded  # which gives its indices the usual dtypes
+
+    def inverse_transform(self, X: Table) -> Any:
+        """Return encoded rows in the original columns and units: a frame, if categories came in one.
+
+        A category is the largest of its one-hot columns, or None if they are all zero, as for a rare one.
+        """
+        check_is_fitted(self)
+        table = self.encoder_.inverse_transform(dense(X))
+        return self._as_frame(table) if self.categories_ else table
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """Return the names of the encoded columns."""
+        check_is_fitted(self)
+        names = np.array(column_names(self) if input_features is None else input_features, object)
+        if len(names) != self.n_features_in_:
+            raise ValueError(f"input_features should have length equal to {self.n_features_in_}, got {len(names)}.")
+        each = (encoder.feature_names(names[columns]) for encoder, columns, _ in self.encoder_.parts)
+        return np.array([name for names in each for name in names], object)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse, tags.input_tags.allow_nan = True, self.enabled
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
+
+    def _as_table(self, X: Any) -> Any:
+        """X as rows by columns."""
+        return X
+
+    def _fit(self, sample: Columns, statistics: Statistics, X: Any) -> Self:
+        """The `sample` may be all the rows. X shows which kind of frame they came in."""
+        self.encoder_ = self._fit_encoder(sample, statistics)
+        frame = as_frame(X)
+        self._library = None if frame is None else frame.implementation.name.lower()
+        names = [] if frame is None else frame.columns  # scikit-learn records only strings
+        self._numeric_names = names if all(isinstance(name, int | float) for name in names) else []
+        return self
+
+    def _fit_encoder(self, sample: Columns, statistics: Statistics) -> TableEncoder:
+        if sample.labels and not self.enabled:
+            name = sample.name(sample.is_categorical.argmax())
+            raise ValueError(f"Column {name!r} of X holds categories, which need preprocessing='auto'.")
+        numbers, (low, high) = fit_numbers(sample.numbers, statistics.ranges, self.enabled), statistics.ranges.bounds
+        unit_range = isinstance(numbers.scaler, PixelScaler) or (low >= 0 and high <= 1)
+        if self.to_unit_range and not unit_range:
+            if not self.enabled:
+                raise ValueError(f"preprocessing=None needs data in [0, 1], but X ranges from {low:g} to {high:g}.")
+            numbers.scaler, unit_range = min_max_scaler(numbers.scaler.range), True
+        categories = [fit_categories(counts, statistics.n_rows) for counts in statistics.counts]
+        if not (encoder := TableEncoder(numbers, categories, sample.is_categorical, unit_range)).width:
+            raise ValueError("X has nothing to learn from: each of its columns is text that hardly ever repeats.")
+        return encoder
+
+    def _as_frame(self, table: Array) -> Any:
+        """Decoded rows in the kind of frame that X was, if it was one."""
+        if self._library is None:
+            return table
+        names = getattr(self, "feature_names_in_", self._numeric_names or range(self.n_features_in_))
+        columns: dict[Any, Any] = {
+            name: column.tolist() if is_categorical else column.astype(float) if table.dtype == object else column
+            for name, column, is_categorical in zip(names, table.T, self.is_categorical_, strict=True)
+        }
+        return nw.from_dict(columns, backend=self._library).to_native()

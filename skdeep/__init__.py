@@ -1,7 +1,6 @@
 """Deep networks as ordinary scikit-learn estimators."""
 
-from skdeep import dask as dask  # not in __all__, where a star import would hide Dask itself
-from skdeep import export, plot, search
+from skdeep import dask as dask, export, plot, search  # in __all__, dask would hide Dask itself from a star import
 from skdeep.comparison.result import Comparison
 from skdeep.comparison.run import compare
 from skdeep.energy import BoltzmannMachine, HopfieldNetwork, RBMTransformer

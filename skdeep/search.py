@@ -8,7 +8,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_random_state
 
 from skdeep import neural_network as nn
-from skdeep._base.estimator import BaseDeepEstimator
+from skdeep._base import BaseDeepEstimator
 from skdeep.energy import BoltzmannMachine, HopfieldNetwork, RBMTransformer
 
 __all__ = ["search_space", "suggest"]

@@ -9,8 +9,7 @@ from unittest import mock
 import numpy as np
 import pytest
 from helpers import output
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn.base import clone

@@ -12,7 +12,7 @@ from sklearn.metrics import recall_score
 
 from skdeep import DBNClassifier, DeepMLPClassifier, DeepMLPRegressor, RBMTransformer, StackedAutoencoder
 from skdeep._training.schedules import SCHEDULES
-from skdeep._training.splits import hold_out
+from skdeep.neural_network._selection.folds import hold_out
 
 
 @pytest.mark.parametrize("name", ["linear", "cosine"])

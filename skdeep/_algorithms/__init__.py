@@ -1,1 +1,7 @@
 """The learning rules, as plain Python that calls the operations of a back end."""
+
+from skdeep._algorithms.backprop import Backprop, Head, Objective
+from skdeep._algorithms.blocks import LazyTable, in_blocks, reading
+from skdeep._algorithms.inference import BLOCK_CELLS, evaluate, forget_recordings, in_order, outputs, served_outputs
+from skdeep._algorithms.inputs import Inputs
+from skdeep._algorithms.layers import Dense, Layer, PeriodicEmbedding, Scale

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skdeep._backends.operations import Array, Epilogue, Operations
+from skdeep._backends import Array, Epilogue, Operations
 
 
 def ones(ops: Operations, n: int) -> Array:

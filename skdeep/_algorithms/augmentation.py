@@ -3,7 +3,7 @@
 from typing import Any
 
 from skdeep._algorithms.backprop import Backprop
-from skdeep._backends.operations import Array, Batch, Operations, Window
+from skdeep._backends import Array, Batch, Operations, Window
 
 
 class Augmented(Backprop):

@@ -10,7 +10,7 @@ from skdeep._algorithms.convolution import Convolution
 from skdeep._algorithms.inputs import Inputs
 from skdeep._algorithms.layers import Layer, TrainableLayer
 from skdeep._algorithms.sinks import GradientSink, Updater
-from skdeep._backends.operations import Array, Batch, Distribution, Epilogue, Epoch, Loss, Operations, Optimiser
+from skdeep._backends import Array, Batch, Distribution, Epilogue, Epoch, Loss, Operations, Optimiser
 
 
 class Head(NamedTuple):

@@ -6,7 +6,7 @@ from typing import Any, cast
 import numpy as np
 
 from skdeep._algorithms.inputs import Inputs
-from skdeep._backends.operations import Array, Backend, Batch, Epoch, Operations, Step, Table
+from skdeep._backends import Array, Backend, Batch, Epoch, Operations, Step, Table
 
 #: Enough to repay recording the step again.
 _BLOCK_CELLS = 2**20

@@ -15,7 +15,7 @@ from skdeep._algorithms.backprop import forward_pass
 from skdeep._algorithms.inference import evaluate, outputs
 from skdeep._algorithms.inputs import Inputs
 from skdeep._algorithms.layers import Dense
-from skdeep._backends.operations import Array, Backend, Operations, Parameter
+from skdeep._backends import Array, Backend, Operations, Parameter
 
 #: A spread stands for about this many of the latest rows.
 MEMORY_ROWS = 512

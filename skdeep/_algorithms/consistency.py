@@ -7,7 +7,7 @@ import numpy as np
 from skdeep._algorithms.arithmetic import multiply, subtract
 from skdeep._algorithms.backprop import Backprop, backward_pass, evaluate_loss, forward_pass
 from skdeep._algorithms.sinks import Updater
-from skdeep._backends.operations import Array, Epoch, Operations, Optimiser
+from skdeep._backends import Array, Epoch, Operations, Optimiser
 
 #: Unlabelled rows in a batch, for each labelled one.
 RATIO = 4

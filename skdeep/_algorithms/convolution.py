@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from skdeep._algorithms.arithmetic import add, apply, multiply, ones, sum_rows
 from skdeep._algorithms.sinks import GradientSink, add_bias_gradient
-from skdeep._backends.operations import Activation, Array, Batch, Epilogue, Operations, Parameter, Window
+from skdeep._backends import Activation, Array, Batch, Epilogue, Operations, Parameter, Window
 
 
 class Convolution(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 
 from skdeep._algorithms.blocks import reading
 from skdeep._algorithms.inputs import Inputs
-from skdeep._backends.operations import Array, Backend, Epoch, Operations, Parameter
+from skdeep._backends import Array, Backend, Epoch, Operations, Parameter
 
 #: The size of the blocks in which NumPy code takes a table.
 BLOCK_CELLS = 2**20

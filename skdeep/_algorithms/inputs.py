@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 
 from skdeep._algorithms.arithmetic import ones
 from skdeep._algorithms.layers import Dense, Layer, Scale
-from skdeep._backends.operations import Array, Batch, Operations, Parameter, Table
+from skdeep._backends import Array, Batch, Operations, Parameter, Table
 
 
 class Inputs(NamedTuple):

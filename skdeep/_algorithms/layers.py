@@ -4,7 +4,7 @@ from typing import NamedTuple, Protocol
 
 from skdeep._algorithms.arithmetic import multiply
 from skdeep._algorithms.sinks import GradientSink, add_bias_gradient
-from skdeep._backends.operations import EMBEDDING_SIZE, Activation, Array, Batch, Epilogue, Operations, Parameter
+from skdeep._backends import EMBEDDING_SIZE, Activation, Array, Batch, Epilogue, Operations, Parameter
 
 #: How much faster than the weights a `Scale` learns.
 SCALE_RATE = 10.0

@@ -7,7 +7,7 @@ import numpy as np
 from skdeep._algorithms.arithmetic import add, apply, multiply, subtract, sum_rows
 from skdeep._algorithms.backprop import Backprop, add_noise, backward_pass, forward_pass
 from skdeep._algorithms.sinks import Updater
-from skdeep._backends.operations import Array, Epilogue, Operations, Optimiser
+from skdeep._backends import Array, Epilogue, Operations, Optimiser
 
 SPARSITY_COST = 3.0
 #: The standard deviation of the random steps that measure the code's Jacobian. bfloat16 would blur smaller ones.

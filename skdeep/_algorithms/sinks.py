@@ -3,7 +3,7 @@
 from typing import Protocol
 
 from skdeep._algorithms.arithmetic import add, ones
-from skdeep._backends.operations import Array, Batch, Operations, Optimiser, Parameter
+from skdeep._backends import Array, Batch, Operations, Optimiser, Parameter
 
 
 class GradientSink(Protocol):

@@ -13,7 +13,7 @@ from skdeep._algorithms.inference import in_order
 from skdeep._algorithms.inputs import Inputs
 from skdeep._algorithms.layers import Dense, Layer
 from skdeep._algorithms.sinks import Updater
-from skdeep._backends.operations import Array, Backend, Batch, Loss, Operations, Optimiser
+from skdeep._backends import Array, Backend, Batch, Loss, Operations, Optimiser
 
 #: How much faster than the other weights a calibration learns. It has far to go, and few weights.
 _CALIBRATION_RATE = 10.0

@@ -12,7 +12,7 @@ from typing import Any
 import sklearn
 from sklearn.utils.metadata_routing import get_routing_for_object
 
-from skdeep._training.plan import Callback, History, Plan
+from skdeep._training import Callback, History, Plan
 
 if find_spec("sklearn.callback"):
     from sklearn.callback import CallbackSupportMixin, with_callbacks

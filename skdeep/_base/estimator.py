@@ -11,22 +11,15 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, check_random_state
 
-from skdeep._algorithms.inference import forget_recordings, served_outputs
-from skdeep._algorithms.inputs import Inputs
-from skdeep._algorithms.layers import Layer
+from skdeep._algorithms import Inputs, Layer, forget_recordings, served_outputs
+from skdeep._backends import Array, Backend
 from skdeep._backends.hardware import Hardware
-from skdeep._backends.operations import Array, Backend
 from skdeep._base.callbacks import CallbackSupportMixin, calling_back, with_callbacks
 from skdeep._base.progress import progress_callbacks
 from skdeep._base.reading import FitArguments, read_in_memory
 from skdeep._base.validation import check_output
-from skdeep._training.data import TrainingData
-from skdeep._training.loop import train
-from skdeep._training.plan import Callback, History, Job, Plan, Trainer
-from skdeep._training.schedules import SCHEDULES
-from skdeep._training.state import State, copy_state
-from skdeep._utils import limits
-from skdeep._utils import parameters as p
+from skdeep._training import SCHEDULES, Callback, History, Job, Plan, State, Trainer, TrainingData, copy_state, train
+from skdeep._utils import limits, parameters as p
 from skdeep.preprocessing import Preprocessor
 from skdeep.preprocessing._columns import Columns, read_columns
 
@@ -272,6 +265,9 @@ class BaseDeepEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
             return rows
         rows = rows.astype(dtype, copy=False)
         return self.preprocessor_._as_frame(rows) if named and hasattr(self, "feature_names_in_") else rows
+
+    def _draw_seed(self, random_state: Any) -> int:
+        return int(check_random_state(self.random_state if random_state is None else random_state).randint(2**31))
 
     def _replace_weights(self, arrays: dict[str, Array]) -> None:
         """Edit the first state. A shallow copy of the model keeps the old one."""

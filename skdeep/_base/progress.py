@@ -5,8 +5,8 @@ from functools import cache
 from importlib.util import find_spec
 from typing import Any
 
-from skdeep._training.plan import Callback, History, Plan
-from skdeep._utils.optional import require
+from skdeep._training import Callback, History, Plan
+from skdeep._utils import require
 
 
 def progress_callbacks(verbose: int, score_name: str, sign: int) -> list[Callback]:

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from sklearn.utils import check_consistent_length
 
-from skdeep._algorithms.inputs import Inputs
-from skdeep._backends.operations import Array
+from skdeep._algorithms import Inputs
+from skdeep._backends import Array
 from skdeep._base.callbacks import without_callbacks
 from skdeep._base.scale_checks import check_same_scale, pipeline_remedy, warn_if_unlike
 from skdeep._base.validation import as_counts, read_groups, read_weights
-from skdeep._training.data import TrainingData
+from skdeep._training import TrainingData
 from skdeep.preprocessing import _memory_map
 from skdeep.preprocessing._columns import Columns, on_host, read_columns
 from skdeep.preprocessing._numbers import sample_rows

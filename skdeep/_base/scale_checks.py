@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 from scipy import sparse
 
-from skdeep._backends.operations import Array, Table
+from skdeep._backends import Array, Table
 from skdeep.preprocessing._matrices import dense
 
 

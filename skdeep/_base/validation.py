@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import check_array, check_random_state, column_or_1d
+from sklearn.utils.validation import check_array, column_or_1d
 
-from skdeep._backends.operations import Array
+from skdeep._backends import Array
 
 #: Sums of weights must stay finite.
 _HEAVIEST = 1e200
@@ -53,10 +53,6 @@ def check_codes(codes: Any, width: int) -> Array:
     if abs(codes).max() > np.finfo(np.float32).max:
         raise ValueError(f"X holds a code of {abs(codes).max():g}, which is too large for float32.")
     return codes
-
-
-def draw_seed(random_state: Any) -> int:
-    return int(check_random_state(random_state).randint(2**31))
 
 
 def check_output(output: Array) -> Array:

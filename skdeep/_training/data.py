@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol, cast
 
 import numpy as np
 
-from skdeep._algorithms.inputs import Inputs
-from skdeep._backends.operations import Array
+from skdeep._algorithms import Inputs
+from skdeep._backends import Array
 
 if TYPE_CHECKING:
     from skdeep._training.plan import History, Job, Plan, Trainer

@@ -11,7 +11,7 @@ from threading import Event
 
 import numpy as np
 
-from skdeep._backends.operations import Array, Epoch
+from skdeep._backends import Array, Epoch
 from skdeep._training.plan import History, Job, Learner, Plan, Trainer
 from skdeep._training.schedules import SCHEDULES
 from skdeep._training.stopping import Average, EarlyStopping

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from threading import Event
 from typing import NamedTuple, Protocol
 
+from skdeep._backends import Array, Backend, Epoch
 from skdeep._backends.hardware import Hardware
-from skdeep._backends.operations import Array, Backend, Epoch
 from skdeep._training.data import TrainingData
 from skdeep._training.state import State
 

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from skdeep._backends.operations import Array, Backend, Epoch, Operations
+from skdeep._backends import Array, Backend, Epoch, Operations
 
 _PROBE_ROWS = 64
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from skdeep._backends.operations import Array
+from skdeep._backends import Array
 
 _WARM_UP = 0.1
 

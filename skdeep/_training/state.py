@@ -4,9 +4,8 @@ from typing import Literal, NamedTuple, TypedDict
 
 import numpy as np
 
-from skdeep._algorithms.layers import Dense
-from skdeep._backends.arrays import aligned_empty, aligned_zeros, trainable
-from skdeep._backends.operations import Activation, Array, Optimiser, Parameter
+from skdeep._algorithms import Dense
+from skdeep._backends import Activation, Array, Optimiser, Parameter, aligned_empty, aligned_zeros, trainable
 
 Tag = Literal["weights", "moments", "chains", "fixed"]
 TAGS: tuple[Tag, ...] = "weights", "moments", "chains", "fixed"

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from skdeep._backends.operations import Array
+from skdeep._backends import Array
 
 #: The average of the weights covers about the last 1 / this of the epochs so far (Shamir and Zhang, 2013).
 _RECENCY = 8

@@ -95,7 +95,7 @@ def check_arguments(**arguments: tuple[Any, Rule]) -> None:
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
 def estimator(cls: Class) -> Class:
-    """Write the constructor, and fill in ``{parameters}`` and ``{attributes}`` in the docstring."""
+    """Write the constructor, and add the parameters and the attributes to the docstring, before its examples."""
     dataclass(cls, kw_only=True, repr=False, eq=False)
     declared = declarations(cls)
     entries = [
@@ -103,14 +103,11 @@ def estimator(cls: Class) -> Class:
         for each in sorted(fields(cls), key=lambda each: bool(each.kw_only))
     ]
     attributes = [entry for base in cls.__mro__ for entry in vars(base).get("_attributes", {}).items()]
-    doc = inspect.cleandoc(cls.__doc__ or "")
-    cls.__doc__ = doc.replace("{parameters}", _section(entries)).replace("{attributes}", _section(attributes))
+    summary, heading, examples = inspect.cleandoc(cls.__doc__ or "").partition("\n\nExamples\n")
+    cls.__doc__ = summary + _section("Parameters", entries) + _section("Attributes", attributes) + heading + examples
     return cls
 
 
-def _section(entries: Sequence[tuple[str, str]]) -> str:
-    indent = " " * 4
-    return "\n\n".join(
-        f"{title}\n{textwrap.fill(text, 80, initial_indent=indent, subsequent_indent=indent)}"
-        for title, text in entries
-    )
+def _section(heading: str, entries: Sequence[tuple[str, str]]) -> str:
+    wrap = textwrap.TextWrapper(80, initial_indent="    ", subsequent_indent="    ").fill
+    return f"\n\n{heading}\n{'-' * len(heading)}\n" + "\n\n".join(f"{title}\n{wrap(text)}" for title, text in entries)

@@ -22,7 +22,7 @@ from sklearn.svm import SVC, SVR, LinearSVC, LinearSVR
 from sklearn.utils.metadata_routing import MetadataRequest
 from sklearn.utils.metaestimators import available_if
 
-from skdeep._backends.operations import Array, Table
+from skdeep._backends import Array, Table
 from skdeep.comparison.encoding import Encoding
 
 DUMMY = "dummy (untuned)"

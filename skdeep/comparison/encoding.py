@@ -10,7 +10,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, OneHotEncoder, OrdinalEncoder, StandardScaler
 
-from skdeep._backends.operations import Array, Table
+from skdeep._backends import Array, Table
 from skdeep.preprocessing._columns import read_columns
 
 #: Histogram boosting takes no more. The rarest categories share the last place.

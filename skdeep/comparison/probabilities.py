@@ -8,7 +8,7 @@ from sklearn.multioutput import MultiOutputClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.svm import SVC, NuSVC
 
-from skdeep._backends.operations import Array
+from skdeep._backends import Array
 
 _CALIBRATION_FOLDS = 3
 

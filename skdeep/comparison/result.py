@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from skdeep._backends.operations import Array
-from skdeep._utils.optional import require
-from skdeep._utils.persistence import public
+from skdeep._backends import Array
+from skdeep._utils import public, require
 from skdeep.comparison.baselines import DUMMY
 
 _LEVEL = 0.05

@@ -12,7 +12,7 @@ from sklearn.model_selection import cross_validate
 from sklearn.pipeline import Pipeline
 from sklearn.utils import check_array, indexable
 
-from skdeep._backends.operations import Array
+from skdeep._backends import Array
 from skdeep.comparison import baselines, protocol
 from skdeep.comparison.encoding import Encoding
 from skdeep.comparison.result import Comparison

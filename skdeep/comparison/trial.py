@@ -10,7 +10,7 @@ from sklearn.exceptions import FitFailedWarning
 from sklearn.model_selection import cross_validate
 from sklearn.utils.parallel import Parallel, delayed
 
-from skdeep._backends.operations import Array
+from skdeep._backends import Array
 from skdeep.comparison import probabilities
 from skdeep.comparison.probabilities import Answer, columns, one_hot
 

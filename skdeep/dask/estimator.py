@@ -3,14 +3,12 @@
 from typing import Any, ClassVar, Self
 
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
-from sklearn.utils import Tags, get_tags
+from sklearn.utils import Tags, check_random_state, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from skdeep._base.estimator import BaseDeepEstimator
-from skdeep._base.reading import FitArguments, copy_column_attributes
-from skdeep._base.validation import draw_seed
-from skdeep._training.data import TrainingData
+from skdeep._base import BaseDeepEstimator, FitArguments, copy_column_attributes
+from skdeep._training import TrainingData
 from skdeep._utils import parameters as p
 from skdeep.dask.defaults import usual_rounds
 from skdeep.dask.outputs import lazily, score
@@ -41,14 +39,6 @@ class DistributedEstimator(MetaEstimatorMixin, BaseEstimator):
     """Fit a model on a Dask array or DataFrame, with a copy on each worker, averaged at intervals.
 
     It runs on the current Dask client, or in this process if there is none.
-
-    Parameters
-    ----------
-    {parameters}
-
-    Attributes
-    ----------
-    {attributes}
     """
 
     estimator: Any = p.parameter(
@@ -99,7 +89,7 @@ class DistributedEstimator(MetaEstimatorMixin, BaseEstimator):
         replicas, remotes = Replicas(self.n_workers), list[LocalSGD]()
 
         def read(draft: BaseDeepEstimator, *_: Any) -> TrainingData:
-            rows, seed = read_partitions(draft, parts), draw_seed(draft.random_state)
+            rows, seed = read_partitions(draft, parts), check_random_state(draft.random_state).randint(2**31)
             replicas.keep_at_most(n_rows := rows.sample.n_rows)
 
             def choose_rounds() -> int:

@@ -6,11 +6,9 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier, is_regressor
 
-from skdeep._backends.operations import Array
-from skdeep._base.callbacks import without_callbacks
-from skdeep._base.estimator import BaseDeepEstimator
-from skdeep._base.reading import FitArguments
-from skdeep._utils.optional import require
+from skdeep._backends import Array
+from skdeep._base import BaseDeepEstimator, FitArguments, without_callbacks
+from skdeep._utils import require
 from skdeep.dask.partitions import blocks_of, check_rows, is_array, known_lengths, partitions, weights_of
 from skdeep.dask.tasks import compute, constant, task
 

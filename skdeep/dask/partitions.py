@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from skdeep._backends.operations import Array
-from skdeep._base.reading import FitArguments
-from skdeep._base.validation import read_weights
-from skdeep._utils.optional import require
+from skdeep._backends import Array
+from skdeep._base import FitArguments, read_weights
+from skdeep._utils import require
 from skdeep.dask.tasks import Task, compute, constant, task
 
 

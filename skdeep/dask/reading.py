@@ -6,12 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skdeep._algorithms.inputs import Inputs
-from skdeep._backends.operations import Array
-from skdeep._base.estimator import BaseDeepEstimator
-from skdeep._base.reading import FitArguments, Reader
-from skdeep._base.validation import as_counts
-from skdeep._training.data import TrainingData
+from skdeep._algorithms import Inputs
+from skdeep._backends import Array
+from skdeep._base import BaseDeepEstimator, FitArguments, Reader, as_counts
+from skdeep._training import TrainingData
 from skdeep.dask.partitions import stack, take, weights_of
 from skdeep.dask.shards import Shard
 from skdeep.dask.tasks import Task, combine, compute, constant, task

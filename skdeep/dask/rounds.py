@@ -12,13 +12,9 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from skdeep._algorithms.inputs import Inputs
-from skdeep._backends.operations import Array, Backend, Epoch
-from skdeep._training.data import TrainingData
-from skdeep._training.loop import Divergence, run_epochs, train
-from skdeep._training.plan import History, Job, Learner, Plan, Trainer
-from skdeep._training.schedules import SCHEDULES
-from skdeep._training.state import State
+from skdeep._algorithms import Inputs
+from skdeep._backends import Array, Backend, Epoch
+from skdeep._training import SCHEDULES, History, Job, Learner, Plan, State, Trainer, TrainingData, loop
 from skdeep.dask.defaults import replica_batch_size, round_momentum
 from skdeep.dask.reading import EncodedPartitions
 from skdeep.dask.shards import Shard, deal
@@ -102,7 +98,7 @@ class LocalSGD:
             (lambda cancelled: np.mean([each(cancelled) for each in validators], axis=0)) if validators else None,
             lambda plan: plan._replace(batch_size=1, schedule=np.asarray),
         )
-        history = run_epochs([learner, *copies], plan)
+        history = loop.run_epochs([learner, *copies], plan)
         if not members:
             fetch()
         return history
@@ -171,8 +167,8 @@ def _train(
     )
     reseed(states := start.resume(), replica)
     try:
-        (loss,) = train(trainer, [Job(state, data) for state in states], plan).losses
-    except Divergence:  # the loop on the client knows the epoch, and reports it
+        (loss,) = loop.train(trainer, [Job(state, data) for state in states], plan).losses
+    except loop.Divergence:  # the loop on the client knows the epoch, and reports it
         return Checkpoint(start.states, math.inf)
     reseed(states, replica)
     return Checkpoint(states, (number * start.loss + loss) / (number + 1))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from skdeep._backends.operations import Array, Table
+from skdeep._backends import Array, Table
 from skdeep.dask.partitions import stack, take
 from skdeep.dask.tasks import Task, groups, persist, task
 from skdeep.preprocessing._matrices import in_kernel_layout

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skdeep._backends.operations import Array
-from skdeep._training.state import TAGS, State, copy_state
+from skdeep._backends import Array
+from skdeep._training import TAGS, State, copy_state
 
 
 class Checkpoint(NamedTuple):

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
-from skdeep._utils.optional import require
+from skdeep._utils import require
 
 #: A ``dask.delayed`` value.
 Task: TypeAlias = Any

@@ -5,26 +5,17 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from skdeep._algorithms.blocks import reading
+from skdeep._algorithms import Dense, Layer, evaluate, reading
 from skdeep._algorithms.energy import boltzmann
 from skdeep._algorithms.energy.boltzmann import Machine
 from skdeep._algorithms.energy.chains import CHAINS_AT_ONCE
 from skdeep._algorithms.energy.units import Units
-from skdeep._algorithms.inference import evaluate
-from skdeep._algorithms.layers import Dense, Layer
-from skdeep._backends.arrays import aligned_zeros, trainable
-from skdeep._backends.operations import Activation, Array, Backend, Optimiser, Solver
-from skdeep._base.estimator import BaseDeepEstimator, Settings, weights_attribute
-from skdeep._base.reading import FitArguments
-from skdeep._base.validation import draw_seed
-from skdeep._training.data import TrainingData
-from skdeep._training.plan import Job, Learner, Plan
+from skdeep._backends import Activation, Array, Backend, Optimiser, Solver, aligned_zeros, trainable
+from skdeep._base import BaseDeepEstimator, FitArguments, Settings, weights_attribute
+from skdeep._training import Job, Learner, Parameters, Plan, State, TrainingData, epochs
 from skdeep._training.probes import evenly_spaced, probed
-from skdeep._training.schedules import epochs
-from skdeep._training.state import Parameters, State, fixed, new_state, random_weights
-from skdeep._utils import limits
-from skdeep._utils import parameters as p
-from skdeep._utils.persistence import versioned
+from skdeep._training.state import fixed, new_state, random_weights
+from skdeep._utils import limits, parameters as p, versioned
 from skdeep.preprocessing import Preprocessor
 from skdeep.preprocessing._columns import Columns
 
@@ -38,14 +29,6 @@ class BoltzmannMachine(BaseDeepEstimator):
 
     Each encoded column is a visible unit, and a value between 0 and 1 is the probability that it is on.
     Other numbers are first stretched to that range, column by column.
-
-    Parameters
-    ----------
-    {parameters}
-
-    Attributes
-    ----------
-    {attributes}
 
     Examples
     --------
@@ -107,7 +90,7 @@ class BoltzmannMachine(BaseDeepEstimator):
         self._check_fitted()
         limits.check_room_for_rows(n_samples, len(self.weights_), "n_samples")
         n_samples, n_steps = int(n_samples), int(n_steps)
-        machine, seed = self._machine(), draw_seed(self.random_state if random_state is None else random_state)
+        machine, seed = self._machine(), self._draw_seed(random_state)
         draw = partial(boltzmann.sample, self._backend(), machine, Units().fields(self._states[0]["fixed"]["mean"]))
         firsts = range(0, n_samples, CHAINS_AT_ONCE)
         states = np.vstack([draw(min(CHAINS_AT_ONCE, n_samples - i), n_steps, seed + i) for i in firsts])
@@ -189,10 +172,8 @@ class BoltzmannMachine(BaseDeepEstimator):
 
     def _feature_layers(self) -> list[Layer]:
         """The direct weights of the features, for their names and plots. `transform` also heeds the others."""
-        weights, units = (
-            self.weights_[: self._n_inputs],
-            np.s_[self._n_inputs if self.settings_["n_components"] else 0 :],
-        )
+        weights = self.weights_[: self._n_inputs]
+        units = np.s_[self._n_inputs if self.settings_["n_components"] else 0 :]
         return [Dense(fixed(weights[:, units]), fixed(self.intercept_[units]), Activation.LOGISTIC)]
 
 

@@ -11,11 +11,10 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags, gen_batches
 from sklearn.utils.validation import check_is_fitted
 
+from skdeep._algorithms import BLOCK_CELLS
 from skdeep._algorithms.energy import hopfield
-from skdeep._algorithms.inference import BLOCK_CELLS
-from skdeep._backends.operations import Array, Table
-from skdeep._utils import parameters as p
-from skdeep._utils.persistence import versioned
+from skdeep._backends import Array, Table
+from skdeep._utils import parameters as p, versioned
 from skdeep.preprocessing._columns import read_columns
 from skdeep.preprocessing._matrices import dense
 from skdeep.preprocessing._ranges import measure_ranges
@@ -34,14 +33,6 @@ class HopfieldNetwork(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     Each column is a unit, which is on or off. All the columns share two levels, such as 0 and 1, or -1 and 1,
     and a cell counts as the nearer one. In `transform`, a cell that is missing or exactly halfway is unknown.
-
-    Parameters
-    ----------
-    {parameters}
-
-    Attributes
-    ----------
-    {attributes}
 
     Examples
     --------

@@ -8,24 +8,15 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils import check_random_state
 
+from skdeep._algorithms import BLOCK_CELLS, Dense, Layer, evaluate, outputs
 from skdeep._algorithms.energy import chains, likelihood
 from skdeep._algorithms.energy.rbm import AnnealingPath
 from skdeep._algorithms.energy.units import Units
-from skdeep._algorithms.inference import BLOCK_CELLS, evaluate, outputs
-from skdeep._algorithms.layers import Dense, Layer
-from skdeep._backends.arrays import aligned_zeros, trainable
-from skdeep._backends.operations import Array, Distribution, Optimiser, Solver
-from skdeep._base.estimator import BaseDeepEstimator, Settings, weights_attribute
-from skdeep._base.reading import FitArguments
-from skdeep._base.validation import check_codes, check_output, draw_seed
-from skdeep._training.data import TrainingData
-from skdeep._training.plan import Plan
+from skdeep._backends import Array, Distribution, Optimiser, Solver, aligned_zeros, trainable
+from skdeep._base import BaseDeepEstimator, FitArguments, Settings, check_codes, check_output, weights_attribute
+from skdeep._training import Parameters, Plan, State, TrainingData, epochs, new_state, random_weights
 from skdeep._training.probes import evenly_spaced
-from skdeep._training.schedules import epochs
-from skdeep._training.state import Parameters, State, new_state, random_weights
-from skdeep._utils import limits
-from skdeep._utils import parameters as p
-from skdeep._utils.persistence import versioned
+from skdeep._utils import limits, parameters as p, versioned
 from skdeep.energy._rbm_trainer import RBMTrainer, build_rbm
 from skdeep.energy._visible_units import looks_binary, noise_for
 from skdeep.preprocessing._columns import Columns
@@ -44,14 +35,6 @@ _RESTING = {"bernoulli": 0.5, "rectified": 0.8, "gaussian": 0.0}
 @p.estimator
 class RBMTransformer(BaseDeepEstimator):
     """A restricted Boltzmann machine, whose hidden units are the features.
-
-    Parameters
-    ----------
-    {parameters}
-
-    Attributes
-    ----------
-    {attributes}
 
     Examples
     --------
@@ -146,7 +129,7 @@ class RBMTransformer(BaseDeepEstimator):
         `random_state` defaults to the model's. A category that is too rare to have a unit is drawn as None.
         """
         p.check_arguments(n_samples=(n_samples, p.COUNT), n_steps=(n_steps, limits.STEPS_IN_A_CHAIN))
-        path, seed = self._annealing_path(), draw_seed(self.random_state if random_state is None else random_state)
+        path, seed = self._annealing_path(), self._draw_seed(random_state)
         limits.check_room_for_rows(n_samples, sum(path.rbm.shape), "n_samples")
         free = np.broadcast_to(np.nan, (n_samples, path.rbm.shape[0]))
         return self._decode(chains.sample(self._backend(), path, free, int(n_steps), seed, smooth), np.float64)
@@ -159,7 +142,7 @@ class RBMTransformer(BaseDeepEstimator):
         p.check_arguments(n_steps=(n_steps, limits.STEPS_IN_A_CHAIN))
         (columns, dtype), rbm, rng = self._columns(X), self._annealing_path().rbm, check_random_state(random_state)
         blocks = self.preprocessor_.encoder_.transform_blocks(columns)
-        rows = [chains.gibbs(self._backend(), rbm, v, int(n_steps), draw_seed(rng)) for _, v in blocks]
+        rows = [chains.gibbs(self._backend(), rbm, v, int(n_steps), self._draw_seed(rng)) for _, v in blocks]
         return self._decode(np.vstack(rows), dtype)
 
     def free_energy(self, X: Any) -> Array:

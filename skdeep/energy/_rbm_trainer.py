@@ -6,18 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skdeep._algorithms.blocks import reading
+from skdeep._algorithms import outputs, reading
 from skdeep._algorithms.energy import contrastive
 from skdeep._algorithms.energy.likelihood import free_energy
 from skdeep._algorithms.energy.rbm import RBM, AnnealingPath
 from skdeep._algorithms.energy.units import Units
-from skdeep._algorithms.inference import outputs
-from skdeep._backends.arrays import trainable
-from skdeep._backends.operations import Backend, Optimiser
-from skdeep._training.data import TrainingData
-from skdeep._training.plan import Job, Learner, Plan
+from skdeep._backends import Backend, Optimiser, trainable
+from skdeep._training import Job, Learner, Parameters, Plan, State, TrainingData
 from skdeep._training.probes import evenly_spaced, probed
-from skdeep._training.state import Parameters, State
 
 #: The most rows, of either kind, behind the free-energy gap.
 _GAP_ROWS = 2000

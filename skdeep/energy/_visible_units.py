@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skdeep._backends.operations import Array
+from skdeep._backends import Array
 
 #: Fewer rows than this say too little about a column's spread.
 _FEWEST_ROWS = 10

@@ -8,8 +8,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from skdeep import neural_network
-from skdeep._utils.onnx_graph import Graph, Tensor
-from skdeep._utils.optional import require
+from skdeep._utils import Graph, Tensor, require
 from skdeep.energy import RBMTransformer
 from skdeep.export import heads
 from skdeep.export.preprocessing import encode

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_regressor
 
-from skdeep._backends.operations import Array
-from skdeep._utils.onnx_graph import Graph, Tensor
+from skdeep._backends import Array
+from skdeep._utils import Graph, Tensor
 from skdeep.export.layers import through
 from skdeep.preprocessing import Preprocessor
 from skdeep.preprocessing._class_targets import ClassTargets

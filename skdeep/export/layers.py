@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from skdeep._algorithms import Dense, Layer, PeriodicEmbedding, Scale
 from skdeep._algorithms.convolution import Convolution
 from skdeep._algorithms.energy.up_down import LabelPosterior
-from skdeep._algorithms.layers import Dense, Layer, PeriodicEmbedding, Scale
 from skdeep._algorithms.stacking import Module
-from skdeep._backends.operations import EMBEDDING_SIZE, WAVES, Activation
-from skdeep._utils.onnx_graph import Graph
+from skdeep._backends import EMBEDDING_SIZE, WAVES, Activation
+from skdeep._utils import Graph
 
 
 def through(graph: Graph, x: str, layers: Sequence[Layer]) -> str:

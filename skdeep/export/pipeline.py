@@ -9,9 +9,7 @@ from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from skdeep._utils.onnx_graph import Tensor
-from skdeep._utils.optional import require
-from skdeep._utils.pipelines import steps_of
+from skdeep._utils import Tensor, require, steps_of
 from skdeep.energy import BoltzmannMachine, HopfieldNetwork
 from skdeep.export.converter import ESTIMATORS, is_supervised, preprocessor_of, register_converters, tensor_type
 from skdeep.export.preprocessing import column_types

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from skdeep._backends.operations import Array
-from skdeep._utils.onnx_graph import Graph, Tensor
+from skdeep._backends import Array
+from skdeep._utils import Graph, Tensor
 from skdeep.preprocessing import Preprocessor
 from skdeep.preprocessing._columns import column_names
 

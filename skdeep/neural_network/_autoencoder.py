@@ -7,24 +7,14 @@ from typing import Any, ClassVar, Self, cast
 import numpy as np
 from sklearn.base import clone
 
-from skdeep._algorithms.backprop import Head, Objective
+from skdeep._algorithms import BLOCK_CELLS, Dense, Head, Inputs, Layer, Objective, outputs
 from skdeep._algorithms.completion import MEMORY_ROWS, CodeDistribution, complete, measure_codes
-from skdeep._algorithms.inference import BLOCK_CELLS, outputs
-from skdeep._algorithms.inputs import Inputs
-from skdeep._algorithms.layers import Dense, Layer
 from skdeep._algorithms.penalties import Penalised
-from skdeep._backends.operations import Activation, Array, Distribution, Loss
-from skdeep._base.estimator import BaseDeepEstimator, Settings
-from skdeep._base.reading import FitArguments
-from skdeep._base.validation import check_codes, check_output
-from skdeep._training.data import TrainingData
-from skdeep._training.loop import train
-from skdeep._training.plan import History, Job, Plan
+from skdeep._backends import Activation, Array, Distribution, Loss
+from skdeep._base import BaseDeepEstimator, FitArguments, Settings, check_codes, check_output
+from skdeep._training import History, Job, Parameters, Plan, State, TrainingData, train
 from skdeep._training.probes import evenly_spaced
-from skdeep._training.state import Parameters, State
-from skdeep._utils import limits
-from skdeep._utils import parameters as p
-from skdeep._utils.persistence import versioned
+from skdeep._utils import limits, parameters as p, versioned
 from skdeep.energy import RBMTransformer
 from skdeep.neural_network._base import ACTIVATIONS, BaseNetwork
 from skdeep.neural_network._network import Network, dense_arrays
@@ -74,14 +64,6 @@ class StackedAutoencoder(BaseNetwork):
     Data in [0, 1] is reconstructed by logistic units under cross-entropy, and other data by linear
     units under squared error. ``coefs_`` holds the encoder's weights and then, unless they are
     tied, the decoder's.
-
-    Parameters
-    ----------
-    {parameters}
-
-    Attributes
-    ----------
-    {attributes}
 
     Examples
     --------

@@ -7,20 +7,11 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from skdeep._algorithms.backprop import Objective
-from skdeep._algorithms.blocks import in_blocks
+from skdeep._algorithms import BLOCK_CELLS, Dense, Inputs, Layer, Objective, in_blocks, outputs, served_outputs
 from skdeep._algorithms.convolution import Convolution
-from skdeep._algorithms.inference import BLOCK_CELLS, outputs, served_outputs
-from skdeep._algorithms.inputs import Inputs
-from skdeep._algorithms.layers import Dense, Layer
-from skdeep._backends.operations import Activation, Array, Optimiser, Solver, Table
-from skdeep._base.estimator import BaseDeepEstimator, Settings
-from skdeep._base.reading import FitArguments
-from skdeep._base.validation import check_output
-from skdeep._training.data import TrainingData
-from skdeep._training.plan import History, Plan
-from skdeep._training.schedules import epochs
-from skdeep._training.state import Parameters, State
+from skdeep._backends import Activation, Array, Optimiser, Solver, Table
+from skdeep._base import BaseDeepEstimator, FitArguments, Settings, check_output
+from skdeep._training import History, Parameters, Plan, State, TrainingData, epochs
 from skdeep._utils import parameters as p
 from skdeep.neural_network._network import Network
 from skdeep.neural_network._selection.duplicates import group_duplicates

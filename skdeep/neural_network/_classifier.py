@@ -6,11 +6,10 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 
-from skdeep._algorithms.backprop import Objective
-from skdeep._backends.operations import Array
-from skdeep._base.estimator import Settings
-from skdeep._base.reading import FitArguments
-from skdeep._training.data import TrainingData
+from skdeep._algorithms import Objective
+from skdeep._backends import Array
+from skdeep._base import FitArguments, Settings
+from skdeep._training import TrainingData
 from skdeep._utils import parameters as p
 from skdeep.neural_network._base import LINEAR_ATTRIBUTES, LINEAR_PATH, BaseNetwork
 from skdeep.preprocessing._class_targets import ClassTargets, side_by_side

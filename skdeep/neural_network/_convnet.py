@@ -8,16 +8,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from skdeep._algorithms import Layer
 from skdeep._algorithms.augmentation import Augmented
 from skdeep._algorithms.convolution import Convolution
-from skdeep._algorithms.layers import Layer
-from skdeep._backends.arrays import aligned_zeros
-from skdeep._backends.operations import Window
-from skdeep._base.estimator import Settings
-from skdeep._training.data import TrainingData
-from skdeep._training.state import Parameters, State, random_weights
-from skdeep._utils import parameters as p
-from skdeep._utils.persistence import versioned
+from skdeep._backends import Window, aligned_zeros
+from skdeep._base import Settings
+from skdeep._training import Parameters, State, TrainingData, random_weights
+from skdeep._utils import parameters as p, versioned
 from skdeep.neural_network._classifier import NetworkClassifier
 from skdeep.neural_network._network import Network, dense_arrays
 from skdeep.neural_network._selection.validation import Validation
@@ -88,14 +85,6 @@ class ConvNetClassifier(NetworkClassifier):
     """A convolutional network for images and signals: filters and max pooling, and then dense layers.
 
     X is flat rows, or an array of shape (n_samples, height, width[, channels]) or (n_samples, length, channels).
-
-    Parameters
-    ----------
-    {parameters}
-
-    Attributes
-    ----------
-    {attributes}
 
     Examples
     --------

@@ -10,17 +10,11 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import column_or_1d
 from sklearn.utils.metaestimators import available_if
 
+from skdeep._algorithms import Dense
 from skdeep._algorithms.consistency import Consistency
-from skdeep._algorithms.layers import Dense
-from skdeep._base.estimator import BaseDeepEstimator, Settings
-from skdeep._base.reading import FitArguments
-from skdeep._base.validation import draw_seed
-from skdeep._training.data import TrainingData
-from skdeep._training.plan import Plan
-from skdeep._training.state import State
-from skdeep._utils import limits
-from skdeep._utils import parameters as p
-from skdeep._utils.persistence import versioned
+from skdeep._base import BaseDeepEstimator, FitArguments, Settings
+from skdeep._training import Plan, State, TrainingData
+from skdeep._utils import limits, parameters as p, versioned
 from skdeep.energy import BoltzmannMachine, RBMTransformer
 from skdeep.neural_network._autoencoder import StackedAutoencoder
 from skdeep.neural_network._base import BaseNetwork
@@ -205,14 +199,6 @@ class BaseDBN(BaseNetwork):
 class DBNClassifier(BaseDBN, NetworkClassifier):
     """A deep belief network: a greedy stack of RBMs, then a softmax head and backpropagation through all of it.
 
-    Parameters
-    ----------
-    {parameters}
-
-    Attributes
-    ----------
-    {attributes}
-
     Examples
     --------
     >>> from sklearn.datasets import load_digits
@@ -251,10 +237,7 @@ class DBNClassifier(BaseDBN, NetworkClassifier):
         p.check_arguments(n_samples=(n_samples, p.COUNT), n_steps=(n_steps, limits.STEPS_IN_A_CHAIN))
         self._check_fitted()
         self._check_fine_tuner()
-        network, seed = (
-            cast(BeliefNetwork, self._network),
-            draw_seed(self.random_state if random_state is None else random_state),
-        )
+        network, seed = cast(BeliefNetwork, self._network), self._draw_seed(random_state)
         limits.check_room_for_rows(n_samples, sum(network.widths), "n_samples")
         codes = np.full((n_samples, 1), np.nan)
         if y is not None:
@@ -282,14 +265,6 @@ class DBNClassifier(BaseDBN, NetworkClassifier):
 @p.estimator
 class DBNRegressor(BaseDBN, NetworkRegressor):
     """A deep belief network: a greedy stack of RBMs, then a linear head and backpropagation through all of it.
-
-    Parameters
-    ----------
-    {parameters}
-
-    Attributes
-    ----------
-    {attributes}
 
     Examples
     --------

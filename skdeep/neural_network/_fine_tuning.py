@@ -3,8 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from skdeep._training.data import TrainingData
-from skdeep._training.state import State
+from skdeep._training import State, TrainingData
 from skdeep.neural_network._network import Network
 from skdeep.neural_network._pretraining import Stack
 from skdeep.neural_network._selection.validation import Validation

@@ -5,14 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from skdeep._algorithms.layers import Layer, PeriodicEmbedding, Scale
-from skdeep._backends.operations import EMBEDDING_SIZE, WAVES, Array
-from skdeep._base.estimator import Settings
-from skdeep._training.data import TrainingData
-from skdeep._training.schedules import BUDGET
-from skdeep._training.state import Parameters, State, random_weights
-from skdeep._utils import parameters as p
-from skdeep._utils.persistence import versioned
+from skdeep._algorithms import Layer, PeriodicEmbedding, Scale
+from skdeep._backends import EMBEDDING_SIZE, WAVES, Array
+from skdeep._base import Settings
+from skdeep._training import BUDGET, Parameters, State, TrainingData, random_weights
+from skdeep._utils import parameters as p, versioned
 from skdeep.neural_network._base import BaseNetwork
 from skdeep.neural_network._classifier import NetworkClassifier
 from skdeep.neural_network._network import Network
@@ -98,14 +95,6 @@ class BaseMLP(BaseNetwork):
 class DeepMLPClassifier(BaseMLP, NetworkClassifier):
     """A multilayer perceptron for binary, multiclass, multilabel and multi-target classification.
 
-    Parameters
-    ----------
-    {parameters}
-
-    Attributes
-    ----------
-    {attributes}
-
     Examples
     --------
     >>> from sklearn.datasets import load_wine
@@ -130,14 +119,6 @@ class DeepMLPClassifier(BaseMLP, NetworkClassifier):
 @p.estimator
 class DeepMLPRegressor(BaseMLP, NetworkRegressor):
     """A multilayer perceptron for one numeric target or several.
-
-    Parameters
-    ----------
-    {parameters}
-
-    Attributes
-    ----------
-    {attributes}
 
     Examples
     --------

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skdeep._algorithms.layers import Layer
-from skdeep._backends.arrays import aligned_zeros
-from skdeep._backends.operations import Array
-from skdeep._training.state import Parameters, State, new_state, random_weights
+from skdeep._algorithms import Layer
+from skdeep._backends import Array, aligned_zeros
+from skdeep._training import Parameters, State, new_state, random_weights
 
 
 @dataclass

@@ -9,12 +9,10 @@ import numpy as np
 from sklearn.utils.validation import check_memory
 
 import skdeep
-from skdeep._algorithms.layers import Dense
-from skdeep._backends.operations import Activation
-from skdeep._base.estimator import BaseDeepEstimator
-from skdeep._training.data import TrainingData
-from skdeep._training.plan import Plan
-from skdeep._training.state import State, fixed
+from skdeep._algorithms import Dense
+from skdeep._backends import Activation
+from skdeep._base import BaseDeepEstimator
+from skdeep._training import Plan, State, TrainingData, fixed
 from skdeep._utils import parameters as p
 from skdeep.neural_network._network import Network, dense_arrays
 

@@ -6,10 +6,9 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
-from skdeep._algorithms.backprop import Head, Objective
-from skdeep._backends.operations import Array, Loss
-from skdeep._base.reading import FitArguments
-from skdeep._base.validation import check_output
+from skdeep._algorithms import Head, Objective
+from skdeep._backends import Array, Loss
+from skdeep._base import FitArguments, check_output
 from skdeep._utils import parameters as p
 from skdeep.neural_network._base import LINEAR_ATTRIBUTES, LINEAR_PATH, BaseNetwork
 from skdeep.preprocessing._numeric_targets import NumericTargets

@@ -7,18 +7,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from skdeep._algorithms.inference import outputs
-from skdeep._algorithms.layers import Layer
+from skdeep._algorithms import Layer, outputs
 from skdeep._algorithms.stacking import Module, Stacking, solve_outputs, to_hidden, to_logits
-from skdeep._backends.arrays import aligned_zeros
-from skdeep._backends.operations import Array, Backend
-from skdeep._base.estimator import Settings
-from skdeep._base.validation import check_output
-from skdeep._training.data import TrainingData
-from skdeep._training.plan import Job, Learner, Plan
-from skdeep._training.state import Parameters, State, new_state, random_weights
-from skdeep._utils import parameters as p
-from skdeep._utils.persistence import versioned
+from skdeep._backends import Array, Backend, aligned_zeros
+from skdeep._base import Settings, check_output
+from skdeep._training import Job, Learner, Parameters, Plan, State, TrainingData, new_state, random_weights
+from skdeep._utils import parameters as p, versioned
 from skdeep.neural_network._classifier import NetworkClassifier
 from skdeep.neural_network._network import Network, dense_arrays
 from skdeep.neural_network._trainer import NetworkTrainer, gated_inputs
@@ -103,14 +97,6 @@ class DeepStackingClassifier(NetworkClassifier):
     A module's hidden layer learns by gradient descent on the module's own squared error, and `fit` then solves for
     its output weights in closed form. In ``coefs_`` and ``intercepts_`` each module has three layers: the hidden
     one, the output, and a small one that turns its predictions into logits.
-
-    Parameters
-    ----------
-    {parameters}
-
-    Attributes
-    ----------
-    {attributes}
 
     Examples
     --------

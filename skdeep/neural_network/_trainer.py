@@ -7,14 +7,9 @@ from threading import Event
 
 import numpy as np
 
-from skdeep._algorithms.backprop import Backprop, Objective
-from skdeep._algorithms.blocks import reading
-from skdeep._algorithms.inference import in_order
-from skdeep._algorithms.inputs import Inputs
-from skdeep._algorithms.layers import Layer
-from skdeep._backends.operations import Array, Backend, Epoch, Optimiser
-from skdeep._training.plan import Job, Learner, Plan
-from skdeep._training.state import Parameters
+from skdeep._algorithms import Backprop, Inputs, Layer, Objective, in_order, reading
+from skdeep._backends import Array, Backend, Epoch, Optimiser
+from skdeep._training import Job, Learner, Parameters, Plan
 from skdeep.neural_network._network import Network
 
 

@@ -6,19 +6,14 @@ from typing import Any, cast
 
 import numpy as np
 
-from skdeep._algorithms.backprop import Backprop
+from skdeep._algorithms import Backprop, Dense, Layer, evaluate
 from skdeep._algorithms.energy import chains
 from skdeep._algorithms.energy.contrastive import ContrastiveUpdate
 from skdeep._algorithms.energy.rbm import RBM, AnnealingPath
 from skdeep._algorithms.energy.units import Units
 from skdeep._algorithms.energy.up_down import DirectedLayer, LabelPosterior, WakeSleep, generate
-from skdeep._algorithms.inference import evaluate
-from skdeep._algorithms.layers import Dense, Layer
-from skdeep._backends.arrays import trainable
-from skdeep._backends.operations import Activation, Array, Backend, Distribution
-from skdeep._training.data import TrainingData
-from skdeep._training.plan import Job
-from skdeep._training.state import Parameters, State
+from skdeep._backends import Activation, Array, Backend, Distribution, trainable
+from skdeep._training import Job, Parameters, State, TrainingData
 from skdeep.energy import RBMTransformer
 from skdeep.neural_network._fine_tuning import FineTuner
 from skdeep.neural_network._network import Network, dense_arrays

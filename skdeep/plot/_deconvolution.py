@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_scalar
 
+from skdeep._algorithms import Inputs, evaluate, outputs
 from skdeep._algorithms.convolution import Convolution, project_back
-from skdeep._algorithms.inference import evaluate, outputs
-from skdeep._algorithms.inputs import Inputs
-from skdeep._backends.operations import Array
+from skdeep._backends import Array
 from skdeep.neural_network import ConvNetClassifier
 from skdeep.plot._display import Display, lay_out
 from skdeep.plot._grids import draw_images

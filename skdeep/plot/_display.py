@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from skdeep._backends.operations import Array
-from skdeep._utils.optional import require
+from skdeep._backends import Array
+from skdeep._utils import require
 
 _MOST_ACROSS = 4
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from skdeep._backends.operations import Array
+from skdeep._backends import Array
 from skdeep.plot._display import plain
 
 #: Small images are enlarged, so that the gaps between them are thinner than their pixels.

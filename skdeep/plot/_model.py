@@ -7,8 +7,8 @@ from typing import Any
 
 from sklearn.utils.validation import check_is_fitted
 
-from skdeep._base.estimator import BaseDeepEstimator
-from skdeep._utils.pipelines import steps_of
+from skdeep._base import BaseDeepEstimator
+from skdeep._utils import steps_of
 from skdeep.preprocessing._columns import column_names
 from skdeep.preprocessing._images import guess_shape
 

@@ -9,8 +9,8 @@ from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.decomposition import PCA
 from sklearn.utils import check_consistent_length
 
-from skdeep._backends.operations import Array, Table
-from skdeep._utils.optional import require
+from skdeep._backends import Array, Table
+from skdeep._utils import require
 from skdeep.plot._display import Display, lay_out, plain
 from skdeep.plot._model import PlottedModel
 from skdeep.preprocessing._columns import is_missing

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_scalar
 
-from skdeep._backends.operations import Array
+from skdeep._backends import Array
 from skdeep.plot._display import Display, lay_out, plain
 from skdeep.plot._grids import aspect, draw_images, draw_table
 from skdeep.plot._model import PlottedModel

@@ -7,12 +7,10 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_scalar
 
+from skdeep._algorithms import Dense, Inputs, outputs
 from skdeep._algorithms.convolution import Convolution
-from skdeep._algorithms.inference import outputs
-from skdeep._algorithms.inputs import Inputs
-from skdeep._algorithms.layers import Dense
 from skdeep._algorithms.stacking import Module
-from skdeep._backends.operations import Activation, Array
+from skdeep._backends import Activation, Array
 from skdeep.plot._display import Display, lay_out
 from skdeep.plot._grids import aspect, draw_images, draw_table
 from skdeep.plot._model import PlottedModel

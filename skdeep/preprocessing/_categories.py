@@ -9,9 +9,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.preprocessing import OneHotEncoder
 
-from skdeep._backends.operations import Array, Table
-from skdeep._utils.onnx_graph import Graph, Tensor
-from skdeep._utils.persistence import Record
+from skdeep._backends import Array, Table
+from skdeep._utils import Graph, Record, Tensor
 
 _FEW, _MOST = 32, 256
 #: When counts are merged, rarer values than these are forgotten, so that an identifier cannot fill the memory.

@@ -9,10 +9,9 @@ import numpy as np
 from sklearn.utils import check_array
 from sklearn.utils.multiclass import type_of_target
 
-from skdeep._algorithms.backprop import Head
-from skdeep._backends.operations import Array, Loss
-from skdeep._utils import limits
-from skdeep._utils.persistence import Record
+from skdeep._algorithms import Head
+from skdeep._backends import Array, Loss
+from skdeep._utils import Record, limits
 from skdeep.preprocessing._columns import as_frame, is_missing
 from skdeep.preprocessing._targets import check_targets
 

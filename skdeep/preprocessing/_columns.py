@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_array, validate_data
 
-from skdeep._backends.operations import Array, Table
+from skdeep._backends import Array, Table
 from skdeep._utils import limits
 from skdeep.preprocessing._matrices import missing_mask
 from skdeep.preprocessing._ranges import Ranges, measure_ranges

@@ -8,7 +8,7 @@ import narwhals as nw
 import numpy as np
 from scipy import sparse
 
-from skdeep._backends.operations import Array
+from skdeep._backends import Array
 from skdeep.preprocessing._columns import as_frame
 
 

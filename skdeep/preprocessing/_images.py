@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from skdeep._backends.operations import Array, Window
-from skdeep._utils.persistence import versioned
+from skdeep._backends import Array, Window
+from skdeep._utils import versioned
 from skdeep.preprocessing._columns import Columns
 from skdeep.preprocessing._matrices import dense
 from skdeep.preprocessing._numbers import sample_rows

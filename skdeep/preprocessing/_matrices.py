@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from skdeep._backends.operations import Array, Table
+from skdeep._backends import Array, Table
 
 
 def dense(X: Table) -> Array:

@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from skdeep._algorithms.blocks import LazyTable
-from skdeep._backends.operations import Array, Table
+from skdeep._algorithms import LazyTable
+from skdeep._backends import Array, Table
 from skdeep.preprocessing._columns import Columns
 from skdeep.preprocessing._matrices import dense
 

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
-from skdeep._backends.operations import Array, Table
-from skdeep._utils.onnx_graph import Graph, Tensor
-from skdeep._utils.persistence import Record
+from skdeep._backends import Array, Table
+from skdeep._utils import Graph, Record, Tensor
 from skdeep.preprocessing._matrices import dense, fill_missing, missing_mask, subtract_row
 from skdeep.preprocessing._ranges import Ranges
 from skdeep.preprocessing._scalers import LARGEST, ClippingScaler, IdentityScaler, LinearScaler, PixelScaler

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array
 
-from skdeep._backends.operations import Array
-from skdeep._utils.persistence import Record
+from skdeep._backends import Array
+from skdeep._utils import Record
 from skdeep.preprocessing._targets import check_targets
 
 

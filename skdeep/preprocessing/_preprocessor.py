@@ -9,8 +9,8 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from skdeep._backends.operations import Array, Table
-from skdeep._utils.persistence import versioned
+from skdeep._backends import Array, Table
+from skdeep._utils import versioned
 from skdeep.preprocessing._categories import CategoryCounts, count_categories, fit_categories
 from skdeep.preprocessing._columns import Columns, as_frame, column_names, read_columns
 from skdeep.preprocessing._matrices import dense

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from skdeep._backends.operations import Array, Table
+from skdeep._backends import Array, Table
 
 _BLOCK_CELLS = 2**19
 

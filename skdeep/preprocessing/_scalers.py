@@ -6,9 +6,8 @@ from typing import ClassVar
 import numpy as np
 from scipy import sparse
 
-from skdeep._backends.operations import Array, Table
-from skdeep._utils.onnx_graph import Graph
-from skdeep._utils.persistence import Record
+from skdeep._backends import Array, Table
+from skdeep._utils import Graph, Record
 from skdeep.preprocessing._matrices import subtract_row
 
 #: Squares of larger values overflow float32.

@@ -9,11 +9,9 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from scipy import sparse
 
-from skdeep._algorithms.blocks import LazyTable
-from skdeep._algorithms.inference import BLOCK_CELLS
-from skdeep._backends.operations import Array, Table
-from skdeep._utils.onnx_graph import Graph, Tensor
-from skdeep._utils.persistence import Record
+from skdeep._algorithms import BLOCK_CELLS, LazyTable
+from skdeep._backends import Array, Table
+from skdeep._utils import Graph, Record, Tensor
 from skdeep.preprocessing._categories import CategoryEncoder
 from skdeep.preprocessing._columns import Columns
 from skdeep.preprocessing._fill import with_cells

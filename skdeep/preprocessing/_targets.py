@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 from scipy import sparse
 
-from skdeep._backends.operations import Array
+from skdeep._backends import Array
 from skdeep.preprocessing._columns import check_indices
 
 

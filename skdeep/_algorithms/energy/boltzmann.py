@@ -12,17 +12,7 @@ from skdeep._algorithms.arithmetic import apply, copy, multiply, ones, subtract
 from skdeep._algorithms.energy.units import Units
 from skdeep._algorithms.inference import BLOCK_CELLS
 from skdeep._algorithms.inputs import Inputs
-from skdeep._backends.operations import (
-    Activation,
-    Array,
-    Backend,
-    Epilogue,
-    Epoch,
-    Loss,
-    Operations,
-    Optimiser,
-    Parameter,
-)
+from skdeep._backends import Activation, Array, Backend, Epilogue, Epoch, Loss, Operations, Optimiser, Parameter
 
 #: Sweeps over the hidden units alone, which start afresh for each row: to draw them, and to find their means.
 _CLAMPED_SWEEPS, _MEAN_FIELD_SWEEPS = 5, 20

@@ -8,7 +8,7 @@ import numpy as np
 from skdeep._algorithms.arithmetic import add, multiply
 from skdeep._algorithms.energy.rbm import RBM, AnnealingPath
 from skdeep._algorithms.inference import BLOCK_CELLS
-from skdeep._backends.operations import Array, Backend, Epoch, Operations
+from skdeep._backends import Array, Backend, Epoch, Operations
 
 CHAINS_AT_ONCE = 1024
 

@@ -8,7 +8,7 @@ import numpy as np
 from skdeep._algorithms.arithmetic import add, apply, copy, dot, multiply, ones, subtract, sum_rows
 from skdeep._algorithms.energy.rbm import RBM, AnnealingPath
 from skdeep._algorithms.inputs import Inputs
-from skdeep._backends.operations import Activation, Array, Epilogue, Loss, Operations, Optimiser
+from skdeep._backends import Activation, Array, Epilogue, Loss, Operations, Optimiser
 
 TEMPERATURES = 10
 #: The share of the hidden units' running means that each batch replaces.

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import linalg
 
-from skdeep._backends.operations import Array
+from skdeep._backends import Array
 
 #: Smaller differences are rounding, which must not decide a tie.
 _TIE = 1e-9

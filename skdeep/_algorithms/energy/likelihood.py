@@ -8,7 +8,7 @@ from scipy.special import logsumexp
 from skdeep._algorithms.energy.chains import anneal
 from skdeep._algorithms.energy.rbm import RBM, AnnealingPath
 from skdeep._algorithms.inference import BLOCK_CELLS, evaluate
-from skdeep._backends.operations import Array, Backend, Distribution, Operations
+from skdeep._backends import Array, Backend, Distribution, Operations
 
 #: Given the rest, a Gaussian unit is a mixture of normals, which this grid of its deviations integrates to 1e-3.
 _GRID, _SPACING = np.linspace(-9, 9, 13, retstep=True)

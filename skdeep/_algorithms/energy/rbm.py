@@ -7,7 +7,7 @@ import numpy as np
 
 from skdeep._algorithms.arithmetic import dot, multiply, subtract
 from skdeep._algorithms.energy.units import Units
-from skdeep._backends.operations import Array, Epilogue, Operations, Parameter
+from skdeep._backends import Array, Epilogue, Operations, Parameter
 
 
 class RBM(NamedTuple):

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import expit, log_ndtr, logit
 
 from skdeep._algorithms.arithmetic import copy, multiply
-from skdeep._backends.operations import Activation, Array, Distribution, Epilogue, Operations
+from skdeep._backends import Activation, Array, Distribution, Epilogue, Operations
 
 _ACTIVATIONS = {
     Distribution.BERNOULLI: Activation.LOGISTIC,

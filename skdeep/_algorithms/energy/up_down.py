@@ -12,7 +12,7 @@ from skdeep._algorithms.energy.contrastive import ContrastiveUpdate, alternate
 from skdeep._algorithms.energy.units import Units
 from skdeep._algorithms.layers import Dense
 from skdeep._algorithms.sinks import Updater
-from skdeep._backends.operations import Array, Batch, Distribution, Operations, Optimiser, Parameter
+from skdeep._backends import Array, Batch, Distribution, Operations, Optimiser, Parameter
 
 
 class DirectedLayer(NamedTuple):

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import optimize
 
-from skdeep._backends.operations import Array, Loss
+from skdeep._backends import Array, Loss
 from skdeep.neural_network._selection.links import Link
 
 #: Before any row is seen, the two weights add up to 1, give or take this.

@@ -8,14 +8,11 @@ from scipy import sparse, special
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import distance
 
-from skdeep._algorithms.inference import outputs
-from skdeep._algorithms.inputs import Inputs
-from skdeep._algorithms.layers import Dense
-from skdeep._backends.operations import Array, Backend
-from skdeep._training.data import TrainingData
+from skdeep._algorithms import Dense, Inputs, outputs
+from skdeep._backends import Array, Backend
+from skdeep._training import TrainingData, fixed
 from skdeep._training.probes import evenly_spaced
-from skdeep._training.splits import FEWEST_ROWS, INDEPENDENT
-from skdeep._training.state import fixed
+from skdeep.neural_network._selection.folds import FEWEST_ROWS, INDEPENDENT
 from skdeep.preprocessing._matrices import dense
 
 #: Distances are measured along this many random directions, and among this many similar rows.

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from skdeep._algorithms.backprop import Head, Objective
-from skdeep._backends.operations import Array, Loss
+from skdeep._algorithms import Head, Objective
+from skdeep._backends import Array, Loss
 
 #: Stands in for a mean of zero, which has no logarithm.
 _TINY = 1e-7

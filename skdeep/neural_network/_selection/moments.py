@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from skdeep._algorithms.inputs import Inputs
-from skdeep._backends.operations import Array
-from skdeep._training.data import TrainingData
-from skdeep._training.splits import effective_size
+from skdeep._algorithms import Inputs
+from skdeep._backends import Array
+from skdeep._training import TrainingData
+from skdeep.neural_network._selection.folds import effective_size
 
 _BLOCK_CELLS = 2**17
 

@@ -7,15 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skdeep._algorithms import Dense, Inputs, in_order, outputs, reading
 from skdeep._algorithms.arithmetic import multiply
-from skdeep._algorithms.blocks import reading
-from skdeep._algorithms.inference import in_order, outputs
-from skdeep._algorithms.inputs import Inputs
-from skdeep._algorithms.layers import Dense
-from skdeep._backends.arrays import aligned_zeros
-from skdeep._backends.operations import Array, Backend, Operations, Optimiser, Parameter, Solver
-from skdeep._training.data import TrainingData
-from skdeep._training.state import fixed
+from skdeep._backends import Array, Backend, Operations, Optimiser, Parameter, Solver, aligned_zeros
+from skdeep._training import TrainingData, fixed
 from skdeep.neural_network._selection.moments import Moments
 
 #: The ratios of the noise's variance to the signal's that are tried.

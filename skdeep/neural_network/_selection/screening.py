@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from skdeep._backends.operations import Array, Backend
+from skdeep._backends import Array, Backend
 from skdeep.neural_network._selection.moments import Moments
 from skdeep.neural_network._selection.ridge import gram_product, ridge_path
 

@@ -7,13 +7,11 @@ from typing import NamedTuple, cast
 import numpy as np
 from scipy import sparse
 
-from skdeep._algorithms.inference import outputs
-from skdeep._algorithms.layers import Dense, Layer
-from skdeep._backends.operations import Array, Backend
-from skdeep._training.data import TrainingData
-from skdeep._training.splits import FEWEST_ROWS, effective_size
-from skdeep._training.state import fixed
+from skdeep._algorithms import Dense, Layer, outputs
+from skdeep._backends import Array, Backend
+from skdeep._training import TrainingData, fixed
 from skdeep.neural_network._selection.blending import blend
+from skdeep.neural_network._selection.folds import FEWEST_ROWS, effective_size
 from skdeep.neural_network._selection.links import Link
 from skdeep.neural_network._selection.moments import measure
 from skdeep.neural_network._selection.ridge import HeldOut, fit_ridge

@@ -5,10 +5,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from skdeep._algorithms.inference import BLOCK_CELLS, outputs
-from skdeep._algorithms.layers import Layer
-from skdeep._backends.operations import Array, Backend
-from skdeep._training.data import TrainingData
+from skdeep._algorithms import BLOCK_CELLS, Layer, outputs
+from skdeep._backends import Array, Backend
+from skdeep._training import TrainingData
 from skdeep.neural_network._selection.links import Link
 
 #: Totals are matched in at most this many passes, to within this much of an output.

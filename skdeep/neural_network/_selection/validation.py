@@ -5,12 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skdeep._algorithms.layers import Layer
-from skdeep._training.data import TrainingData
-from skdeep._training.loop import train
-from skdeep._training.plan import History, Job, Plan
-from skdeep._training.schedules import BUDGET
-from skdeep._training.state import Parameters, State, copy_state
+from skdeep._algorithms import Layer
+from skdeep._training import BUDGET, History, Job, Parameters, Plan, State, TrainingData, copy_state, train
 from skdeep.neural_network._network import Network
 from skdeep.neural_network._selection.folds import Folds, make_folds
 from skdeep.neural_network._selection.links import Link

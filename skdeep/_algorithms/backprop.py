@@ -25,7 +25,7 @@ class Objective(NamedTuple):
     heads: Sequence[Head]
     #: A row for each row of the inputs. With none, the network reconstructs its input.
     targets: Array | None = None
-    #: As for `Operations.loss`.
+    #: The label smoothing of a cross-entropy, or the quantile of the pinball loss.
     option: float = 0.0
     #: The share of the inputs that training zeroes, or the standard deviation of the noise that it adds to them.
     corruption: float = 0.0
@@ -129,14 +129,12 @@ def backward_pass(ops: Operations, tape: Tape, sink: GradientSink, below: Array 
         layer.backward(ops, tape.outputs[depth], tape.errors[depth], tape.errors[depth - 1] if depth else below, sink)
 
 
-def evaluate_loss(
-    ops: Operations, objective: Objective, z: Array, target: Array, weights: Array, delta: Array
-) -> Array:
+def evaluate_loss(ops: Operations, objective: Objective, z: Array, y: Array, weights: Array, delta: Array) -> Array:
     """Fill in `delta`, and return a column of losses for each head."""
     losses = ops.buffer(len(z), len(objective.heads))
     for number, (loss, outputs, targets) in enumerate(objective.heads):
         out = losses[:, number : number + 1]
-        ops.loss(loss, z[:, outputs], target[:, targets], weights, delta[:, outputs], out, objective.option)
+        ops.loss(loss, z[:, outputs], y[:, targets], weights, delta[:, outputs], out, objective.option)
     return losses
 
 

@@ -17,11 +17,11 @@ from skdeep._algorithms.inputs import Inputs
 from skdeep._algorithms.layers import Dense
 from skdeep._backends import Array, Backend, Operations, Parameter
 
-#: A spread stands for about this many of the latest rows.
+#: The distribution stands for about this many of the latest rows.
 MEMORY_ROWS = 512
 _MOST_AXES = 128
 #: The cells' errors are correlated and were measured on training rows, so each cell says less than it seems to.
-_CAUTION = 2.0
+_VARIANCE_FACTOR = 2.0
 _RATE, _MOMENTUM = 0.15, 0.85
 #: Neighbouring steps are too alike for each to be worth decoding.
 _THINNING = 3
@@ -31,7 +31,7 @@ class CodeDistribution(TypedDict):
     """How the training rows lie in the code, and around their reconstructions."""
 
     center: Array
-    #: A row for each principal axis of the codes, as long as their deviation along it.
+    #: A row for each principal axis of the codes, as long as their standard deviation along it.
     axes: Array
     squared_errors: Array
 
@@ -45,21 +45,22 @@ def measure_codes(codes: Array, errors: Array, before: CodeDistribution | None) 
         center = share * center + (1 - share) * before["center"]
         squares = share * squares + (1 - share) * before["squared_errors"]
     _, lengths, directions = np.linalg.svd(np.vstack(deviations), full_matrices=False)
-    return CodeDistribution(
-        center=center, axes=(lengths[:, None] * directions)[:_MOST_AXES].copy(), squared_errors=squares
-    )
+    axes = (lengths[:, None] * directions)[:_MOST_AXES].copy()
+    return CodeDistribution(center=center, axes=axes, squared_errors=squares)
 
 
-def complete(backend: Backend, decoder: Sequence[Dense], spread: CodeDistribution, n_steps: int, given: Array) -> Array:
+def complete(backend: Backend, decoder: Sequence[Dense], codes: CodeDistribution, n_steps: int, given: Array) -> Array:
     """NaN marks the unknown cells. Langevin dynamics move along the axes, where the codes are standard normal."""
-    axes, center = (Parameter(np.array(each, np.float32, ndmin=2)) for each in (spread["axes"], spread["center"]))
+    axes, center = (Parameter(np.array(each, np.float32, ndmin=2)) for each in (codes["axes"], codes["center"]))
     layers, n_axes = [Dense(axes, center), *decoder], len(axes.value)
-    precisions = ~np.isnan(given) / (_CAUTION * (spread["squared_errors"] + spread["squared_errors"].mean() + 1e-4))
+    precisions = ~np.isnan(given) / (
+        _VARIANCE_FACTOR * (codes["squared_errors"] + codes["squared_errors"].mean() + 1e-4)
+    )
     evidence = np.nan_to_num(given), precisions.astype(np.float32)
     position = velocity = square = np.zeros((len(given), n_axes), np.float32)
     rng, kept, total = np.random.default_rng(0), range(n_steps - 1, n_steps // 4 - 1, -_THINNING), np.zeros(given.shape)
     for step in range(n_steps):
-        gradient = position + evaluate(backend, partial(_misfit_gradient, layers), (position, *evidence), n_axes)
+        gradient = position + evaluate(backend, partial(_error_gradient, layers), (position, *evidence), n_axes)
         square = square + max(1 / (step + 1), 0.05) * (gradient**2 - square)
         rate = _RATE / np.sqrt(square + 1)  # shorter steps along steep axes, as in RMSProp
         noise = rng.standard_normal(n_axes, np.float32)  # alike for all rows, so that none depends on its position
@@ -70,12 +71,10 @@ def complete(backend: Backend, decoder: Sequence[Dense], spread: CodeDistributio
     return (total / len(kept)).astype(np.float32)
 
 
-def _misfit_gradient(
-    layers: Sequence[Dense], ops: Operations, position: Array, known: Array, precisions: Array
-) -> Array:
+def _error_gradient(layers: list[Dense], ops: Operations, position: Array, known: Array, precisions: Array) -> Array:
     tape = forward_pass(ops, [layer._replace(dropout=0.0) for layer in layers], position, linear_top=False)
-    misfit = multiply(ops, subtract(ops, tape.outputs[-1], known), precisions)
-    multiply(ops, tape.errors[-1], misfit, tape.errors[-1])
+    residuals = multiply(ops, subtract(ops, tape.outputs[-1], known), precisions)
+    multiply(ops, tape.errors[-1], residuals, tape.errors[-1])
     errors = [multiply(ops, ops.constant(np.ones(position.shape)), 1.0), *tape.errors]
     for depth, layer in reversed(list(enumerate(layers))):
         layer.propagate(ops, errors[depth + 1], errors[depth])

@@ -29,9 +29,8 @@ class Consistency(Backprop):
         return epoch._replace(order=order, batch_size=(1 + RATIO) * epoch.batch_size)
 
     def mean_loss(self, rows: Array) -> float:
-        self._losses[: len(rows)] = (
-            self._losses[: (1 + RATIO) * len(rows)].reshape(1 + RATIO, len(rows), -1).sum(axis=0)
-        )
+        losses = self._losses[: (1 + RATIO) * len(rows)]
+        self._losses[: len(rows)] = losses.reshape(1 + RATIO, len(rows), -1).sum(axis=0)
         return super().mean_loss(rows)
 
     def learn(self, optimiser: Optimiser, ops: Operations, n: int) -> None:

@@ -45,7 +45,7 @@ class Penalised(Backprop):
         backward_pass(ops, encoder._replace(errors=[*encoder.errors[:-1], penalty_errors]), sink)
 
     def _gradient(self, ops: Operations, codes: Array, weights: Array) -> Array:
-        """Of the penalties, by the codes."""
+        """The gradient of the penalties by the codes."""
         n = len(weights)
         gradient = multiply(ops, codes, 0.0)
         if self.contraction:
@@ -54,9 +54,8 @@ class Penalised(Backprop):
             multiply(ops, gradient[:n], -1.0, gradient[n:])
         if self.sparsity:
             excess = add(ops, codes[:n], ops.constant(np.full((1, codes.shape[1]), -self.sparsity)))
-            mean = sum_rows(
-                ops, excess, multiply(ops, weights, SPARSITY_COST / (self.sparsity * (1 - self.sparsity) * n))
-            )
+            cost = SPARSITY_COST / (self.sparsity * (1 - self.sparsity) * n)
+            mean = sum_rows(ops, excess, multiply(ops, weights, cost))
             term = apply(ops, multiply(ops, excess, 0.0), Epilogue(bias=mean, scale=weights))
             add(ops, gradient[:n], term, gradient[:n])
         return gradient

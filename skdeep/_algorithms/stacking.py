@@ -54,7 +54,7 @@ class Module(NamedTuple):
 
 
 def to_hidden(modules: Sequence[Module]) -> list[Layer]:
-    """From the input to the top module's hidden units."""
+    """The layers from the input to the top module's hidden units."""
     return [*modules[:-1], modules[-1].hidden]
 
 

@@ -53,7 +53,7 @@ def without_callbacks(model: Any) -> Any:
     return twin
 
 
-class _Tasks:
+class _Tasks(Callback):
     def __init__(self, root: Any, at_begin: dict[str, Any], at_end: dict[str, Any], snapshot: Snapshot) -> None:
         self.root, self.at_begin, self.at_end, self.snapshot = root, at_begin, at_end, snapshot
 

@@ -134,7 +134,7 @@ class BaseDeepEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         return Preprocessor(self.preprocessing is not None, self.categorical_features)
 
     def _make_target_encoder(self) -> Any:
-        """A `TargetEncoder`, if the model has targets."""
+        """An unfitted `ClassTargets` or `NumericTargets`, if the model has targets."""
 
     def _check_range(self, columns: Columns, first: bool) -> None:
         """Refuse training rows that this model cannot describe."""
@@ -150,19 +150,14 @@ class BaseDeepEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         """Make the trained states ready to use."""
 
     @with_callbacks
-    def _fit(
-        self, given: FitArguments, read: Callable[[Self, FitArguments, bool], TrainingData] = read_in_memory
-    ) -> Self:
+    def _fit(self, given: FitArguments, read: Callable[..., TrainingData] = read_in_memory) -> Self:
         """Fit a draft of the model, and adopt it on success, so that a failure changes nothing."""
         p.check_parameters(self)
-        stage, first = (
-            type(self).__name__,
-            not (self.__sklearn_is_fitted__() and (given.incremental or self.warm_start)),
-        )
+        first = not (self.__sklearn_is_fitted__() and (given.incremental or self.warm_start))
         deadline = None if given.incremental or self.max_time is None else time.monotonic() + float(self.max_time)
 
         def snapshot(plan: Plan, history: History) -> dict[str, Any] | None:
-            if plan.stage != stage:
+            if plan.stage != type(self).__name__:  # it cannot predict during pre-training
                 return None
             twin = copy.copy(draft)
             twin._states = list(map(copy_state, draft._states))
@@ -176,7 +171,7 @@ class BaseDeepEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
             data = read(draft, given, first)
             callbacks += progress_callbacks(self.verbose, *self._validation_curve[1:])
             if len(data.rows):  # a chunk's weights may all be zero
-                draft._fit_encoded(data, first, stage, deadline, callbacks)
+                draft._fit_encoded(data, first, type(self).__name__, deadline, callbacks)
             forget_recordings(draft.preprocessor_)  # they hold the weights that were replaced
             self.__dict__ = draft.__dict__
         return self
@@ -259,7 +254,7 @@ class BaseDeepEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         return Inputs(self.preprocessor_.encoder_.transform_lazily(columns)), dtype
 
     def _decode(self, encoded: Array, dtype: Any, named: bool = True) -> Any:
-        """Rows in the original columns and units. If `named`, even plain numbers get back their columns' names."""
+        """Decode rows to the original columns and units. If `named`, even plain numbers get their names back."""
         rows = self.preprocessor_.inverse_transform(check_output(encoded))
         if self.preprocessor_.categories_:
             return rows

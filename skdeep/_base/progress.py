@@ -17,24 +17,20 @@ def progress_callbacks(verbose: int, score_name: str, sign: int) -> list[Callbac
     return [(Bar if verbose == 1 else Lines)(score_name, sign)] if verbose else []
 
 
-class Lines:
+class Lines(Callback):
+    """Prints a line for each epoch."""
+
     def __init__(self, score_name: str, sign: int) -> None:
         self.score_name, self.sign = score_name, sign
 
     def stage_begins(self, plan: Plan) -> None:
         self.plan = plan
 
-    def epoch_begins(self) -> None:
-        pass
-
     def epoch_ends(self, history: History, done: float) -> bool:
         losses, validation_losses = history
         score = f", {self.score_name} {self.sign * validation_losses[-1]:.4g}" if validation_losses else ""
         self.show(f"epoch {len(losses)}/{self.plan.epochs}: loss {losses[-1]:.4g}{score}", done)
         return False
-
-    def stage_ends(self) -> None:
-        pass
 
     def show(self, text: str, done: float) -> None:
         print(f"{self.plan.stage}, {text}")
@@ -47,7 +43,7 @@ def _bar_class() -> Any:
 
 
 class Bar(Lines):
-    """Its length is the schedule's, so that the time left is right under a deadline too."""
+    """A progress bar. Its length is the schedule's, so that the time left is right under a deadline too."""
 
     def stage_begins(self, plan: Plan) -> None:
         super().stage_begins(plan)

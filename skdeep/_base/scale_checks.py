@@ -39,9 +39,8 @@ def warn_if_unlike(X: Table, unlabeled: Table) -> None:
         return
     columns = np.arange(X.shape[1])[slice(None) if sparse.issparse(X) else _comparable(X)][:: X.shape[1] // 1000 + 1]
     with warnings.catch_warnings(action="ignore"):  # about a column with no values
-        low, high = np.stack(
-            [np.nanquantile(dense(each[:, columns]), [0.1, 0.9], axis=0) for each in (X, unlabeled)], 1
-        )
+        deciles = [np.nanquantile(dense(each[:, columns]), [0.1, 0.9], axis=0) for each in (X, unlabeled)]
+    low, high = np.stack(deciles, axis=1)
     varies = (high > low).all(axis=0)
     overlap = (high.min(axis=0) - low.max(axis=0))[varies] / (high.max(axis=0) - low.min(axis=0))[varies]
     if (

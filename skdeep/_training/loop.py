@@ -125,15 +125,14 @@ class EpochRunner:
             yield
 
     def _pass(self, order: Array) -> Generator[None, None, float]:
-        """Returns the mean loss."""
+        """Train on the rows in this order, pausing between parts, and return their mean loss."""
         plan, state, before = self.plan, self.learner.state, len(self.losses) * self._steps
         first, losses, sizes = 0, [], []
         while True:
             last, began = min(first + self._stride, self._steps), time.monotonic()
             # The schedule follows the updates, or the clock if that is ahead.
-            done = np.maximum(
-                np.arange(before + first + 0.5, before + last) / (plan.epochs * self._steps), self._time_spent
-            )
+            updates = np.arange(before + first + 0.5, before + last)
+            done = np.maximum(updates / (plan.epochs * self._steps), self._time_spent)
             rows, rates = order[first * plan.batch_size : last * plan.batch_size], self._schedule(done)
             epoch = Epoch(rows, plan.batch_size, plan.learning_rate * rates, state["steps"], state["seed"])
             losses.append(self.learner.run(epoch._replace(cancelled=self.cancelled)))
@@ -163,7 +162,7 @@ class EpochRunner:
 
 
 def _advance(runners: Sequence[EpochRunner], goal: int, pool: Executor, threads: int, cancelled: Event) -> None:
-    """Up to the end of epoch `goal`. Threads take turns, which keeps all busy whatever the two counts are."""
+    """Train to the end of epoch `goal`. Threads take turns at the learners, which keeps them all busy."""
     queue = deque(runners)
 
     def work() -> None:
@@ -196,6 +195,6 @@ def _pop(queue: deque[EpochRunner]) -> EpochRunner | None:
 
 
 def _mean_losses(runners: Sequence[EpochRunner], first: int) -> list[float]:
-    """From epoch `first` on. A learner that ran out of time counts with its last loss."""
+    """The mean loss of each epoch from `first` on. A learner that ran out of time counts with its last loss."""
     epochs = range(first, max(len(runner.losses) for runner in runners))
     return [fmean(runner.losses[min(epoch, len(runner.losses) - 1)] for runner in runners) for epoch in epochs]

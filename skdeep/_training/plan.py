@@ -15,7 +15,7 @@ class History(NamedTuple):
     validation_losses: list[float]
 
 
-class Callback(Protocol):
+class Callback:
     """Follows the stages of a fit. It is called on the fit's own thread, while no weights are changing."""
 
     def stage_begins(self, plan: "Plan") -> None: ...
@@ -24,6 +24,7 @@ class Callback(Protocol):
 
     def epoch_ends(self, history: History, done: float) -> bool:
         """`done` is the share of the schedule that has passed. Return whether to end the stage."""
+        return False
 
     def stage_ends(self) -> None: ...
 

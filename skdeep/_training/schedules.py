@@ -18,7 +18,6 @@ SCHEDULES: dict[str, Callable[[Array], Array]] = {
     ),
 }
 
-
 #: The weights that a default fit may visit, times the rows: about a minute on two cores.
 BUDGET = 4e12
 

@@ -29,12 +29,12 @@ class EarlyStopping:
         """
         if self._best is None:
             self._best, self._first = losses, losses.mean()
-        gaps, best = losses - self._best, self._best.mean()
+        changes, best = losses - self._best, self._best.mean()
         tolerated = min(self.tolerance * best, _MOST_GIVEN_UP * (self._first - best))
-        allowed = tolerated + _STANDARD_ERRORS * gaps.std() / len(gaps) ** 0.5
-        if gaps.mean() < 0:
+        allowed = tolerated + _STANDARD_ERRORS * changes.std() / len(changes) ** 0.5
+        if changes.mean() < 0:
             self._best = losses
-        self._waited = 0 if gaps.mean() <= allowed else self._waited + 1
+        self._waited = 0 if changes.mean() <= allowed else self._waited + 1
         return not self._waited
 
 

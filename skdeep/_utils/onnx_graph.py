@@ -45,7 +45,7 @@ class Graph:
         return self("Concat", *parts, axis=1) if len(parts) > 1 else parts[0]
 
     def mean(self, terms: list[str]) -> str:
-        """Of float64 values."""
+        """The mean of float64 values."""
         return self("Div", self("Sum", *terms), np.float64(len(terms))) if len(terms) > 1 else terms[0]
 
     def _constant(self, values: Any) -> str:

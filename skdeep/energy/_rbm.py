@@ -193,9 +193,8 @@ class RBMTransformer(BaseDeepEstimator):
         ndarray of shape (n_samples,)
         """
         methods = p.one_of("auto", "exact", "forward", "reverse")
-        p.check_arguments(
-            method=(method, methods), n_steps=(n_steps, limits.STEPS_IN_A_CHAIN), n_chains=(n_chains, p.COUNT)
-        )
+        p.check_arguments(method=(method, methods), n_steps=(n_steps, limits.STEPS_IN_A_CHAIN))
+        p.check_arguments(n_chains=(n_chains, p.COUNT))
         (columns, _), path, backend = self._columns(X), self._annealing_path(), self._backend()
         rbm, blocks = path.rbm, self.preprocessor_.encoder_.transform_blocks(columns)
         weights = np.concatenate([likelihood.log_weights(backend, rbm, v) for _, v in blocks])
@@ -278,7 +277,7 @@ class RBMTransformer(BaseDeepEstimator):
         bernoulli, inputs = visible.kind == Distribution.BERNOULLI, data.inputs
         # From tiny weights, the hidden units over a few columns would all learn the same feature.
         weights = random_weights(rng, shape, min(0.1, 0.3 * shape[0] ** -0.5 if bernoulli else max(shape) ** -0.5))
-        weights[: visible.n_plain(shape[0])] /= visible.deviation
+        weights[: visible.n_plain(shape[0])] /= visible.std
         # Each visible unit starts at its column's mean. Otherwise the hidden units are spent on learning that.
         rows = evenly_spaced(data.rows, 20_000 if self._groups else 1000)
         sample = outputs(self._backend(), inputs, rows) if inputs.below else inputs.table[rows]
@@ -306,14 +305,14 @@ class RBMTransformer(BaseDeepEstimator):
         return RBMTrainer(*self._units(), optimiser, settings["algorithm"], self.k, settings["centered"], self.sparsity)
 
     def _for_layer(self, width: int, activation: str, depth: int) -> Self:
-        """As a `Pretrainer`. Logistic units below give it probabilities."""
+        """A clone to pre-train one layer. Logistic units below give it probabilities."""
         visible = self.visible if not depth else "bernoulli" if activation == "logistic" else "auto"
         return clone(self).set_params(n_components=width, visible=visible)
 
     def _units(self) -> tuple[Units, Units]:
         visible, hidden = (Distribution[self.settings_[name].upper()] for name in ("visible", "hidden"))
-        deviation = float(self.settings_["deviation"]) if visible == Distribution.GAUSSIAN else 1.0
-        return Units(visible, self._groups, deviation), Units(hidden)
+        std = float(self.settings_["deviation"]) if visible == Distribution.GAUSSIAN else 1.0
+        return Units(visible, self._groups, std), Units(hidden)
 
     def _annealing_path(self) -> AnnealingPath:
         self._check_fitted()

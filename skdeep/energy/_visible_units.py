@@ -21,7 +21,7 @@ def noise_for(numbers: Array, share: float) -> float:
     centred = numbers - numbers.mean(axis=0, dtype=float)
     if len(numbers) < _FEWEST_ROWS or not centred.any():
         return share
-    # The deviation of normal columns. Large distances count for more, so that sparse columns do not seem narrow.
+    # The standard deviation, for normal columns. Large distances count for more, so sparse ones do not seem narrow.
     spread = np.sqrt((centred**4).sum() / (centred**2).sum() / 3)
     widest = np.sqrt(np.linalg.eigvalsh(centred @ centred.T)[-1] / len(numbers))
     return float(min(share * spread, 0.7 * widest))

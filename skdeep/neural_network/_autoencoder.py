@@ -158,10 +158,8 @@ class StackedAutoencoder(BaseNetwork):
         A category's is that of its one-hot columns, and an unknown one costs at least as much as any other would.
         """
         (columns, dtype), layers = self._columns(X), self._feature_layers() + self._decoder()
-        encoder = self.preprocessor_.encoder_
-        errors = [
-            encoder.squared_errors(block, x, self._run(layers, x)) for block, x in encoder.transform_blocks(columns)
-        ]
+        blocks = self.preprocessor_.encoder_.transform_blocks(columns)
+        errors = [self.preprocessor_.encoder_.squared_errors(block, x, self._run(layers, x)) for block, x in blocks]
         return np.concatenate(errors, dtype=dtype)
 
     def score_samples(self, X: Any) -> Array:
@@ -217,7 +215,7 @@ class StackedAutoencoder(BaseNetwork):
         self.pretraining_curves_ = [model.loss_curve_ for model in stack]
         for level, (name, model) in enumerate(zip(decoder, stack, strict=False)):
             if isinstance(model, RBMTransformer):
-                variance = model._units()[0].deviation ** 2
+                variance = model._units()[0].std ** 2
                 weights[f"{name}.weights"] = model.components_ * variance
                 if not level or self.settings_["activation"] == "logistic":
                     weights[f"{name}.bias"] = model.intercept_visible_ * variance
@@ -240,7 +238,7 @@ class StackedAutoencoder(BaseNetwork):
         return StackedAutoencoder(width, hidden_layer_sizes=(), code_activation=activation, max_iter=epochs, **shared)
 
     def _for_layer(self, width: int, activation: str, depth: int) -> Self:
-        """As a `Pretrainer`."""
+        """A clone to pre-train one layer."""
         return clone(self).set_params(n_components=width, hidden_layer_sizes=(), code_activation=activation)
 
     def _objective(self) -> Objective:
@@ -253,10 +251,8 @@ class StackedAutoencoder(BaseNetwork):
     def _make_trainer(self, data: TrainingData) -> NetworkTrainer:
         if self.sparsity and self.settings_["code_activation"] not in ("logistic", "relu"):
             raise ValueError("sparsity needs a code that is never negative: code_activation='logistic' or 'relu'.")
-        trainer, rule = (
-            super()._make_trainer(data),
-            partial(Penalised, sparsity=self.sparsity, contraction=self.contraction),
-        )
+        trainer = super()._make_trainer(data)
+        rule = partial(Penalised, sparsity=self.sparsity, contraction=self.contraction)
         return replace(trainer, rule=rule) if self.sparsity or self.contraction else trainer
 
     def _train(self, data: TrainingData, plan: Plan, first: bool) -> History:
@@ -276,7 +272,7 @@ class StackedAutoencoder(BaseNetwork):
         self._codes: CodeDistribution = measure_codes(codes, errors, self._codes if before else None)
 
     def _decoder(self) -> list[Layer]:
-        """It ends with the output's activation."""
+        """The layers from the code to the output, with the output's activation."""
         *layers, last = self._member_layers()[0]
         layers.append(cast(Dense, last)._replace(activation=Activation.LOGISTIC) if self._unit_range else last)
         return layers[len(layers) // 2 :]

@@ -221,7 +221,7 @@ class BaseNetwork(BaseDeepEstimator):
         return [network.layers(Parameters(state)) for state in self._states]
 
     def _linear_path(self) -> list[Layer]:
-        """One layer, or none."""
+        """The linear path as a list of one layer, or an empty list."""
         return [] if self.linear_coef_ is None else [Linear(self.linear_coef_, self.linear_intercept_).layer]
 
     def _predict(self, X: Any, decode: Callable[[list[Array]], Array]) -> Array:

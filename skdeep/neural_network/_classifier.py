@@ -3,7 +3,7 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin
+from sklearn.base import ClassifierMixin, MultiOutputMixin
 from sklearn.utils import Tags
 
 from skdeep._algorithms import Objective
@@ -16,7 +16,7 @@ from skdeep.preprocessing._class_targets import ClassTargets, side_by_side
 
 
 @p.estimator
-class NetworkClassifier(ClassifierMixin, BaseNetwork):
+class NetworkClassifier(MultiOutputMixin, ClassifierMixin, BaseNetwork):
     linear_path: bool = p.parameter(True, p.BOOLEAN, LINEAR_PATH)
     class_weight: Any = p.parameter(
         None,
@@ -90,7 +90,7 @@ class NetworkClassifier(ClassifierMixin, BaseNetwork):
         return float(np.average(is_right.all(axis=1), weights=sample_weight))
 
     def _logits(self, members: list[Array]) -> list[Array]:
-        """For each target. An ensemble's are those of its mean probabilities."""
+        """The logits of each target. An ensemble's are those of its mean probabilities."""
         if len(members) == 1:
             return [members[0][:, outputs] for outputs in self._targets.outputs]
         return [np.diff(score) if score.shape[1] == 2 else score for score in self._log_probabilities(members)]
@@ -112,7 +112,7 @@ class NetworkClassifier(ClassifierMixin, BaseNetwork):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_label = tags.target_tags.multi_output = True
+        tags.classifier_tags.multi_label = True
         return tags
 
 

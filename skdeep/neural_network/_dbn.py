@@ -139,9 +139,9 @@ class BaseDBN(BaseNetwork):
         return settings
 
     def _resolve_defaults(self, data: TrainingData) -> Settings:
-        defaults, network = super()._resolve_defaults(data), self._settings({})
-        if "logistic" in network["activation"]:  # its derivative is at most 1/4, so narrow layers need larger steps
-            defaults["learning_rate"] *= min(1000 / max((1, *network["hidden_layer_sizes"])), 4)
+        defaults, layers = super()._resolve_defaults(data), self._settings({})
+        if "logistic" in layers["activation"]:  # its derivative is at most 1/4, so narrow layers need larger steps
+            defaults["learning_rate"] *= min(1000 / max((1, *layers["hidden_layer_sizes"])), 4)
         return defaults | {"corruption": 0.0}
 
     def _build_network(self, settings: Settings) -> Network:
@@ -149,11 +149,8 @@ class BaseDBN(BaseNetwork):
         return BeliefNetwork(*sizes, self._input_units) if self._input_units else Network(*sizes)
 
     def _create_states(self, data: TrainingData, rng: np.random.Generator, plan: Plan) -> list[State]:
-        states, network, fine_tuner = (
-            super()._create_states(data, rng, plan),
-            self._network,
-            _FINE_TUNERS[self.finetune],
-        )
+        states = super()._create_states(data, rng, plan)
+        network, fine_tuner = self._network, _FINE_TUNERS[self.finetune]
         if layers := self._frozen_layers():
             stack, self.pretraining_curves_ = [self.pretrainer.estimator], []
             fine_tuner.check(network, stack, self._targets)
@@ -251,10 +248,8 @@ class DBNClassifier(BaseDBN, NetworkClassifier):
         return super()._resolve_defaults(data) | {"corruption": 0.15 if self._uses_consistency(data) else 0.0}
 
     def _make_trainer(self, data: TrainingData) -> NetworkTrainer:
-        trainer, rule = (
-            super()._make_trainer(data),
-            partial(Consistency, unlabeled=data.unlabeled, cost=self.consistency),
-        )
+        trainer = super()._make_trainer(data)
+        rule = partial(Consistency, unlabeled=data.unlabeled, cost=self.consistency)
         return replace(trainer, rule=rule) if self._uses_consistency(data) else trainer
 
     def _uses_consistency(self, data: TrainingData) -> bool:

@@ -3,8 +3,7 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import RegressorMixin
-from sklearn.utils import Tags
+from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from skdeep._algorithms import Head, Objective
 from skdeep._backends import Array, Loss
@@ -22,7 +21,7 @@ _LOSSES = {
 
 
 @p.estimator
-class NetworkRegressor(RegressorMixin, BaseNetwork):
+class NetworkRegressor(MultiOutputMixin, RegressorMixin, BaseNetwork):
     linear_path: bool = p.parameter(True, p.BOOLEAN, LINEAR_PATH)
     loss: str = p.parameter(
         "squared_error",
@@ -64,8 +63,3 @@ class NetworkRegressor(RegressorMixin, BaseNetwork):
         loss, corruption = self._targets.loss, self.settings_.get("corruption", 0.0)
         quantile = self._targets.quantile if loss == "quantile" else 0.5
         return Objective([Head(_LOSSES[loss])], None, quantile, corruption, linear_path=self._linear_path())
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = True
-        return tags

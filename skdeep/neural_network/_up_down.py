@@ -83,7 +83,7 @@ class UpDown(FineTuner):
         (top,), (units, _) = machines[-1]._states, machines[0]._units()
         state["fixed"]["visible_mean"] = trainable(np.c_[top["fixed"]["visible_mean"], shares[None]])
         state["moments"]["hidden_mean"] = trainable(top["moments"]["hidden_mean"].copy())
-        return units.kind.name.lower(), list(units.groups), units.deviation
+        return units.kind.name.lower(), list(units.groups), units.std
 
     def adapt_trainer(self, trainer: NetworkTrainer) -> NetworkTrainer:
         return _UpDownTrainer(trainer.network, trainer.optimiser, trainer.objective._replace(option=0.0))

@@ -64,7 +64,7 @@ class TableEncoder(Record):
 
     @property
     def parts(self) -> list[Part]:
-        """In the order of `Columns.cells`."""
+        """Each encoder and its place, in the order of `Columns.cells`."""
         encoders: list[ColumnEncoder] = [self.numbers, *self.categories]
         columns = [np.flatnonzero(~self.is_categorical), *np.flatnonzero(self.is_categorical)[:, None]]
         ends = itertools.pairwise(itertools.accumulate((encoder.width for encoder in encoders), initial=0))

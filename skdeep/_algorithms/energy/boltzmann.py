@@ -47,12 +47,9 @@ class Machine(NamedTuple):
         return states
 
     def visible_means(self, ops: Operations, states: Array, activation: Activation = Activation.LOGISTIC) -> Array:
-        """Of each visible unit, given all the other units; or their logits."""
-        epilogue, out = (
-            Epilogue(activation, self.bias.value[:, : self.n_visible]),
-            ops.buffer(len(states), self.n_visible),
-        )
-        ops.backward(states, self.weights.value[: self.n_visible], epilogue, out)
+        """The mean of each visible unit given all the other units or, with no activation, its logit."""
+        weights, bias = self.weights.value[: self.n_visible], self.bias.value[:, : self.n_visible]
+        ops.backward(states, weights, Epilogue(activation, bias), out := ops.buffer(len(states), self.n_visible))
         return out
 
     def features(self, ops: Operations, v: Array) -> Array:
@@ -122,9 +119,8 @@ def sample(backend: Backend, machine: Machine, base: Array, n_chains: int, n_swe
 def log_marginals(machine: Machine, v: Array) -> Array:
     """For each row, the logarithm of the total weight of the states that begin with it. `v` may have no columns."""
     known, weights, bias = v.shape[1], machine.weights.value, machine.bias.value
-    head, rest = (
-        Machine(Parameter(weights[part, part]), Parameter(bias[:, part]), 0) for part in (np.s_[:known], np.s_[known:])
-    )
+    head = Machine(Parameter(weights[:known, :known]), Parameter(bias[:, :known]), 0)
+    rest = Machine(Parameter(weights[known:, known:]), Parameter(bias[:, known:]), 0)
     if not rest.n_units:
         return head.log_weights(v)
     fields, blocks = v @ weights[:known, known:], Units().states(rest.n_units, min(BLOCK_CELLS // len(v), 2**14))

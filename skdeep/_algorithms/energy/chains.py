@@ -20,7 +20,7 @@ class ChainEnds(NamedTuple):
     #: The expected states that those were drawn from.
     means: Array
     #: How much each chain's log weight rose with the changes of beta.
-    work: Array
+    log_weights: Array
 
 
 def gibbs(backend: Backend, rbm: RBM, start: Array, n_steps: int, seed: int) -> Array:
@@ -41,22 +41,24 @@ def anneal(
 ) -> ChainEnds:
     """Take a Gibbs step at each of `betas` (Neal, 2001)."""
     v, means = np.array(start, np.float32, order="C"), np.empty(start.shape, np.float32)
-    ladder, n_steps = np.column_stack([betas[:-1], betas[1:]]).astype(np.float32), len(betas) - 1
-    affinities, work = np.empty((min(n_steps * len(v), BLOCK_CELLS + len(v)), 1), np.float32), np.zeros(len(v))
+    beta_pairs, n_steps = np.column_stack([betas[:-1], betas[1:]]).astype(np.float32), len(betas) - 1
+    derivatives, log_weights = np.empty((min(n_steps * len(v), BLOCK_CELLS + len(v)), 1), np.float32), np.zeros(len(v))
 
     def step(ops: Operations, n: int) -> None:
-        ops.gather(ladder, rungs := ops.buffer(n, 2))
+        ops.gather(beta_pairs, pair := ops.buffer(n, 2))
         h = ops.buffer(n, path.rbm.shape[1])
-        ops.scatter(path.sample_hidden(ops, v, rungs[:, :1], h, h), affinities)
-        path.sample_visible(ops, h, rungs[:, 1:], means, v)
+        ops.scatter(path.sample_hidden(ops, v, pair[:, :1], h, h), derivatives)
+        path.sample_visible(ops, h, pair[:, 1:], means, v)
         if given is not None:
             _clamp(ops, v, given)
 
     run, rises = backend.compile(step), np.diff(betas)
     for epoch in _spans(len(v), n_steps, seed):
         run(epoch)
-        work += np.einsum("s,sc->c", rises[epoch.order[:: len(v)]], affinities[: len(epoch.order)].reshape(-1, len(v)))
-    return ChainEnds(v, means, work)
+        log_weights += np.einsum(
+            "s,sc->c", rises[epoch.order[:: len(v)]], derivatives[: len(epoch.order)].reshape(-1, len(v))
+        )
+    return ChainEnds(v, means, log_weights)
 
 
 def sample(backend: Backend, path: AnnealingPath, given: Array, n_steps: int, seed: int, smooth: bool = False) -> Array:

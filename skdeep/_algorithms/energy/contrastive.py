@@ -14,14 +14,16 @@ TEMPERATURES = 10
 #: The share of the hidden units' running means that each batch replaces.
 _FORGETTING = 0.05
 _SPARSITY_COST = 5.0
+#: It is given data in the upper half of v, and fills in the other three halves of v and h.
+Sampler = Callable[[Operations, Array, Array], None]
 
 
 class ContrastiveUpdate(NamedTuple):
-    """The update. Its matrices hold the data, then as many samples, then a spare row, so that one product does."""
+    """An RBM's update. Its matrices hold the data, as many samples and a spare row, so that one product serves."""
 
     rbm: RBM
     optimiser: Optimiser
-    #: Rows. The second is kept up to date while it is in use.
+    #: Each unit's mean, as one row. The hidden means are kept up to date while they are in use.
     visible_means: Array
     hidden_means: Array
     centered: bool = False
@@ -73,20 +75,11 @@ class ContrastiveUpdate(NamedTuple):
         return dot(ops, h, hidden_offsets, plus=signs), dot(ops, v, visible_offsets, plus=all_but_spare)
 
 
-def learn_rbm(
-    contrast: ContrastiveUpdate,
-    inputs: Inputs,
-    run_chains: Callable[[Operations, Array, Array], None],
-    ops: Operations,
-    n: int,
-) -> None:
+def learn_rbm(contrast: ContrastiveUpdate, inputs: Inputs, sampler: Sampler, ops: Operations, n: int) -> None:
     v, h = contrast.buffers(ops, n)
     inputs.gather(ops, v[:n])
-    run_chains(ops, v[:-1], h[:-1])
+    sampler(ops, v[:-1], h[:-1])
     contrast.learn(ops, v, h, None if inputs.weights is None else inputs.batch_weights(ops, n))
-
-
-# Each of these is given data in the upper half of v, and fills in the other three halves of v and h.
 
 
 def divergence(rbm: RBM, k: int, ops: Operations, v: Array, h: Array) -> None:
@@ -109,16 +102,18 @@ def tempering(path: AnnealingPath, k: int, chains: Array, ops: Operations, v: Ar
     `chains` has equally many for each temperature: the even ones from the coldest, and then the odd ones.
     """
     n, each, half = len(v) // 2, len(chains) // TEMPERATURES, len(chains) // 2
-    ladder = np.linspace(1, 0, TEMPERATURES)
-    betas = np.repeat(np.r_[ladder[::2], ladder[1::2]], each)[:, None]
+    levels = np.linspace(1, 0, TEMPERATURES)
+    betas = np.repeat(np.r_[levels[::2], levels[1::2]], each)[:, None]
     column, states, means = ops.constant(betas), ops.buffer(len(chains), v.shape[1]), ops.buffer(*chains.shape)
     for _ in range(k):
         path.sample_visible(ops, chains, column, states, states)
-        affinities = path.sample_hidden(ops, states, column, means, chains)
+        derivatives = path.sample_hidden(ops, states, column, means, chains)
         for colder, hotter in (np.s_[:half], np.s_[half:]), (np.s_[half:-each], np.s_[each:half]):
-            gain = multiply(ops, subtract(ops, affinities[hotter], affinities[colder]), float(ladder[0] - ladder[1]))
-            swaps = apply(ops, gain, Epilogue(Activation.LOGISTIC, samples=gain), gain)  # Barker's rule
-            for matrix in chains, affinities:
+            log_odds = multiply(
+                ops, subtract(ops, derivatives[hotter], derivatives[colder]), float(levels[0] - levels[1])
+            )
+            swaps = apply(ops, log_odds, Epilogue(Activation.LOGISTIC, samples=log_odds), log_odds)  # Barker's rule
+            for matrix in chains, derivatives:
                 change = multiply(ops, subtract(ops, matrix[hotter], matrix[colder]), swaps)
                 add(ops, matrix[colder], change, matrix[colder])
                 subtract(ops, matrix[hotter], change, matrix[hotter])

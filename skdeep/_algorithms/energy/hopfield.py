@@ -22,7 +22,7 @@ def hebbian(couplings: Array, patterns: Array) -> Array:
 
 
 def projection(couplings: Array, patterns: Array) -> Array:
-    """Likewise, where the couplings project onto the span of all the patterns (Personnaz, Guyon and Dreyfus, 1985)."""
+    """What `patterns` add to couplings that project onto the span of all the patterns (Personnaz et al., 1985)."""
     _, sizes, directions = linalg.svd(patterns - patterns @ couplings, full_matrices=False)
     new = directions[sizes > _SPANNED]
     return new.T @ new

@@ -10,7 +10,7 @@ from skdeep._algorithms.energy.rbm import RBM, AnnealingPath
 from skdeep._algorithms.inference import BLOCK_CELLS, evaluate
 from skdeep._backends import Array, Backend, Distribution, Operations
 
-#: Given the rest, a Gaussian unit is a mixture of normals, which this grid of its deviations integrates to 1e-3.
+#: Given the rest, a Gaussian unit is a normal mixture, which this grid, in standard deviations, integrates to 1e-3.
 _GRID, _SPACING = np.linspace(-9, 9, 13, retstep=True)
 
 
@@ -21,7 +21,7 @@ def log_weights(backend: Backend, rbm: RBM, v: Array) -> Array:
 
 
 def free_energy(backend: Backend, rbm: RBM, v: Array) -> Array:
-    """With the usual zero, at which a Gaussian unit's own energy is ``(v - mean)² / (2 deviation²)``."""
+    """The free energy of each row, where a Gaussian unit's own energy is ``(v - mean)² / (2 std²)``."""
     return -log_weights(backend, rbm, v) - rbm.visible.log_measure(rbm.visible.means(rbm.visible_bias.value))
 
 
@@ -37,22 +37,24 @@ def exact_log_partition(rbm: RBM) -> float:
     if units.count_states(len(weights)) > count_states(rbm):
         weights, bias, other_bias, units, others = weights.T, other_bias, bias, others, units
     blocks = units.states(len(weights), BLOCK_CELLS // max(rbm.shape) + 1)
-    return logsumexp(
-        [logsumexp(x @ bias[0] + others.log_partitions(x @ weights + other_bias).sum(axis=1)) for x in blocks]
-    )
+    log_weights = (x @ bias[0] + others.log_partitions(x @ weights + other_bias).sum(axis=1) for x in blocks)
+    return logsumexp(list(map(logsumexp, log_weights)))
 
 
 def forward_log_partition(backend: Backend, path: AnnealingPath, n_chains: int, n_steps: int, seed: int) -> float:
     """Annealed importance sampling (Salakhutdinov and Murray, 2008). It errs low, which flatters the model."""
     betas = np.r_[0, np.linspace(0, 1, n_steps + 1)]  # the first step draws the start
-    work = anneal(backend, path, np.zeros((n_chains, path.rbm.shape[0])), betas, seed).work
-    return _base_log_partition(path) + logsumexp(work, b=1 / n_chains)
+    log_weights = anneal(backend, path, np.zeros((n_chains, path.rbm.shape[0])), betas, seed).log_weights
+    return _base_log_partition(path) + logsumexp(log_weights, b=1 / n_chains)
 
 
 def reverse_log_partition(backend: Backend, path: AnnealingPath, start: Array, n_steps: int, seed: int) -> float:
-    """The same from rows of data back to the base (Burda, Grosse and Salakhutdinov, 2015). It errs high."""
+    """Annealing from rows of data back to the base (Burda, Grosse and Salakhutdinov, 2015). It errs high."""
     start = start.clip(0, 1).round() if path.rbm.visible.kind == Distribution.BERNOULLI else start
-    return _base_log_partition(path) - anneal(backend, path, start, np.linspace(1, 0, n_steps + 1), seed).work.mean()
+    return (
+        _base_log_partition(path)
+        - anneal(backend, path, start, np.linspace(1, 0, n_steps + 1), seed).log_weights.mean()
+    )
 
 
 def exact_means(rbm: RBM, given: Array) -> Array:
@@ -60,9 +62,8 @@ def exact_means(rbm: RBM, given: Array) -> Array:
     weights, visible_bias, hidden_bias = (parameter.value.astype(float) for parameter in rbm[:3])
     (h,) = rbm.hidden.states(rbm.shape[1], 2 ** rbm.shape[1])
     fields = h @ weights.T + visible_bias
-    scores = (
-        h @ hidden_bias[0] + np.nan_to_num(given) @ fields.T + np.isnan(given) @ rbm.visible.log_partitions(fields).T
-    )
+    scores = h @ hidden_bias[0] + np.nan_to_num(given) @ fields.T
+    scores += np.isnan(given) @ rbm.visible.log_partitions(fields).T
     return np.exp(scores - logsumexp(scores, axis=1, keepdims=True)) @ rbm.visible.means(fields)
 
 
@@ -80,11 +81,9 @@ def log_conditionals(backend: Backend, rbm: RBM, v: Array) -> Array:
         logits = weight_change(z, 1 - x, plain) - weight_change(z, -x, plain)
         columns.append(x * logits - np.logaddexp(0, logits))
     elif x.size:
-        unit = rbm.visible.deviation
-        changes = [
-            weight_change(z, np.full(x.shape, shift * unit), plain) - shift * (x / unit + shift / 2) for shift in _GRID
-        ]
-        columns.append(-logsumexp(changes, axis=0, b=_SPACING * unit))
+        std = rbm.visible.std
+        changes = [weight_change(z, np.full(x.shape, t * std), plain) - t * (x / std + t / 2) for t in _GRID]
+        columns.append(-logsumexp(changes, axis=0, b=_SPACING * std))
     for span in rbm.visible.spans(v.shape[1]):
         chosen = v[:, span]
         logits = weight_change(z - chosen @ weights[span], np.ones(chosen.shape), span)
@@ -95,10 +94,8 @@ def log_conditionals(backend: Backend, rbm: RBM, v: Array) -> Array:
     return np.column_stack(columns)
 
 
-def _partition_change(
-    directions: Array, distribution: Distribution, ops: Operations, z: Array, amounts: Array
-) -> Array:
-    ops.log_partition_change(z, amounts, directions, distribution, out := ops.buffer(*amounts.shape))
+def _partition_change(directions: Array, kind: Distribution, ops: Operations, z: Array, amounts: Array) -> Array:
+    ops.log_partition_change(z, amounts, directions, kind, out := ops.buffer(*amounts.shape))
     return out
 
 

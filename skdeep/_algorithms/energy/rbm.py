@@ -7,6 +7,7 @@ import numpy as np
 
 from skdeep._algorithms.arithmetic import dot, multiply, subtract
 from skdeep._algorithms.energy.units import Units
+from skdeep._algorithms.layers import Dense
 from skdeep._backends import Array, Epilogue, Operations, Parameter
 
 
@@ -31,10 +32,8 @@ class RBM(NamedTuple):
         self.visible.infer(ops, partial(ops.backward, h, self.weights.value), self.visible_bias.value, means, samples)
 
     def hidden_fields(self, ops: Operations, v: Array) -> Array:
-        ops.forward(
-            v, self.weights.value, Epilogue(bias=self.hidden_bias.value), z := ops.buffer(len(v), self.shape[1])
-        )
-        return z
+        """The total input of each hidden unit."""
+        return Dense(self.weights, self.hidden_bias).forward(ops, v, ops.buffer(len(v), self.shape[1]))
 
     def visible_means(self, ops: Operations, h: Array) -> Array:
         self.sample_visible(ops, h, means := ops.buffer(len(h), self.shape[0]))
@@ -49,7 +48,7 @@ class AnnealingPath(NamedTuple):
     base: Array
 
     def sample_hidden(self, ops: Operations, v: Array, betas: Array, means: Array, samples: Array) -> Array:
-        """Return the column of each new state's affinity: the derivative of its log weight by beta."""
+        """Return a column: the derivative by beta of each new state's log weight."""
         z = self.rbm.hidden_fields(ops, v)
         self.rbm.hidden.infer(ops, partial(ops.activate, multiply(ops, z, betas)), None, means, samples)
         coupling = dot(ops, multiply(ops, z, samples, z), ops.constant(np.ones((1, z.shape[1]))))

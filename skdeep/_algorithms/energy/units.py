@@ -1,4 +1,4 @@
-"""A layer of stochastic units. A state x has a probability proportional to ``measure(x) * exp(fields @ x)``."""
+"""A layer of stochastic units, whose total inputs are `fields`: p(x) is proportional to measure(x) exp(fields @ x)."""
 
 import itertools
 import math
@@ -24,12 +24,12 @@ class Units(NamedTuple):
     kind: Distribution = Distribution.BERNOULLI
     #: The last units form groups of these sizes, each with at most one unit on.
     groups: Sequence[int] = ()
-    #: That of the Gaussian units, whose means are their fields times its square. It is 1 for the other kinds.
-    deviation: float = 1.0
+    #: The standard deviation of Gaussian units, whose means are their fields times its square. It is 1 for the others.
+    std: float = 1.0
 
     @property
     def activation(self) -> Activation:
-        """It gives a plain unit's mean, or a rectified unit's mode."""
+        """The activation that gives a plain unit's mean, or a rectified unit's mode."""
         return _ACTIVATIONS[self.kind]
 
     def n_plain(self, width: int) -> int:
@@ -57,25 +57,24 @@ class Units(NamedTuple):
             field(Epilogue(bias=bias, samples=means, distribution=self.kind), means)
             if samples is not None:
                 copy(ops, means, samples)
-        elif not self.groups and self.deviation == 1:
+        elif not self.groups and self.std == 1:
             field(Epilogue(self.activation, bias, samples=samples, distribution=self.kind), means)
         else:
             field(Epilogue(bias=bias), z := ops.buffer(*means.shape))
             plain, grouped = np.s_[:, : self.n_plain(z.shape[1])], np.s_[:, self.n_plain(z.shape[1]) :]
             if z[plain].size:
                 draws = None if samples is None else samples[plain]
-                self._scale(ops, z, self.deviation)
+                self._scale(ops, z, self.std)
                 ops.activate(z[plain], Epilogue(self.activation, samples=draws, distribution=self.kind), means[plain])
                 for states in [means] if samples is None or samples is means else [means, samples]:
-                    self._scale(ops, states, self.deviation)
+                    self._scale(ops, states, self.std)
             if self.groups:
-                ops.group_softmax(
-                    z[grouped], self.groups, means[grouped], None if samples is None else samples[grouped]
-                )
+                draws = None if samples is None else samples[grouped]
+                ops.group_softmax(z[grouped], self.groups, means[grouped], draws)
 
     def divide_by_variance(self, ops: Operations, states: Array) -> None:
-        """Divide states by their units' variance. In a gradient, that makes one learning rate suit any deviation."""
-        self._scale(ops, states, self.deviation**-2)
+        """Divide states by their units' variance. In a gradient, that makes one learning rate suit any variance."""
+        self._scale(ops, states, self.std**-2)
 
     def _scale(self, ops: Operations, states: Array, factor: float) -> None:
         if factor != 1 and (plain := states[:, : self.n_plain(states.shape[1])]).size:
@@ -84,23 +83,23 @@ class Units(NamedTuple):
     # The rest is NumPy, on rows of fields or of states.
 
     def log_measure(self, states: Array) -> Array:
-        plain = states[:, : self.n_plain(states.shape[1])] / self.deviation
+        plain = states[:, : self.n_plain(states.shape[1])] / self.std
         return np.zeros(len(states)) if self.kind == Distribution.BERNOULLI else -np.square(plain).sum(axis=1) / 2
 
     def log_partitions(self, fields: Array) -> Array:
-        """One for each unit. The units of a group share theirs equally."""
+        """The log partition function of each unit. The units of a group share theirs equally."""
         if self.kind == Distribution.BERNOULLI:
             result = np.maximum(fields, 0) + np.log1p(np.exp(-abs(fields)))
         else:
-            result = ((self.deviation * fields) ** 2 + math.log(2 * math.pi * self.deviation**2)) / 2
+            result = ((self.std * fields) ** 2 + math.log(2 * math.pi * self.std**2)) / 2
             result += log_ndtr(fields) if self.kind == Distribution.RECTIFIED else 0
         for span, size in zip(self.spans(fields.shape[1]), self.groups, strict=True):
             result[:, span] = _log_total(fields[:, span]) / size
         return result
 
     def means(self, fields: Array) -> Array:
-        """Not for rectified units."""
-        result = expit(fields) if self.kind == Distribution.BERNOULLI else fields * self.deviation**2
+        """The expected states, for any units but rectified ones."""
+        result = expit(fields) if self.kind == Distribution.BERNOULLI else fields * self.std**2
         for span in self.spans(fields.shape[1]):
             result[:, span] = np.exp(fields[:, span] - _log_total(fields[:, span]))
         return result
@@ -109,7 +108,7 @@ class Units(NamedTuple):
         """The row of fields that gives these `means`, smoothed as if they came from `n_rows`."""
         shares = np.clip(means, 0, 1, dtype=float)
         smoothed = (shares * n_rows + 0.5) / (n_rows + 1)
-        result = logit(smoothed) if self.kind == Distribution.BERNOULLI else means.astype(float) / self.deviation**2
+        result = logit(smoothed) if self.kind == Distribution.BERNOULLI else means.astype(float) / self.std**2
         for span in self.spans(means.shape[1]):
             empty = 1 - shares[:, span].sum()
             result[:, span] = np.log(smoothed[:, span] / (empty if empty > 1e-5 else _NEVER))

@@ -61,7 +61,7 @@ class _Mixture:
         return self._total(losses), np.array([self._total(errors * term) for term in self.terms])
 
     def gain(self, *parameters: Array) -> Array:
-        """In log likelihood, over the constant model."""
+        """The gain in log likelihood over the constant model."""
         return self.loss(np.zeros_like(parameters))[0] - self.loss(np.array(parameters))[0]
 
     def _total(self, cells: Array) -> Array:

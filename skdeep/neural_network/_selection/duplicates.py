@@ -34,17 +34,17 @@ def group_duplicates(backend: Backend, data: TrainingData) -> TrainingData:
     The rows are also brought to one form, so that the model does not depend on how the repeats were written down.
     """
     rows, targets = data.rows, data.encoded_targets[data.rows]
-    _, first, cell = np.unique(fingerprints(backend, data.inputs, rows), return_index=True, return_inverse=True)
+    _, first, distinct = np.unique(fingerprints(backend, data.inputs, rows), return_index=True, return_inverse=True)
     groups = np.full(data.inputs.table.shape[0], INDEPENDENT)
     links = _near_copies(_coordinates(backend, data, np.sort(rows[first])))
-    groups[rows] = connected_components(links, directed=False)[1][first.argsort().argsort()][cell]
+    groups[rows] = connected_components(links, directed=False)[1][first.argsort().argsort()][distinct]
     if len(first) == len(rows) and data.counts is None:
         return data._replace(groups=groups)
     # Copies would agree on their targets.
-    is_mixed = np.isin(cell, cell[(targets != targets[first][cell]).any(axis=1)])
-    is_common = np.bincount(cell)[cell] > max(_LARGEST_SHARE * len(rows), _MOST_COPIES)
+    is_mixed = np.isin(distinct, distinct[(targets != targets[first][distinct]).any(axis=1)])
+    is_common = np.bincount(distinct)[distinct] > max(_LARGEST_SHARE * len(rows), _MOST_COPIES)
     groups[rows[is_mixed | is_common | _is_exhaustive(data, rows[first])]] = INDEPENDENT
-    return _rewrite(data._replace(groups=groups), np.c_[cell, targets], is_mixed)
+    return _rewrite(data._replace(groups=groups), np.c_[distinct, targets], is_mixed)
 
 
 def fingerprints(backend: Backend, inputs: Inputs, rows: Array) -> Array:
@@ -72,11 +72,8 @@ def _project(backend: Backend, inputs: Inputs, rows: Array, directions: Array) -
 
 def _is_exhaustive(data: TrainingData, distinct: Array) -> bool:
     """Whether the table has many of the rows that its columns' values allow, so that new rows will be among them."""
-    table, room = (
-        data.inputs.table[evenly_spaced(distinct, 2**20 // data.inputs.width + 100)],
-        np.log(3 * len(distinct)),
-    )
-    n_numbers = table.shape[1] - sum(data.one_hot)
+    table = data.inputs.table[evenly_spaced(distinct, 2**20 // data.inputs.width + 100)]
+    n_numbers, room = table.shape[1] - sum(data.one_hot), np.log(3 * len(distinct))
     room -= special.entr((table[:, n_numbers:] != 0).sum(axis=0) / table.shape[0]).sum()
     for j in np.flatnonzero((table[:, :n_numbers] != 0).sum(axis=0)):
         counts = np.unique(dense(table[:, [j]]), return_counts=True)[1]

@@ -24,7 +24,7 @@ _FEW_ROWS = 10_000
 
 
 class Folds(NamedTuple):
-    #: Each has its validation rows.
+    #: The training rows of each fold, with their validation rows.
     splits: list[TrainingData]
     #: Whether the splits are for copies of the network, which validate while it trains on all the rows.
     uses_copies: bool = False

@@ -28,7 +28,7 @@ class Link(NamedTuple):
 
     @property
     def losses(self) -> Array:
-        """That of each output."""
+        """The loss of each output."""
         losses = np.empty(self.width, int)
         for head in self.heads:
             losses[head.outputs] = head.loss
@@ -36,7 +36,7 @@ class Link(NamedTuple):
 
     @property
     def owners(self) -> Array:
-        """The number of the target that each output predicts. A softmax has several for one."""
+        """The index of the target that each output predicts. A softmax has several for one."""
         starts = self.losses != Loss.SOFTMAX
         starts[[head.outputs.start or 0 for head in self.heads]] = True
         return starts.cumsum() - 1
@@ -67,8 +67,8 @@ class Link(NamedTuple):
     def loss(self, z: Array, y: Array) -> tuple[Array, Array]:
         """Each cell's part in the loss, up to a constant, and its derivative."""
         if self.quantile is not None:
-            slopes = (z > y) - self.quantile
-            return slopes * (z - y), slopes
+            derivatives = (z > y) - self.quantile
+            return derivatives * (z - y), derivatives
         means = self.means(z)
         cells = (z - y) ** 2 / 2
         for loss, outputs, _ in self.heads:
@@ -76,9 +76,8 @@ class Link(NamedTuple):
             if loss == Loss.SOFTMAX:
                 cells[:, outputs] = -wanted * special.log_softmax(logits, axis=1)
             elif loss != Loss.SQUARED:
-                cells[:, outputs] = (
-                    np.logaddexp(0, logits) if loss == Loss.SIGMOID else means[:, outputs]
-                ) - wanted * logits
+                log_partition = np.logaddexp(0, logits) if loss == Loss.SIGMOID else means[:, outputs]
+                cells[:, outputs] = log_partition - wanted * logits
         return cells, means - y
 
     def response(self, y: Array) -> Array:

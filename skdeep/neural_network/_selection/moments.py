@@ -32,7 +32,7 @@ class Moments(NamedTuple):
 
     @property
     def variances(self) -> Array:
-        """Exactly zero for an input that is constant but for rounding."""
+        """Each input's variance, which is exactly zero for one that is constant but for rounding."""
         variances = self.powers[1] - self.powers[0] ** 2
         return variances * (variances > 1e-9 * self.powers[1])
 
@@ -60,6 +60,5 @@ def measure(folds: Sequence[TrainingData], response: Callable[[Array], Array]) -
         means, squares = means + weights.T @ y, squares + weights.T @ (y * y)
     covariances = products.reshape(2, -1, *means.shape) - powers[:2, ..., None] * means
     sizes = np.array([effective_size(fold.rows, fold.groups, fold.weights) for fold in folds])
-    return Moments(
-        folds[0].inputs, distinct, shares, sizes, means, np.maximum(squares - means**2, 0), powers, covariances
-    )
+    variances = np.maximum(squares - means**2, 0)
+    return Moments(folds[0].inputs, distinct, shares, sizes, means, variances, powers, covariances)

@@ -32,9 +32,9 @@ class HeldOut(NamedTuple):
 
 
 class Ridge(NamedTuple):
-    #: Of the last fold.
+    #: The coefficients of the last fold.
     coef: Array
-    #: For the held-out rows, less the response's mean.
+    #: The predictions for the held-out rows, less the response's mean.
     predictions: Array
 
 
@@ -127,5 +127,5 @@ def _dot(a: Array, b: Array) -> Array:
 
 
 def _ratio(top: Array, bottom: Array) -> Array:
-    """Zero for a system that is solved already."""
+    """The quotient, or zero for a system that is solved already."""
     return np.divide(top, bottom, out=np.zeros_like(top), where=bottom > 1e-30)

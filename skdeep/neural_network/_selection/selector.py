@@ -50,7 +50,7 @@ class Selector:
         self.linear_outputs = np.zeros(self.y.shape)
 
     def gates(self, fold: int | None) -> Array:
-        """For a network that trains on a fold's rows, or on all of them."""
+        """The factor on each input of a network that trains on a fold's rows, or on all of them."""
         return self.relevance.gates[:, -1 if fold is None else fold].copy()
 
     def fit_linear(self, deadline: float | None) -> None:

@@ -38,10 +38,10 @@ def match_totals(
         return np.mean([link.means(z + shift) for z in logits(first, last)], axis=0)
 
     for _ in range(_MOST_PASSES):
-        gap = wanted - link.outputs(_mean(predict, data, link.width))
-        if abs(gap).max() < _CLOSE:
+        change = wanted - link.outputs(_mean(predict, data, link.width))
+        if abs(change).max() < _CLOSE:
             break
-        shift += gap
+        shift += change
     return shift
 
 

@@ -50,14 +50,14 @@ class Tiny:
         self.X = (rng.random((40, self.n)) < 0.4) * 1.0
         if categories:
             self.X = pd.DataFrame(self.X).add_prefix("x").assign(colour=rng.choice(["red", "green", "blue"], 40))
-        self.std = DEVIATIONS[visible]
+        self.deviation = DEVIATIONS[visible]
         self.rbm = RBMTransformer(n_hidden, visible=visible, hidden=hidden, deviation=DEVIATIONS["gaussian"])
         self.rbm.set_params(max_iter=1, random_state=0).fit(self.X)
         size = 0.3 if "bernoulli" not in (visible, hidden) else 1.2 if visible == hidden else 0.7
         self.rbm.components_ = rng.normal(0, size * (2 / n_hidden) ** 0.5, self.rbm.components_.shape)
         self.rbm.intercept_hidden_ = rng.normal(0, 0.5, n_hidden)
         self.rbm.intercept_visible_[: self.n] = rng.normal(0, 0.5, self.n)
-        self.states, measure = layer(visible, self.n, [3] * categories, self.std)
+        self.states, measure = layer(visible, self.n, [3] * categories, self.deviation)
         self.log_partition = logsumexp(scores := self.log_weight(self.states) + measure)
         self.chances = softmax(scores)
 
@@ -66,7 +66,7 @@ class Tiny:
         return log_weight(v, rbm.hidden, rbm.components_.T, rbm.intercept_visible_, rbm.intercept_hidden_)
 
     def log_density(self, v):
-        own = -(v[:, : self.n] ** 2).sum(axis=1) / 2 / self.std**2 if self.rbm.visible == "gaussian" else 0
+        own = -(v[:, : self.n] ** 2).sum(axis=1) / 2 / self.deviation**2 if self.rbm.visible == "gaussian" else 0
         return self.log_weight(v) + own - self.log_partition
 
     def encoded(self, X=None):
@@ -114,13 +114,17 @@ def test_short_annealing_brackets_the_truth():
 
 
 def test_free_energy(tiny):
-    own = (tiny.rbm.intercept_visible_[: tiny.n] ** 2).sum() * tiny.std**2 / 2 if tiny.rbm.visible == "gaussian" else 0
+    own = (
+        (tiny.rbm.intercept_visible_[: tiny.n] ** 2).sum() * tiny.deviation**2 / 2
+        if tiny.rbm.visible == "gaussian"
+        else 0
+    )
     expected = own - tiny.log_density(tiny.encoded()) - tiny.log_partition
     assert_allclose(tiny.rbm.free_energy(tiny.X), expected, atol=3e-3)
 
 
 def test_score_samples_is_the_pseudo_likelihood(tiny):
-    v, values, expected = tiny.encoded(), VALUES[tiny.rbm.visible] * tiny.std, 0
+    v, values, expected = tiny.encoded(), VALUES[tiny.rbm.visible] * tiny.deviation, 0
     options = [(slice(j, j + 1), values[:, None], values[1] - values[0]) for j in range(tiny.n)]
     for span, alternatives, spacing in options + [(slice(tiny.n, None), np.eye(4, 3), 1)] * (v.shape[1] > tiny.n):
         scores = []

@@ -71,7 +71,7 @@ def _identity(part: Any) -> Any:
     """Layers as a key, in which each array is known by its address."""
     if isinstance(part, Parameter):
         return part.value.ctypes.data, part.value.shape
-    return tuple(map(_identity, part)) if isinstance(part, tuple) else part
+    return tuple([_identity(each) if isinstance(each, tuple) else each for each in part])
 
 
 def _prepare(backend: Backend, inputs: Inputs, rows: Array) -> Callable[[], Array]:

@@ -10,7 +10,7 @@ from sklearn.utils import check_random_state
 
 from skdeep._algorithms import BLOCK_CELLS, Dense, Layer, evaluate, outputs
 from skdeep._algorithms.energy import chains, likelihood
-from skdeep._algorithms.energy.rbm import AnnealingPath
+from skdeep._algorithms.energy.rbm import RBM, AnnealingPath
 from skdeep._algorithms.energy.units import Units
 from skdeep._backends import Array, Distribution, Optimiser, Solver, aligned_zeros, trainable
 from skdeep._base import BaseDeepEstimator, FitArguments, Settings, check_codes, check_output, weights_attribute
@@ -117,7 +117,7 @@ class RBMTransformer(BaseDeepEstimator):
 
     def inverse_transform(self, X: Any) -> Array:
         """Return the expected visible values, in the original units, for the hidden values X."""
-        rbm = self._annealing_path().rbm
+        rbm = self._rbm()
         codes = check_codes(X, rbm.shape[1])
         return self._decode(evaluate(self._backend(), rbm.visible_means, [codes], rbm.shape[0]), codes.dtype, False)
 
@@ -140,14 +140,14 @@ class RBMTransformer(BaseDeepEstimator):
         Each call draws new random numbers, unless it is given a `random_state`.
         """
         p.check_arguments(n_steps=(n_steps, limits.STEPS_IN_A_CHAIN))
-        (columns, dtype), rbm, rng = self._columns(X), self._annealing_path().rbm, check_random_state(random_state)
+        (columns, dtype), rbm, rng = self._columns(X), self._rbm(), check_random_state(random_state)
         blocks = self.preprocessor_.encoder_.transform_blocks(columns)
         rows = [chains.gibbs(self._backend(), rbm, v, int(n_steps), self._draw_seed(rng)) for _, v in blocks]
         return self._decode(np.vstack(rows), dtype)
 
     def free_energy(self, X: Any) -> Array:
         """Return each encoded row's free energy: its negated log probability, less the log partition function."""
-        (columns, _), rbm = self._columns(X), self._annealing_path().rbm
+        (columns, _), rbm = self._columns(X), self._rbm()
         blocks = self.preprocessor_.encoder_.transform_blocks(columns)
         return check_output(np.concatenate([likelihood.free_energy(self._backend(), rbm, v) for _, v in blocks]))
 
@@ -158,7 +158,7 @@ class RBMTransformer(BaseDeepEstimator):
         It involves no random numbers. A missing number adds nothing, and one beyond the range seen in training
         costs half its squared distance from that range.
         """
-        (columns, dtype), rbm, scores = self._columns(X), self._annealing_path().rbm, []
+        (columns, dtype), rbm, scores = self._columns(X), self._rbm(), []
         for block, v in self.preprocessor_.encoder_.transform_blocks(columns):
             v = v.clip(0, 1) if rbm.visible.kind == Distribution.BERNOULLI else v
             terms = likelihood.log_conditionals(self._backend(), rbm, v)
@@ -315,9 +315,12 @@ class RBMTransformer(BaseDeepEstimator):
         return Units(visible, self._groups, std), Units(hidden)
 
     def _annealing_path(self) -> AnnealingPath:
+        return self._rbm().annealed_from(self._states[0]["fixed"]["visible_mean"])
+
+    def _rbm(self) -> RBM:
         self._check_fitted()
         return build_rbm(Parameters(self._states[0]), *self._units())
 
     def _feature_layers(self) -> list[Layer]:
-        rbm = self._annealing_path().rbm
+        rbm = self._rbm()
         return [Dense(rbm.weights, rbm.hidden_bias, rbm.hidden.activation)]

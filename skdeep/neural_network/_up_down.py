@@ -9,7 +9,7 @@ import numpy as np
 from skdeep._algorithms import Backprop, Dense, Layer, evaluate
 from skdeep._algorithms.energy import chains
 from skdeep._algorithms.energy.contrastive import ContrastiveUpdate
-from skdeep._algorithms.energy.rbm import RBM, AnnealingPath
+from skdeep._algorithms.energy.rbm import RBM
 from skdeep._algorithms.energy.units import Units
 from skdeep._algorithms.energy.up_down import DirectedLayer, LabelPosterior, WakeSleep, generate
 from skdeep._backends import Activation, Array, Backend, Distribution, trainable
@@ -53,7 +53,7 @@ class BeliefNetwork(Network):
         directed, rbm = self.generative_model(Parameters(state))
         given = np.full((len(codes), rbm.shape[0]), np.nan)
         given[:, -self.n_outputs :] = np.where(np.isnan(codes), np.nan, _label_units(codes, self.n_outputs))
-        path = AnnealingPath(rbm, rbm.visible.fields(state["fixed"]["visible_mean"]))
+        path = rbm.annealed_from(state["fixed"]["visible_mean"])
         top = chains.sample(backend, path, given, n_steps, seed, smooth and not directed)[:, : -self.n_outputs]
         if not directed:
             return top

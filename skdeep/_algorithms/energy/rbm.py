@@ -35,6 +35,10 @@ class RBM(NamedTuple):
         """The total input of each hidden unit."""
         return Dense(self.weights, self.hidden_bias).forward(ops, v, ops.buffer(len(v), self.shape[1]))
 
+    def annealed_from(self, visible_mean: Array) -> "AnnealingPath":
+        """The path that starts at independent visible units with these means."""
+        return AnnealingPath(self, self.visible.fields(visible_mean))
+
     def visible_means(self, ops: Operations, h: Array) -> Array:
         self.sample_visible(ops, h, means := ops.buffer(len(h), self.shape[0]))
         return means

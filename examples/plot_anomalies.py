@@ -1,14 +1,14 @@
 """
-Anomalies in a mixed table
-==========================
+Anomaly detection on mixed-type data
+====================================
 
-An autoencoder reconstructs usual rows well and odd rows badly, even if each of an odd row's cells is usual by itself.
-Its error in each column shows where the trouble lies.
+An autoencoder reconstructs normal samples well and anomalies badly, even if each value of an anomaly is normal by
+itself. The error in each feature shows which values are responsible.
 """
 
 # %%
-# The deliveries are made up. The vehicle follows from the load, and the hours and the fuel from the distance and the
-# vehicle. In 40 of the test rows, the fuel is that of another delivery.
+# The deliveries are synthetic. The vehicle depends on the load, and the hours and the fuel on the distance and the
+# vehicle. In 40 of the test samples, the fuel is that of another delivery.
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -34,7 +34,7 @@ is_odd = test.index < 40
 test.loc[is_odd, "litres"] = rng.choice(train["litres"], 40)
 
 # %%
-# Both models give low scores to odd rows. The autoencoder reads the frame as it is.
+# Both models give low scores to anomalies. The autoencoder takes the raw DataFrame.
 autoencoder = StackedAutoencoder(2, random_state=0).fit(train)
 forest = IsolationForest(random_state=0).fit(pd.get_dummies(train))
 scores = {
@@ -45,10 +45,10 @@ _, (left, right) = plt.subplots(1, 2, figsize=(9, 4), layout="constrained")
 for name, score in scores.items():
     print(f"{name}: AUC {roc_auc_score(is_odd, -score):.3f}")
     RocCurveDisplay.from_predictions(is_odd, -score, name=name, ax=left)
-left.set(xlabel="Share of usual rows flagged", ylabel="Share of odd rows flagged")
+left.set(xlabel="False positive rate", ylabel="True positive rate")
 
 errors = pd.DataFrame(autoencoder.reconstruction_error(test), columns=test.columns)
-errors.groupby(np.where(is_odd, "Odd rows", "Usual rows")).mean().T.plot.barh(ax=right)
+errors.groupby(np.where(is_odd, "Anomalies", "Normal samples")).mean().T.plot.barh(ax=right)
 right.set_xlabel("Mean reconstruction error")
 right.legend(loc="lower right")
 plt.show()

@@ -22,12 +22,12 @@ for canvas, digit, (top, left) in zip(images, digits.images, corners, strict=Tru
 X_train, X_test, y_train, y_test = train_test_split(images.reshape(len(images), -1), digits.target, random_state=0)
 
 # %%
-# The rows are flat, so both models take the same data. ``shift`` moves each training image a little.
+# The images are flattened, so both models take the same data. ``shift`` moves each training image a little.
 convolutional = ConvNetClassifier(image_shape=(16, 16), n_filters=(16, 32, 64), shift=1, random_state=0)
 for model in DeepMLPClassifier(n_members=1, random_state=0), convolutional:
     print(f"{type(model).__name__}: {model.fit(X_train, y_train).score(X_test, y_test):.3f}")
 
 # %%
-# Each row shows the test images that excite one filter of the second layer most, and the strokes that do so.
+# Each row shows the test images that most activate one filter of the second layer, and the strokes responsible.
 plot.deconvolution(convolutional, X_test, layer=2, n_filters=6, n_images=5)
 plt.show()

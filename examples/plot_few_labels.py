@@ -1,8 +1,8 @@
 """
-Few labels, many unlabelled rows
-================================
+Semi-supervised learning
+========================
 
-A :class:`~skdeep.DBNClassifier` also learns from rows that have no label, if ``fit`` gets them as ``X_unlabeled``.
+A :class:`~skdeep.DBNClassifier` also learns from unlabelled samples, if ``fit`` gets them as ``X_unlabeled``.
 """
 
 # %%
@@ -34,5 +34,5 @@ print(errors.mean().round(3))
 # %%
 # The bars are the standard errors over the draws.
 ax = errors.mean().plot(yerr=errors.sem(), marker="o", capsize=3)
-ax.set(xlabel="Labelled rows", ylabel="Test error", ylim=0)
+ax.set(xlabel="Labelled samples", ylabel="Test error", ylim=0)
 plt.show()

@@ -1,13 +1,12 @@
 """
-Drawing and completing digits
-=============================
+Generating and imputing digits
+==============================
 
-A deep belief network and an RBM are models of the rows themselves. They can make up new rows, and fill in the missing
-part of a row.
+A deep belief network and an RBM are generative models. They can generate new samples, and impute missing values.
 """
 
 # %%
-# Fine-tuning by up-down keeps a DBN generative. It classifies, and it draws any class on request.
+# With ``finetune="up_down"``, a DBN both classifies and generates samples of any class.
 import matplotlib.pyplot as plt
 import numpy as np
 from sklearn.datasets import load_digits
@@ -21,7 +20,7 @@ print(f"Test accuracy: {dbn.score(X_test, y_test):.3f}")
 plot.samples(dbn, n_samples=12)
 
 # %%
-# An RBM fills each missing pixel with its expected value, given the rest of the image.
+# An RBM imputes each missing pixel with its expected value, given the rest of the image.
 rbm = RBMTransformer(128, max_iter=300, random_state=0).fit(X)
 cut = X_test.copy()
 cut[:, 40:] = np.nan

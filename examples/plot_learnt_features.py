@@ -1,12 +1,12 @@
 """
-How short can a code be?
+Dimensionality reduction
 ========================
 
-Compress digits to a few numbers, and see how much of their class survives.
+An autoencoder and PCA compress digits to a few components, and a classifier shows how much information is left.
 """
 
 # %%
-# A wider code always reconstructs better, so the width is judged by the classifier that reads the code.
+# More components always reconstruct better, so ``n_components`` is chosen by the downstream classifier's score.
 import matplotlib.pyplot as plt
 from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
@@ -28,12 +28,12 @@ ax.set(xlabel="n_components", ylabel="Accuracy of nearest neighbours", xticks=wi
 ax.legend()
 
 # %%
-# A code of two numbers is a map of the data. The labels only colour it: the autoencoder never saw them.
+# Two components give a map of the data. The labels only colour it: the autoencoder never saw them.
 autoencoder = StackedAutoencoder(2, random_state=0).fit(X[10:])
 plot.representations(autoencoder, X, y)
 
 # %%
-# This is what those two numbers keep of ten digits that were left out of the fit.
+# Ten held-out digits are reconstructed from those two components.
 plot.reconstructions(autoencoder, X[:10])
 plt.show()
 

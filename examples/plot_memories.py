@@ -2,8 +2,8 @@
 Associative memories
 ====================
 
-A Hopfield network stores a few patterns, and recalls them from damaged copies. A Boltzmann machine learns
-a distribution over many, and makes up new ones.
+A Hopfield network stores a few patterns, and recalls them from corrupted copies. A Boltzmann machine learns
+a distribution over many, and generates new ones.
 """
 
 # %%
@@ -18,7 +18,7 @@ stored = X[:10]
 memory = HopfieldNetwork().fit(stored)
 
 # %%
-# One copy has a tenth of its pixels flipped. The other has lost its last three lines, which NaN marks as unknown.
+# One copy has a tenth of its pixels flipped. The other has lost its last three rows, which NaN marks as unknown.
 noisy = np.where(np.random.default_rng(0).random(stored.shape) < 0.1, 1 - stored, stored)
 cut = np.where(np.arange(64) < 40, stored, np.nan)
 lines = {"Stored": stored}
@@ -33,14 +33,14 @@ for ax, (name, images) in zip(axes, lines.items(), strict=True):
     ax.set_ylabel(name, rotation=0, ha="right", va="center")
 
 # %%
-# Recall only ever goes downhill.
+# Each step of recall lowers the energy.
 energies = [memory.energy(stage) for stage in memory.staged_transform(noisy)]
 figure, ax = plt.subplots(figsize=(5, 3), layout="constrained")
 ax.plot(energies, marker=".")
 ax.set(xlabel="Pixels flipped", ylabel="Energy")
 
 # %%
-# A Boltzmann machine, fitted to all the digits, draws its own.
+# A Boltzmann machine, fitted to all the digits, generates new ones.
 machine = BoltzmannMachine(32, max_iter=100, random_state=0).fit(X)
 plot.samples(machine)
 plt.show()

@@ -1,13 +1,13 @@
 """
-Deep against shallow on a raw table
-===================================
+A network and baselines on a raw DataFrame
+==========================================
 
-A frame with strings, gaps and raw scales goes straight into a network. :func:`skdeep.compare` scores it beside
-shallow baselines, for which it does the preprocessing.
+A DataFrame with strings, missing values and unscaled features goes straight into a network. :func:`skdeep.compare`
+scores it against baselines, for which it does the preprocessing.
 """
 
 # %%
-# The homes are made up. A price depends on the area times the district's rate, and old and new homes cost most.
+# The homes are synthetic. A price depends on the area times the district's rate, and old and new homes cost most.
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -36,7 +36,7 @@ print(result)
 result.plot()
 
 # %%
-# scikit-learn's own tools show what the network has learnt.
+# Partial dependence plots show what the network has learned.
 mlp.fit(homes, price)
 _, axes = plt.subplots(1, 3, figsize=(9, 3), layout="constrained")
 PartialDependenceDisplay.from_estimator(

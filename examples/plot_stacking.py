@@ -2,8 +2,8 @@
 What each module of a stack adds
 ================================
 
-A deep stacking network is a pile of small networks, each of which sees the input and the predictions of those below.
-One narrow module follows three spiral arms poorly, and each further one mends some of its mistakes.
+A deep stacking network is a stack of small networks, called modules. Each sees the input and the predictions of those
+below. One narrow module fits three spiral arms poorly, and each further one corrects some of its errors.
 """
 
 # %%
@@ -20,7 +20,7 @@ X = radius[:, None] * np.column_stack([np.cos(angle), np.sin(angle)])
 X_train, X_test, y_train, y_test = train_test_split(X, y, random_state=0)
 
 # %%
-# ``staged_predict`` answers as if the stack ended at each module in turn.
+# ``staged_predict`` yields the prediction after each module.
 model = DeepStackingClassifier((10,) * 4, dropout=0.0, learning_rate=0.02, random_state=0).fit(X_train, y_train)
 errors = [np.mean(labels != y_test) for labels in model.staged_predict(X_test)]
 print("Test error after each module:", ", ".join(f"{error:.1%}" for error in errors))

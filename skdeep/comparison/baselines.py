@@ -23,7 +23,7 @@ from sklearn.utils.metadata_routing import MetadataRequest
 from sklearn.utils.metaestimators import available_if
 
 from skdeep._backends import Array, Table
-from skdeep.comparison.encoding import Encoding
+from skdeep.comparison.preprocessing import PreprocessingSteps
 
 DUMMY = "dummy (untuned)"
 #: An exact SVM's work is about rows² x (filled cells in a row + 30), for each target.
@@ -36,7 +36,7 @@ _SVD_COMPONENTS = 100
 
 
 class Baseline(Pipeline):
-    """A pipeline that takes `sample_weight` as a plain estimator does, with metadata routing on or off."""
+    """A pipeline that takes `sample_weight` as any other estimator does, with metadata routing on or off."""
 
     def fit(self, X: Any, y: Array, sample_weight: Any = None) -> Self:
         params = {}
@@ -96,45 +96,45 @@ class ScaledNystroem(Nystroem):
 
 
 def dummy(classify: bool) -> dict[str, Baseline]:
-    return {DUMMY: _chain(DummyClassifier() if classify else DummyRegressor())}
+    return {DUMMY: _pipeline(DummyClassifier() if classify else DummyRegressor())}
 
 
-def learners(encoding: Encoding, y: Array, classify: bool, scoring: Any, train_rows: int) -> dict[str, Baseline]:
+def learners(inputs: PreprocessingSteps, y: Array, classify: bool, scoring: Any, n_train: int) -> dict[str, Baseline]:
     """A linear model, an SVM and gradient boosting, under labels that say what each really is."""
     linear = ("logistic regression", LogisticRegression(max_iter=1000)) if classify else ("ridge regression", Ridge())
-    work = train_rows**2 * (encoding.filled_per_row_ + 30) * (y.size // len(y))
-    recipes = [
-        (linear[0], [*encoding.standardised(), linear[1]]),
-        _svm(encoding, classify, exact=work <= _MOST_SVM_WORK, calibrate=classify and _needs_probabilities(scoring, y)),
-        _boosting(encoding, classify),
+    work = n_train**2 * (inputs.filled_per_row_ + 30) * (y.size // len(y))
+    named = [
+        (linear[0], [*inputs.standardised(), linear[1]]),
+        _svm(inputs, classify, exact=work <= _MOST_SVM_WORK, calibrate=classify and _needs_probabilities(scoring, y)),
+        _boosting(inputs, classify),
     ]
-    return {f"{name} (untuned)": _chain(*steps, _for_targets(model, y, classify)) for name, (*steps, model) in recipes}
+    return {f"{name} (untuned)": _pipeline(*steps, _for_targets(model, y, classify)) for name, (*steps, model) in named}
 
 
-def _chain(*steps: Any) -> Baseline:
+def _pipeline(*steps: Any) -> Baseline:
     return Baseline(make_pipeline(*steps).steps).set_output(transform="default")  # a frame cannot be sparse
 
 
-def _svm(encoding: Encoding, classify: bool, exact: bool, calibrate: bool) -> tuple[str, list[Any]]:
-    name, steps, model = "SVM", encoding.standardised(), SVC() if classify else SVR()
+def _svm(inputs: PreprocessingSteps, classify: bool, exact: bool, calibrate: bool) -> tuple[str, list[Any]]:
+    name, steps, model = "SVM", inputs.standardised(), SVC() if classify else SVR()
     if not exact:
         name = "SVM, kernel approximation"
-        landmarks = int(np.clip(_MOST_CELLS // encoding.n_rows_, 100, 500))
-        steps.append(ScaledNystroem(n_components=landmarks, random_state=0))
+        n_components = int(np.clip(_MOST_CELLS // inputs.n_rows_, 100, 500))
+        steps.append(ScaledNystroem(n_components=n_components, random_state=0))
         model = LinearSVC(dual=False) if classify else LinearSVR(dual=False, loss="squared_epsilon_insensitive")
     if calibrate:
         name, model = f"calibrated {name}", CalibratedClassifierCV(model, cv=3, ensemble=False)
     return name, [*steps, model]
 
 
-def _boosting(encoding: Encoding, classify: bool) -> tuple[str, list[Any]]:
+def _boosting(inputs: PreprocessingSteps, classify: bool) -> tuple[str, list[Any]]:
     kind = HistGradientBoostingClassifier if classify else HistGradientBoostingRegressor
-    model, width = kind(categorical_features=encoding.categorical_ or None, random_state=0), encoding.n_features_in_
-    too_large = width > _MOST_DENSIFIED or (width > _SVD_COMPONENTS and encoding.n_rows_ * width > _MOST_CELLS)
-    if encoding.is_sparse_ and too_large:
+    model, width = kind(categorical_features=inputs.categorical_ or None, random_state=0), inputs.n_features_in_
+    too_large = width > _MOST_DENSIFIED or (width > _SVD_COMPONENTS and inputs.n_rows_ * width > _MOST_CELLS)
+    if inputs.is_sparse_ and too_large:
         summary = TruncatedSVD(_SVD_COMPONENTS, random_state=0)
-        return "gradient boosting on a truncated SVD", [*encoding.standardised(), summary, model]
-    return "gradient boosting", [*encoding.ordinal(), model]
+        return "gradient boosting on a truncated SVD", [*inputs.standardised(), summary, model]
+    return "gradient boosting", [*inputs.ordinal(), model]
 
 
 def _for_targets(model: Any, y: Array, classify: bool) -> Any:
@@ -146,7 +146,7 @@ def _for_targets(model: Any, y: Array, classify: bool) -> Any:
 
 
 def _needs_probabilities(scoring: Any, y: Array) -> bool:
-    """Scorers do not say, so they are tried on a model that, like an SVM, has none."""
+    """Whether `scoring` needs probabilities. Scorers do not say, so they are tried on a model that has none."""
     blank = np.zeros((len(y), 1))
     # Any other complaint is about this stand-in, or will be made again in the real run.
     with warnings.catch_warnings(action="ignore"), contextlib.suppress(Exception):

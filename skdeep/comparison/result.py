@@ -14,7 +14,8 @@ from skdeep._backends import Array
 from skdeep._utils import public, require
 from skdeep.comparison.baselines import DUMMY
 
-_LEVEL = 0.05
+#: The significance level of the tests.
+_ALPHA = 0.05
 _TIMES = "fit_time", "score_time"
 
 
@@ -54,8 +55,8 @@ class Comparison:
 
     @property
     def summary(self) -> Any:
-        """A DataFrame by model, best first: each measure's mean and deviation, and the median seconds to fit."""
-        rows = {name: self._summarise(name) for name in self._ranked(self._metrics[0])}
+        """A DataFrame by model, best first: each measure's mean and standard deviation, and median seconds to fit."""
+        rows = self._summaries(self._metrics[0])
         return require("pandas", "notebook").DataFrame.from_dict(rows, orient="index").rename_axis("model")
 
     def differences(self, metric: str | None = None) -> Any:
@@ -72,13 +73,13 @@ class Comparison:
             Indexed by ``model`` and ``other``, in both orders: the mean ``difference`` (positive if the model
             is better), its two-sided ``p_value``, and ``beyond_noise``, which is whether that is under 0.05.
         """
-        metric = self._metric(metric)
-        rows = [(*pair, *self._test(*pair, metric)) for pair in itertools.permutations(self._ranked(metric), 2)]
+        metric = self._check_metric(metric)
+        rows = [(*pair, *self._t_test(*pair, metric)) for pair in itertools.permutations(self._values, 2)]
         frame = require("pandas", "notebook").DataFrame(rows, columns=["model", "other", "difference", "p_value"])
-        return frame.assign(beyond_noise=frame.p_value < _LEVEL).set_index(["model", "other"]).sort_index()
+        return frame.assign(beyond_noise=frame.p_value < _ALPHA).set_index(["model", "other"]).sort_index()
 
     def plot(self, metric: str | None = None, *, ax: Any = None) -> Any:
-        """Plot each model's mean score, and its deviation over the folds, against its median time to fit.
+        """Plot each model's mean score, and its standard deviation over the folds, against its median time to fit.
 
         Parameters
         ----------
@@ -92,41 +93,23 @@ class Comparison:
         -------
         matplotlib Axes
         """
-        metric = self._metric(metric)
+        metric = self._check_metric(metric)
         if ax is None:
             _, ax = require("matplotlib.pyplot", "notebook").subplots(layout="constrained")
-        points = {}
-        for name in self._ranked(metric):
-            row = self._summarise(name)
-            if not math.isnan(row[metric]):
-                style = {"fmt": "o", "markersize": 8} if name in self._given else {"fmt": "s", "mfc": "white"}
-                points[name] = ax.errorbar(row["fit_time"], row[metric], row[f"{metric}_std"], capsize=3, **style)
+        rows = {name: row for name, row in self._summaries(metric).items() if not math.isnan(row[metric])}
+        points = []
+        for name, row in rows.items():
+            style = {"fmt": "o", "markersize": 8} if name in self._given else {"fmt": "s", "mfc": "white"}
+            points.append(ax.errorbar(row["fit_time"], row[metric], row[f"{metric}_std"], capsize=3, **style))
         ax.set(xscale="log", xlabel="Seconds to fit")
         ax.set_ylabel(metric, parse_math=False)
         ax.grid(alpha=0.3)
-        self._zoom_past_the_dummy(ax, list(points), metric)
+        _zoom_past_dummy(ax, rows, metric)
         # Names are set afterwards, since some releases of matplotlib drop one that starts with an underscore.
-        legend = ax.legend(points.values(), ["model"] * len(points))
-        for text, name in zip(legend.get_texts(), points, strict=True):
+        legend = ax.legend(points, ["model"] * len(points))
+        for text, name in zip(legend.get_texts(), rows, strict=True):
             text.set(text=name, parse_math=False)
         return ax
-
-    def _zoom_past_the_dummy(self, ax: Any, ranked: list[str], metric: str) -> None:
-        """With a dummy far below them, the other models would be one smudge at the top."""
-        if len(ranked) < 3 or not ranked[-1].startswith(DUMMY):
-            return
-        *rows, dummy = map(self._summarise, ranked)
-        ends = [
-            (row["fit_time"], row[metric] + np.nan_to_num(row[f"{metric}_std"]) * s) for row in rows for s in (-1, 1)
-        ]
-        low, high = min(score for _, score in ends), max(score for _, score in ends)
-        if low - dummy[metric] > high - low:
-            ax.ignore_existing_data_limits = True
-            ax.update_datalim(ends)
-            ax.autoscale_view()
-            ax.set_title(
-                f"Below the scale: {ranked[-1]}, {_format(dummy[metric], math.nan)}", loc="right", size="small"
-            )
 
     def __repr__(self) -> str:
         rows = self._table()
@@ -153,91 +136,98 @@ class Comparison:
         )
 
     def _table(self) -> list[list[str]]:
-        names = self._ranked(self._metrics[0])
+        summaries = self._summaries(self._metrics[0])
         rows = [["model", *self._metrics, "fit (s)", "against the best"]]
-        for name, verdict in zip(names, self._verdicts(names), strict=True):
-            row = self._summarise(name)
+        for (name, row), verdict in zip(summaries.items(), self._verdicts(list(summaries)), strict=True):
             scores = [_format(row[metric], row[f"{metric}_std"]) for metric in self._metrics]
             seconds = "-" if math.isnan(row["fit_time"]) else f"{row['fit_time']:.2f}"
             rows.append([name, *scores, seconds, verdict])
         return rows
 
-    def _notes(self) -> list[str]:
-        notes = [
-            f"Mean ± deviation over {self._n_folds} folds; higher is better.",
-            f"p is from a corrected paired t-test on {self._metrics[0]}.",
-        ]
-        notes = notes if self._n_folds > 1 else ["One split gives no estimate of the noise."]
+    def _notes(self) -> Iterator[str]:
+        if self._n_folds > 1:
+            yield f"Mean ± deviation over {self._n_folds} folds; higher is better."
+            yield f"p is from a corrected paired t-test on {self._metrics[0]}."
+        else:
+            yield "One split gives no estimate of the noise."
         if self._calibrated:
-            notes.append(
-                f"Calibrated for {self._metrics[0]}, for lack of probabilities: {', '.join(self._calibrated)}."
-            )
-        return notes
+            yield f"Calibrated for {self._metrics[0]}, for lack of probabilities: {', '.join(self._calibrated)}."
 
     def _verdicts(self, ranked: list[str]) -> Iterator[str]:
         metric, close = self._metrics[0], "within noise"
         for name in ranked:
-            _, p = self._test(name, ranked[0], metric)
+            _, p = self._t_test(name, ranked[0], metric)
             if np.isnan(self._values[name][metric]).any():
                 yield "failed"
             elif name == ranked[0] or math.isnan(p):
                 yield "best" if name == ranked[0] else "untested"
             else:
-                yield f"{'worse' if p < _LEVEL else close} (p{'<0.001' if p < 0.001 else f'={p:.3f}'})"
-                if p < _LEVEL:  # from here on the gaps are larger, so only a larger noise can hide one
+                yield f"{'worse' if p < _ALPHA else close} (p{'<0.001' if p < 0.001 else f'={p:.3f}'})"
+                if p < _ALPHA:  # from here on the differences are larger, so only a larger noise can hide one
                     close = "too erratic to tell"
 
-    def _test(self, name: str, other: str, metric: str) -> tuple[float, float]:
+    def _t_test(self, name: str, other: str, metric: str) -> tuple[float, float]:
         first, second = self._values[name][metric], self._values[other][metric]
-        gap = (first - second).mean()
-        if self._n_folds == 1 or not math.isfinite(gap):
-            return gap, math.nan
+        difference = (first - second).mean()
+        if self._n_folds == 1 or not math.isfinite(difference):
+            return difference, math.nan
         scores = [each[metric] for key, each in self._values.items() if not key.startswith(DUMMY)]
-        variance, freedom = _noise(first, second, [each for each in scores if np.isfinite(each).all()])
+        variance, dof = _pooled_variance(first, second, [each for each in scores if np.isfinite(each).all()])
         if variance == 0:
-            return gap, float(gap == 0)
+            return difference, float(difference == 0)
         # Folds share training rows, so their differences vary less than a plain t-test assumes.
         error = math.sqrt(variance * (1 / self._n_folds + self._test_to_train))
-        return gap, 2 * stats.t.sf(abs(gap) / error, freedom)
+        return difference, 2 * stats.t.sf(abs(difference) / error, dof)
 
-    def _summarise(self, name: str) -> dict[str, float]:
-        values, row = self._values[name], {}
-        for metric in self._metrics:
-            row[metric], row[f"{metric}_std"] = values[metric].mean(), _deviation(values[metric])
-        return row | {"fit_time": np.median(values["fit_time"])}  # the first fold may include compilation
+    def _summaries(self, rank_by: str) -> dict[str, dict[str, float]]:
+        """Each model's row of `summary`, best first."""
+        rows: dict[str, dict[str, float]] = {name: {} for name in self._values}
+        for name, values in self._values.items():
+            for metric in self._metrics:
+                rows[name][metric] = values[metric].mean()
+                rows[name][f"{metric}_std"] = values[metric].std(ddof=1) if self._n_folds > 1 else math.nan
+            rows[name]["fit_time"] = np.median(values["fit_time"])  # the first fold may include compilation
+        return dict(sorted(rows.items(), key=lambda item: -np.nan_to_num(item[1][rank_by], nan=-np.inf)))
 
-    def _ranked(self, metric: str) -> list[str]:
-        return sorted(self._values, key=lambda name: -np.nan_to_num(self._values[name][metric].mean(), nan=-np.inf))
-
-    def _metric(self, metric: str | None) -> str:
+    def _check_metric(self, metric: str | None) -> str:
         if metric is not None and metric not in self._metrics:
             raise ValueError(f"metric must be one of {self._metrics}. Got {metric!r}.")
         return metric or self._metrics[0]
 
 
-def _noise(first: Array, second: Array, models: list[Array]) -> tuple[float, float]:
-    """The variance of two models' gaps over the folds, and its degrees of freedom.
+def _zoom_past_dummy(ax: Any, summaries: dict[str, dict[str, float]], metric: str) -> None:
+    """Leave a dummy that is far below the other models off the scale, or they would be one smudge at the top."""
+    if len(summaries) < 3 or not (last := list(summaries)[-1]).startswith(DUMMY):
+        return
+    *rows, dummy = summaries.values()
+    ends = [(row["fit_time"], row[metric] + np.nan_to_num(row[f"{metric}_std"]) * s) for row in rows for s in (-1, 1)]
+    low, high = min(score for _, score in ends), max(score for _, score in ends)
+    if low - dummy[metric] > high - low:
+        ax.ignore_existing_data_limits = True
+        ax.update_datalim(ends)
+        ax.autoscale_view()
+        ax.set_title(f"Below the scale: {last}, {_format(dummy[metric], math.nan)}", loc="right", size="small")
 
-    A few folds agree or differ by luck, so all pairs share one variance, unless luck cannot explain their own.
+
+def _pooled_variance(first: Array, second: Array, models: list[Array]) -> tuple[float, float]:
+    """The variance of two models' differences over the folds, and its degrees of freedom.
+
+    A few folds agree or differ by chance, so all pairs share one variance, unless chance cannot explain their own.
     """
-    own, freedom = (first - second).var(ddof=1), len(first) - 1
+    own, dof = (first - second).var(ddof=1), len(first) - 1
     pairs = [(a - b).var(ddof=1) for a, b in itertools.combinations(models, 2)] or [own]
-    luck = stats.chi2.ppf(0.99, freedom) / stats.chi2.median(freedom)
-    most = luck * statistics.median_low(pairs)
+    max_ratio = stats.chi2.ppf(0.99, dof) / stats.chi2.median(dof)
+    most = max_ratio * statistics.median_low(pairs)
     usual = [each for each in pairs if each <= most]
     pooled, unpaired = statistics.fmean(usual), first.var(ddof=1) + second.var(ddof=1)
-    if own > most or unpaired * luck < pooled:  # far wilder than the rest, or far steadier
-        return max(own, min(pooled, unpaired / 4)), freedom
+    if own > most or unpaired * max_ratio < pooled:  # far wilder than the rest, or far steadier
+        return max(own, min(pooled, unpaired / 4)), dof
     # As in an analysis of variance: m models make m (m - 1) / 2 pairs, of which m - 1 are independent.
-    return pooled, freedom * (math.sqrt(1 + 8 * len(usual)) - 1) / 2
+    return pooled, dof * (math.sqrt(1 + 8 * len(usual)) - 1) / 2
 
 
-def _deviation(values: Array) -> float:
-    return float(values.std(ddof=1)) if len(values) > 1 else math.nan
-
-
-def _format(mean: float, deviation: float) -> str:
+def _format(mean: float, std: float) -> str:
     if math.isnan(mean):
         return "-"
-    style = ".2e" if abs(mean) >= 1e7 or 0 < max(abs(mean), deviation) < 1e-3 else ".0f" if abs(mean) >= 1000 else ".3f"
-    return f"{mean:{style}}" + ("" if math.isnan(deviation) else f" ± {deviation:{style}}")
+    style = ".2e" if abs(mean) >= 1e7 or 0 < max(abs(mean), std) < 1e-3 else ".0f" if abs(mean) >= 1000 else ".3f"
+    return f"{mean:{style}}" + ("" if math.isnan(std) else f" ± {std:{style}}")

@@ -13,10 +13,10 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import check_array, indexable
 
 from skdeep._backends import Array
-from skdeep.comparison import baselines, protocol
-from skdeep.comparison.encoding import Encoding
+from skdeep.comparison import arguments, baselines
+from skdeep.comparison.log_loss import LogLossEvaluator
+from skdeep.comparison.preprocessing import PreprocessingSteps
 from skdeep.comparison.result import Comparison
-from skdeep.comparison.trial import Trial
 from skdeep.preprocessing._class_targets import ClassTargets, side_by_side
 from skdeep.preprocessing._columns import as_frame
 from skdeep.preprocessing._images import flatten
@@ -80,27 +80,27 @@ def compare(
     >>> sorted(result.summary.index)[::2]
     ['SVM (untuned)', 'gradient boosting (untuned)', 'mlp']
     """
-    models = _named(models)
+    models = _name_models(models)
     classify = _are_classifiers(models)
-    as_frame(X)  # which refuses a lazy one
+    as_frame(X)  # it refuses a lazy frame
     X, y = indexable(X, _read_targets(y, classify))
     params = dict(params or {})
     groups = params.get("groups") if groups is None else groups
-    if protocol.routing() and groups is not None:
+    if arguments.routing_enabled() and groups is not None:
         params["groups"] = groups
-    splits = protocol.folds(cv, X, y, groups, classify)
+    splits = arguments.make_splits(cv, X, y, groups, classify)
     by_log_loss = classify and scoring is None
-    scoring = protocol.default_scoring(y, classify) if scoring is None else scoring
+    scoring = arguments.default_scoring(y, classify) if scoring is None else scoring
     scoring = [scoring] if isinstance(scoring, str) else scoring  # so that the measure keeps its name
-    protocol.check_taken(params, list(models.values()), scoring)
+    arguments.check_params_used(params, list(models.values()), scoring)
 
     def run(name: str, model: Any, X: Any) -> dict[str, Array] | Exception:
-        taken = protocol.params_for(name, model, params, scoring)
+        taken = arguments.params_for(name, model, params, scoring)
         try:
             if by_log_loss:
-                weights = protocol.row_weights(params)
+                weights = arguments.row_weights(params)
                 weights = np.ones(len(y)) if weights is None else np.asarray(weights, float)
-                found = Trial(model, X, y, scoring, taken, groups, weights).run(splits, n_jobs)
+                found = LogLossEvaluator(model, X, y, scoring, taken, groups, weights).run(splits, n_jobs)
             else:
                 found = cross_validate(model, X, y, cv=splits, scoring=scoring, params=taken, n_jobs=n_jobs)
         except (ValueError, TypeError) as error:
@@ -115,7 +115,7 @@ def compare(
     train_rows, test_rows = np.mean([(len(train), len(test)) for train, test in splits], axis=0)
     table, _ = flatten(X)
     for label, model in _baselines(models, table, y, classify, scoring, train_rows).items():
-        runs[_unused(label, runs)] = run(label, model, table)
+        runs[_unique_name(label, runs)] = run(label, model, table)
     for name, outcome in runs.items():
         if isinstance(outcome, Exception):
             warnings.warn(f"{name!r} failed, and has no scores: {outcome}", FitFailedWarning, stacklevel=2)
@@ -123,7 +123,7 @@ def compare(
     return Comparison(scores, given=list(models), test_to_train=test_rows / train_rows)
 
 
-def _named(models: Any) -> dict[str, Any]:
+def _name_models(models: Any) -> dict[str, Any]:
     if isinstance(models, Mapping):
         pairs = list(models.items())
     else:
@@ -133,14 +133,13 @@ def _named(models: Any) -> dict[str, Any]:
     for name, model in pairs:
         if isinstance(model, type) or not hasattr(model, "fit"):
             raise TypeError(f"models must be instances of estimators, as in {{'dbn': DBNClassifier()}}. Got {model!r}.")
-        named[_unused(str(name), named)] = model
+        named[_unique_name(str(name), named)] = model
     return named
 
 
-def _unused(name: str, used: Container[str]) -> str:
-    return next(
-        each for each in itertools.chain([name], (f"{name} {n}" for n in itertools.count(2))) if each not in used
-    )
+def _unique_name(name: str, used: Container[str]) -> str:
+    numbered = (f"{name} {n}" for n in itertools.count(2))
+    return next(each for each in numbered if each not in used) if name in used else name
 
 
 def _are_classifiers(models: dict[str, Any]) -> bool:
@@ -155,7 +154,7 @@ def _are_classifiers(models: dict[str, Any]) -> bool:
 
 
 def _read_targets(y: Any, classify: bool) -> Array:
-    """A plain array, flat if there is one target: the baselines take fewer forms than our own models do."""
+    """y as a NumPy array, flat if there is one target: the baselines take fewer forms than our own models do."""
     y = check_targets(y)
     if not classify:
         y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
@@ -172,8 +171,8 @@ def _baselines(models: dict[str, Any], X: Any, y: Array, classify: bool, scoring
     declared = (getattr(model, "categorical_features", "from_dtype") for model in models.values())
     categorical = next((each for each in declared if np.ndim(each) == 1), "from_dtype")
     try:
-        encoding = Encoding().fit(X, categorical)
+        inputs = PreprocessingSteps().fit(X, categorical)
     except ValueError as error:  # a given Pipeline may read what they cannot, such as dates or documents
         warnings.warn(f"The baselines cannot read X, so only the dummy runs: {error}", FitFailedWarning, stacklevel=3)
         return baselines.dummy(classify)
-    return baselines.dummy(classify) | baselines.learners(encoding, y, classify, scoring, rows)
+    return baselines.dummy(classify) | baselines.learners(inputs, y, classify, scoring, rows)

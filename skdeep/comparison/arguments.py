@@ -1,4 +1,4 @@
-"""What all the models of a comparison share: the folds, the measures and the arguments of `fit`."""
+"""The arguments of `cross_validate` that the models of a comparison share: `cv`, `scoring` and `params`."""
 
 import inspect
 import warnings
@@ -11,34 +11,38 @@ from sklearn.metrics import balanced_accuracy_score, check_scoring, get_scorer, 
 from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, StratifiedKFold, check_cv
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
+from sklearn.utils.validation import has_fit_parameter
 
 from skdeep._backends import Array
 
 
-def routing() -> bool:
+def routing_enabled() -> bool:
     return get_config()["enable_metadata_routing"]
 
 
-def folds(cv: Any, X: Any, y: Array, groups: Any, classify: bool) -> list[tuple[Array, Array]]:
-    """A list, since an unseeded splitter would give each model other rows, and a generator would run dry."""
+def make_splits(cv: Any, X: Any, y: Array, groups: Any, classify: bool) -> list[tuple[Array, Array]]:
+    """List the splits, since an unseeded splitter would differ between models, and a generator would run dry."""
     if cv is None or isinstance(cv, Integral):
-        plain, stratified = (KFold, StratifiedKFold) if groups is None else (GroupKFold, StratifiedGroupKFold)
-        kind = stratified if classify and y.ndim == 1 else plain
+        kfold, stratified = (KFold, StratifiedKFold) if groups is None else (GroupKFold, StratifiedGroupKFold)
+        kind = stratified if classify and y.ndim == 1 else kfold
         cv = kind(5, shuffle=True, random_state=0) if cv is None else kind(cv)
-    splits = [(np.asarray(train), np.asarray(test)) for train, test in check_cv(cv).split(X, y, groups)]
+    rows = np.arange(len(y))  # a split may be a pair of masks
+    splits = [(rows[np.asarray(train)], rows[np.asarray(test)]) for train, test in check_cv(cv).split(X, y, groups)]
     if not splits:
         raise ValueError("cv gave no splits. Is it a generator that was already used?")
-    return [(np.arange(len(y))[train], np.arange(len(y))[test]) for train, test in splits]  # they may be masks
+    return splits
 
 
 def default_scoring(y: Array, classify: bool) -> dict[str, Any]:
-    """For classifiers, these follow the log loss of a `Trial`."""
+    """The default scorers. A classifier's come after the log loss, which `LogLossEvaluator` adds."""
     if classify and y.ndim > 1:
-        scorers = {"balanced_accuracy": make_scorer(_mean_balanced_accuracy), "accuracy": make_scorer(_all_correct)}
+        scorers = {"balanced_accuracy": make_scorer(_mean_balanced_accuracy), "accuracy": make_scorer(_subset_accuracy)}
     else:
         names = ("balanced_accuracy", "accuracy") if classify else ("r2", "neg_root_mean_squared_error")
         scorers = {name: get_scorer(name) for name in names}
-    return {name: each.set_score_request(sample_weight=True) if routing() else each for name, each in scorers.items()}
+    if routing_enabled():
+        return {name: each.set_score_request(sample_weight=True) for name, each in scorers.items()}
+    return scorers
 
 
 def _mean_balanced_accuracy(y: Array, predicted: Array, sample_weight: Any = None) -> float:
@@ -46,15 +50,16 @@ def _mean_balanced_accuracy(y: Array, predicted: Array, sample_weight: Any = Non
     return np.mean([balanced_accuracy_score(a, b, sample_weight=sample_weight) for a, b in targets])
 
 
-def _all_correct(y: Array, predicted: Array, sample_weight: Any = None) -> float:
+def _subset_accuracy(y: Array, predicted: Array, sample_weight: Any = None) -> float:
     return float(np.average((y == predicted).all(axis=1), weights=sample_weight))
 
 
-def check_taken(params: dict[str, Any], models: list[Any], scoring: Any) -> None:
-    """Each model gets only what it takes, so a misspelt name would otherwise pass unnoticed."""
+def check_params_used(params: dict[str, Any], models: list[Any], scoring: Any) -> None:
+    """Refuse a name that no model takes. Each gets only what it takes, so a typo would otherwise pass unnoticed."""
     taken = {name for model in models for name in params if _takes(model, name, scoring)}
     if unused := params.keys() - taken - {"groups", "sample_weight"}:
-        raise ValueError(f"No model {'or scorer requests' if routing() else 'takes'} {sorted(unused)} from params.")
+        verb = "or scorer requests" if routing_enabled() else "takes"
+        raise ValueError(f"No model {verb} {sorted(unused)} from params.")
 
 
 def params_for(name: str, model: Any, params: dict[str, Any], scoring: Any) -> dict[str, Any]:
@@ -63,8 +68,8 @@ def params_for(name: str, model: Any, params: dict[str, Any], scoring: Any) -> d
     if (weights := row_weights(params)) is None:
         return taken
     # Under routing, it is for scikit-learn to object to a model that has not said whether it wants them.
-    key = "sample_weight" if routing() else _weights_key(model)
-    if routing() or _takes(model, key, scoring):
+    key = "sample_weight" if routing_enabled() else _weights_key(model)
+    if routing_enabled() or _takes(model, key, scoring):
         return {key: weights, **taken}
     warnings.warn(f"{name!r} takes no sample_weight, so it is fitted without the others' weights.", stacklevel=2)
     return taken
@@ -76,13 +81,13 @@ def row_weights(params: dict[str, Any]) -> Any:
 
 
 def _weights_key(model: Any) -> str:
-    if isinstance(model, Pipeline) and "sample_weight" not in inspect.signature(model.fit).parameters:
+    if isinstance(model, Pipeline) and not has_fit_parameter(model, "sample_weight"):
         return f"{model.steps[-1][0]}__{_weights_key(model[-1])}"
     return "sample_weight"
 
 
 def _takes(model: Any, key: str, scoring: Any) -> bool:
-    if routing():
+    if routing_enabled():
         consumers = (model, "fit"), (check_scoring(model, scoring), "score")
         return any(get_routing_for_object(each).consumes(method, [key]) for each, method in consumers)
     arguments = inspect.signature(model.fit).parameters

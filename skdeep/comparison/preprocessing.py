@@ -12,13 +12,14 @@ from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, OneHotEncod
 
 from skdeep._backends import Array, Table
 from skdeep.preprocessing._columns import read_columns
+from skdeep.preprocessing._matrices import dense
 
-#: Histogram boosting takes no more. The rarest categories share the last place.
+#: Histogram boosting takes no more. The rarest categories share the last code.
 _MOST_CATEGORIES = 255
 
 
 class ZeroEmptyColumns(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
-    """Histogram boosting fails on a column that has no value in a training fold."""
+    """Fills with zeros each column that has no value in the training rows, since histogram boosting fails on one."""
 
     def fit(self, X: Array, y: Any = None) -> Self:
         self.empty_ = np.isnan(X).all(axis=0)
@@ -28,7 +29,7 @@ class ZeroEmptyColumns(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return np.where(self.empty_, 0, X)
 
 
-class Encoding(BaseEstimator):
+class PreprocessingSteps(BaseEstimator):
     """Pipeline steps for one table. They read it as floats: a code for each category, and then the numbers.
 
     The kinds of column and the arbitrary codes come from all the rows. The steps learn all else within a fold.
@@ -44,34 +45,31 @@ class Encoding(BaseEstimator):
         return self
 
     def standardised(self) -> list[Any]:
-        """For linear and kernel models: no gaps, one scale, and one-hot categories."""
+        """The steps for linear and kernel models: no missing values, one scale, and one-hot categories."""
         if self.is_sparse_:  # centring would fill it
             zeros = SimpleImputer(strategy="constant", add_indicator=True, keep_empty_features=True)
-            return [FunctionTransformer(self._floats), zeros, MaxAbsScaler()]
+            return [FunctionTransformer(self._as_floats), zeros, MaxAbsScaler()]
         medians = SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True)
         one_hot = OneHotEncoder(handle_unknown="infrequent_if_exist", max_categories=_MOST_CATEGORIES)
-        return self._by_kind(one_hot, numbers=make_pipeline(medians, StandardScaler()))
+        return self._column_steps(one_hot, numbers=make_pipeline(medians, StandardScaler()))
 
     def ordinal(self) -> list[Any]:
-        """For trees, which deal with gaps and categories themselves, but need a dense table."""
+        """The steps for trees, which handle missing values and categories themselves, but need a dense table."""
         if self.is_sparse_:
-            return [FunctionTransformer(self._dense_floats), ZeroEmptyColumns()]
+            return [FunctionTransformer(self._as_floats), FunctionTransformer(dense), ZeroEmptyColumns()]
         ordinal = OrdinalEncoder(
             handle_unknown="use_encoded_value", unknown_value=np.nan, max_categories=_MOST_CATEGORIES
         )
-        return self._by_kind(ordinal, numbers=ZeroEmptyColumns())
+        return self._column_steps(ordinal, numbers=ZeroEmptyColumns())
 
-    def _by_kind(self, categories: Any, numbers: Any) -> list[Any]:
+    def _column_steps(self, categories: Any, numbers: Any) -> list[Any]:
         columns = make_column_transformer((categories, self.categorical_), remainder=numbers)
-        return [FunctionTransformer(self._floats), columns]
+        return [FunctionTransformer(self._as_floats), columns]
 
-    def _floats(self, X: Any) -> Table:
+    def _as_floats(self, X: Any) -> Table:
         columns = read_columns(self, X, fitted=self.is_categorical_)
         numbers = columns.numbers.astype(float)
         if self.is_sparse_:  # this constructor narrows the indices to 32 bits, which libsvm needs
             return sparse.csr_matrix((numbers.data, numbers.indices, numbers.indptr), numbers.shape)
         coded = ([codes[label] for label in each] for codes, each in zip(self.codes_, columns.labels, strict=True))
         return np.column_stack([*coded, numbers])
-
-    def _dense_floats(self, X: Any) -> Table:
-        return self._floats(X).toarray()

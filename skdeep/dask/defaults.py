@@ -1,4 +1,4 @@
-"""How the copies of a model train and merge, so that an epoch teaches what it does in one process.
+"""How the replicas of a model train and merge, so that an epoch teaches what it does in one process.
 
 Averaging divides each replica's progress by the number of replicas. Momentum across rounds gives a factor of two back
 (Chen and Huo, 2016), and smaller batches the rest. On MNIST, that beat higher rates, and more momentum was unstable.
@@ -23,7 +23,7 @@ def replica_batch_size(batch_size: int, replicas: int) -> int:
     return max(math.ceil(batch_size * min(replicas, 2) / replicas), min(batch_size, _FEWEST_ROWS))
 
 
-def usual_rounds(settings: dict[str, Any], n_rows: int, replicas: int) -> int:
-    """The rounds of each epoch."""
+def default_rounds(settings: dict[str, Any], n_rows: int, replicas: int) -> int:
+    """The number of rounds in an epoch under ``rounds_per_epoch="auto"``."""
     wanted = math.ceil(min(_ROUNDS_PER_REPLICA * (replicas - 1), _ENOUGH_ROUNDS) / settings["max_iter"])
     return max(min(wanted, n_rows // (replicas * settings["batch_size"])), math.ceil(n_rows / replicas / _ROUND_ROWS))

@@ -3,17 +3,14 @@
 from typing import Any, ClassVar, Self
 
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
-from sklearn.utils import Tags, check_random_state, get_tags
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from skdeep._base import BaseDeepEstimator, FitArguments, copy_column_attributes
-from skdeep._training import TrainingData
 from skdeep._utils import parameters as p
-from skdeep.dask.defaults import usual_rounds
-from skdeep.dask.outputs import lazily, score
+from skdeep.dask.outputs import lazy_output, score
 from skdeep.dask.partitions import is_lazy, partitions
-from skdeep.dask.reading import read_partitions
 from skdeep.dask.rounds import LocalSGD
 from skdeep.dask.tasks import Replicas
 
@@ -24,10 +21,10 @@ _UNSUPPORTED = {
 }
 
 
-def _lazy(name: str) -> Any:
+def _lazy_method(name: str) -> Any:
     def method(self: "DistributedEstimator", X: Any) -> Any:
         check_is_fitted(self)
-        return lazily(self.estimator_, name, X) if is_lazy(X) else getattr(self.estimator_, name)(X)
+        return lazy_output(self.estimator_, name, X) if is_lazy(X) else getattr(self.estimator_, name)(X)
 
     method.__name__, method.__qualname__ = name, f"DistributedEstimator.{name}"
     method.__doc__ = f"Return the estimator's ``{name}``: as a lazy Dask array, if X is a Dask collection."
@@ -36,7 +33,7 @@ def _lazy(name: str) -> Any:
 
 @p.estimator
 class DistributedEstimator(MetaEstimatorMixin, BaseEstimator):
-    """Fit a model on a Dask array or DataFrame, with a copy on each worker, averaged at intervals.
+    """Fit a model on a Dask array or DataFrame, with a replica on each worker, averaged at intervals.
 
     It runs on the current Dask client, or in this process if there is none.
     """
@@ -48,12 +45,12 @@ class DistributedEstimator(MetaEstimatorMixin, BaseEstimator):
         kw_only=False,
     )
     n_workers: int | None = p.parameter(
-        None, p.COUNT | p.NONE, "The copies that train side by side. None means one for each worker of the cluster."
+        None, p.COUNT | p.NONE, "The replicas that train side by side. None means one for each worker of the cluster."
     )
     rounds_per_epoch: int | str = p.parameter(
         "auto",
         p.COUNT | p.AUTO,
-        "How often the copies are averaged. More rounds follow a single process more closely, and send more bytes.",
+        "How often the replicas are averaged. More rounds follow a single process more closely, and send more bytes.",
     )
 
     _attributes: ClassVar = {
@@ -86,30 +83,18 @@ class DistributedEstimator(MetaEstimatorMixin, BaseEstimator):
             if (value := getattr(model, name, None)) and value != "auto":
                 raise ValueError(f"DistributedEstimator cannot use {name}={value!r}, because {reason}.")
         parts = partitions(X, y if get_tags(model).target_tags.required else None, sample_weight)
-        replicas, remotes = Replicas(self.n_workers), list[LocalSGD]()
-
-        def read(draft: BaseDeepEstimator, *_: Any) -> TrainingData:
-            rows, seed = read_partitions(draft, parts), check_random_state(draft.random_state).randint(2**31)
-            replicas.keep_at_most(n_rows := rows.sample.n_rows)
-
-            def choose_rounds() -> int:
-                wanted = self.rounds_per_epoch
-                return usual_rounds(draft.settings_, n_rows, len(replicas)) if isinstance(wanted, str) else int(wanted)
-
-            remotes.append(LocalSGD(rows, replicas, choose_rounds, seed))
-            return rows.sample._replace(remote=remotes[0])
-
-        self.estimator_ = model._fit(FitArguments(X, y, sample_weight), read)
-        self.n_workers_, self.rounds_per_epoch_ = len(replicas), remotes[0].rounds
+        remote = LocalSGD(parts, Replicas(self.n_workers), self.rounds_per_epoch)
+        self.estimator_ = model._fit(FitArguments(X, y, sample_weight), remote.read)
+        self.n_workers_, self.rounds_per_epoch_ = len(remote.replicas), remote.rounds
         copy_column_attributes(model, self)
         return self
 
-    predict = _lazy("predict")
-    predict_proba = _lazy("predict_proba")
-    predict_log_proba = _lazy("predict_log_proba")
-    decision_function = _lazy("decision_function")
-    transform = _lazy("transform")
-    score_samples = _lazy("score_samples")
+    predict = _lazy_method("predict")
+    predict_proba = _lazy_method("predict_proba")
+    predict_log_proba = _lazy_method("predict_log_proba")
+    decision_function = _lazy_method("decision_function")
+    transform = _lazy_method("transform")
+    score_samples = _lazy_method("score_samples")
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """Fit, and return the lazy `transform` of X."""

@@ -1,4 +1,4 @@
-"""A fitted model's answers for each partition."""
+"""Predict, transform and score with a fitted model, one partition at a time."""
 
 from functools import partial
 from typing import Any
@@ -13,22 +13,18 @@ from skdeep.dask.partitions import blocks_of, check_rows, is_array, known_length
 from skdeep.dask.tasks import compute, constant, task
 
 
-def lazily(model: BaseDeepEstimator, method: str, X: Any) -> Any:
-    """A Dask array, or a list of them where the model gives a list."""
+def lazy_output(model: BaseDeepEstimator, method: str, X: Any) -> Any:
+    """The output of a model's `method` as a Dask array, or as a list of them where the method returns a list."""
     check_rows(X)
     blocks, da = blocks_of(X), require("dask.array", "dask")
     example, shared = getattr(model, method)(_blank_row(X)), constant(without_callbacks(model))
-    examples, unknown = _listed(example), [np.nan] * len(blocks)
-    answers = [task(partial(_answer, method, examples), shared, block) for block in blocks]
-    arrays = [
-        da.concatenate(
-            [
-                da.from_delayed(answer[number], (n, *like.shape[1:]), meta=like[:0])
-                for answer, n in zip(answers, known_lengths(X) or unknown, strict=True)
-            ]
-        )
-        for number, like in enumerate(examples)
-    ]
+    examples, unknown = _as_arrays(example), [np.nan] * len(blocks)
+    outputs = [task(partial(_apply, method, examples), shared, block) for block in blocks]
+    arrays = []
+    for number, like in enumerate(examples):
+        shapes = [(n, *like.shape[1:]) for n in known_lengths(X) or unknown]
+        chunks = [da.from_delayed(each[number], s, meta=like[:0]) for each, s in zip(outputs, shapes, strict=True)]
+        arrays.append(da.concatenate(chunks))
     return arrays if isinstance(example, list) else arrays[0]
 
 
@@ -47,29 +43,28 @@ def score(model: BaseDeepEstimator, X: Any, y: Any, weights: Any) -> float:
 
 
 def _blank_row(X: Any) -> Any:
-    """The answer for it shows the shape and type of all the others, and whether X has the right columns."""
+    """A row of zeros. Its output shows the shape and type of all others, and whether X has the right columns."""
     if is_array(X):
         return np.zeros((1, *X.shape[1:]), X.dtype if X.dtype.kind in "biuf" else object)
-    cells = (
-        np.zeros(1, dtype if isinstance(dtype, np.dtype) and dtype.kind in "biuf" else float) for dtype in X.dtypes
-    )
-    return require("pandas", "dask").DataFrame(dict(enumerate(cells))).set_axis(X.columns, axis=1)
+    dtypes = (each if isinstance(each, np.dtype) and each.kind in "biuf" else float for each in X.dtypes)
+    cells = {number: np.zeros(1, dtype) for number, dtype in enumerate(dtypes)}
+    return require("pandas", "dask").DataFrame(cells).set_axis(X.columns, axis=1)
 
 
-def _listed(answer: Any) -> list[Array]:
-    """Arrays, even if the model was told to give frames."""
-    return list(map(np.asarray, answer if isinstance(answer, list) else [answer]))
+def _as_arrays(output: Any) -> list[Array]:
+    """A model's output as a list of arrays, even if `set_output` asked for frames."""
+    return list(map(np.asarray, output if isinstance(output, list) else [output]))
 
 
-def _answer(method: str, examples: list[Array], model: BaseDeepEstimator, X: Any) -> list[Array]:
+def _apply(method: str, examples: list[Array], model: BaseDeepEstimator, X: Any) -> list[Array]:
     if not X.shape[0]:
         return [like[:0] for like in examples]
-    answers = _listed(getattr(model, method)(X))
-    return [answer.astype(like.dtype, copy=False) for answer, like in zip(answers, examples, strict=True)]
+    outputs = _as_arrays(getattr(model, method)(X))
+    return [output.astype(like.dtype, copy=False) for output, like in zip(outputs, examples, strict=True)]
 
 
 def _score(model: Any, part: FitArguments) -> tuple[float, Any] | None:
-    """The partition's weight and mean score. R² is no mean, so a regressor gives what that is made of."""
+    """A partition's weight and mean score. R² is no mean, so a regressor gives its MSE, and y's variance and mean."""
     if not part.X.shape[0] or not (weights := weights_of(part)).any():
         return None
     if is_classifier(model):

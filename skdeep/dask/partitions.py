@@ -28,22 +28,23 @@ def check_rows(X: Any) -> None:
 
 
 def partitions(X: Any, y: Any, weights: Any) -> list[Task]:
-    """Each gives a `Given`."""
+    """For each partition, a task that returns its rows of X, y and the weights, as `FitArguments`."""
     if not is_lazy(X):
         raise TypeError(
             f"X must be a Dask array or DataFrame, not {type(X).__name__}. "
             "Use dask.array.from_array or dask.dataframe.from_pandas, or fit the estimator itself."
         )
     check_rows(X)
-    others = _beside(X, y, "y"), _beside(X, weights, "sample_weight")
-    return [task(_together, *each) for each in zip(blocks_of(X), *others, strict=True)]
+    blocks = blocks_of(X)
+    others = _align(X, len(blocks), y, "y"), _align(X, len(blocks), weights, "sample_weight")
+    return [task(_as_arguments, *each) for each in zip(blocks, *others, strict=True)]
 
 
 def weights_of(part: FitArguments) -> Array:
     n, weights = part.X.shape[0], part.sample_weight
     if weights is None:
         return np.ones(n)
-    is_zero = np.ndim(weights) == 1 and not np.asarray(weights, float).any()  # one partition's may all be
+    is_zero = np.ndim(weights) == 1 and not np.asarray(weights, float).any()  # one partition's weights may all be zero
     return np.zeros(n) if is_zero else np.asarray(read_weights(weights, n, "sample_weight"))
 
 
@@ -52,7 +53,7 @@ def take(table: Any, rows: Any) -> Any:
 
 
 def stack(tables: Any) -> Any:
-    """Tables of one kind, one above the other."""
+    """Concatenate tables of one kind, one above the other."""
     if tables[0] is None:
         return None
     if hasattr(tables[0], "iloc"):
@@ -61,7 +62,7 @@ def stack(tables: Any) -> Any:
 
 
 def blocks_of(table: Any) -> list[Task]:
-    """Each holds whole rows."""
+    """A task for each block of rows, with all of their columns."""
     if is_array(table):
         table = table.rechunk(dict.fromkeys(range(1, table.ndim), -1))
     # Optimised apart, X and y would each read their common source, and might not even cut it alike.
@@ -73,49 +74,41 @@ def known_lengths(table: Any) -> list[int] | None:
     return list(table.chunks[0]) if is_array(table) and not math.isnan(table.shape[0]) else None
 
 
-def _count(table: Any) -> int:
-    return table.numblocks[0] if is_array(table) else table.npartitions
-
-
 def _lengths(table: Any) -> list[int]:
-    return known_lengths(table) or compute([task(_length, block) for block in blocks_of(table)])
+    return known_lengths(table) or compute([task(lambda rows: rows.shape[0], block) for block in blocks_of(table)])
 
 
-def _length(block: Any) -> int:
-    return block.shape[0]
-
-
-def _beside(X: Any, other: Any, name: str) -> list[Task]:
-    """`other`, cut where X is."""
+def _align(X: Any, n_blocks: int, other: Any, name: str) -> list[Task]:
+    """Cut `other`, which is y or the weights, into the same `n_blocks` blocks of rows as X."""
     if other is None or np.isscalar(other):
-        return [other] * _count(X)
+        return [other] * n_blocks
     if hasattr(X, "index") and not hasattr(other, "loc"):
         raise ValueError(f"X is a Dask DataFrame, but {name} has no index to pair the rows by. {_pairing_remedy(name)}")
     if is_lazy(other):
         blocks, known = blocks_of(other), [known_lengths(X), known_lengths(other)]
-        if len(blocks) == _count(X) and (None in known or known[0] == known[1]):
+        if len(blocks) == n_blocks and (None in known or known[0] == known[1]):
             return blocks
-        return _recut(blocks, _lengths(other), _lengths(X), name)
+        return _repartition(blocks, _lengths(other), _lengths(X), name)
     other = other.tocsr() if sparse.issparse(other) else other if hasattr(other, "iloc") else np.asarray(other)
-    return _recut([constant(other)], [other.shape[0]], _lengths(X), name)
+    return _repartition([constant(other)], [other.shape[0]], _lengths(X), name)
 
 
-def _recut(blocks: list[Task], lengths: list[int], wanted: list[int], name: str) -> list[Task]:
+def _repartition(blocks: list[Task], lengths: list[int], wanted: list[int], name: str) -> list[Task]:
     if sum(lengths) != sum(wanted):
         raise ValueError(f"Found inconsistent numbers of samples: X has {sum(wanted)}, {name} has {sum(lengths)}.")
     starts, cut = np.cumsum([0, *lengths[:-1]]), []
     for start, stop in itertools.pairwise(itertools.accumulate(wanted, initial=0)):
         first = int(np.searchsorted(starts, start, "right")) - 1
         last, offset = max(int(np.searchsorted(starts, stop)), first + 1), int(starts[first])
-        cut.append(task(partial(_span, slice(start - offset, stop - offset)), *blocks[first:last]))
+        cut.append(task(partial(_slice_rows, slice(start - offset, stop - offset)), *blocks[first:last]))
     return cut
 
 
-def _span(rows: slice, *blocks: Any) -> Any:
+def _slice_rows(rows: slice, *blocks: Any) -> Any:
     return take(stack(blocks) if blocks[1:] else blocks[0], rows)
 
 
-def _together(X: Any, y: Any, weights: Any) -> FitArguments:
+def _as_arguments(X: Any, y: Any, weights: Any) -> FitArguments:
     weights = np.full(X.shape[0], weights) if np.isscalar(weights) else weights
     for name, other in ("y", y), ("sample_weight", weights):
         if other is None:

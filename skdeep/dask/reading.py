@@ -2,6 +2,7 @@
 
 import math
 from functools import partial, reduce
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,12 +13,12 @@ from skdeep._base import BaseDeepEstimator, FitArguments, Reader, as_counts
 from skdeep._training import TrainingData
 from skdeep.dask.partitions import stack, take, weights_of
 from skdeep.dask.shards import Shard
-from skdeep.dask.tasks import Task, combine, compute, constant, task
+from skdeep.dask.tasks import Task, compute, constant, task, tree_reduce
 from skdeep.preprocessing._columns import Columns
 from skdeep.preprocessing._numbers import SAMPLE_ROWS
 from skdeep.preprocessing._preprocessor import Statistics, measure
 
-#: These say which columns are text, and what the median of y is.
+#: The rows that are read first, to learn which columns are text, and what the median of y is.
 _PREVIEW_ROWS = 2000
 #: A model with targets validates on the sample, and fits its linear path to it. So it takes more narrow rows.
 _SAMPLE_CELLS, _MOST_SAMPLED = 2**22, 200_000
@@ -25,26 +26,27 @@ _SAMPLE_CELLS, _MOST_SAMPLED = 2**22, 200_000
 
 class EncodedPartitions(NamedTuple):
     sample: TrainingData
-    #: Each gives a `Shard`: a partition's rows of some weight, encoded.
+    #: For each partition, a task that returns a `Shard` of its rows whose weight is not zero.
     shards: list[Task]
     lengths: list[int]
 
 
 def read_partitions(model: BaseDeepEstimator, parts: list[Task]) -> EncodedPartitions:
-    """Fit the model's encoders of X and y."""
+    """Fit the model's encoders of X and y, and encode the partitions with them."""
     preview = partial(_preview, math.ceil(_PREVIEW_ROWS / len(parts)), model._make_target_encoder())
     previews = compute([task(preview, part) for part in parts])
     parts = [part for part, each in zip(parts, previews, strict=True) if each and each.n_rows]
     if not parts:
         raise ValueError("Every weight in sample_weight is zero." if any(previews) else "X has no rows.")
-    counts, tables, summaries = zip(*filter(None, previews), strict=True)
+    counts, tables, target_summaries = zip(*filter(None, previews), strict=True)
     reader = Reader(model, X := stack(tables), first=True)
-    reader.class_totals = reader.targets and reader.targets.fit_summaries(summaries)
+    reader.class_totals = reader.targets and reader.targets.fit_summaries(target_summaries)
     width = len(reader.read_X(X).is_categorical)
 
     wanted = np.clip(_SAMPLE_CELLS // width, SAMPLE_ROWS, _MOST_SAMPLED) if reader.targets else SAMPLE_ROWS
     share, shared = wanted / sum(counts), constant(reader)
-    (whole,) = compute([combine(_merge, [task(partial(_survey, share), shared, part) for part in parts])[0]])
+    root, _ = tree_reduce(_merge, [task(partial(_summarise, share), shared, part) for part in parts])
+    (whole,) = compute([root])
     if not whole.weight:
         raise ValueError("class_weight and sample_weight leave no row with a weight above zero.")
     columns, n_rows = whole.sample.columns, sum(whole.lengths)
@@ -61,12 +63,12 @@ def read_partitions(model: BaseDeepEstimator, parts: list[Task]) -> EncodedParti
     if share >= 1 and len(sample.rows) != len(rows):  # its repeats were rewritten
         shard = Shard(table, targets, sample.inputs.weights).take(sample.rows)
         return EncodedPartitions(sample._replace(stands_for=0), [constant(shard)], [len(sample.rows)])
-    shards = [task(partial(_shard, factor), shared, part) for part, n in zip(parts, whole.lengths, strict=True) if n]
+    shards = [task(partial(_encode_partition, factor), shared, part) for part in compress(parts, whole.lengths)]
     return EncodedPartitions(sample, shards, list(filter(None, whole.lengths)))
 
 
 class _Preview(NamedTuple):
-    #: The rows that have some weight.
+    #: The number of rows whose weight is not zero.
     n_rows: int
     X: Any
     targets: Any
@@ -81,7 +83,7 @@ class _Rows(NamedTuple):
         return _Rows(self.columns.take(rows), take(self.targets, rows), self.weights[rows])
 
 
-class _Survey(NamedTuple):
+class _Summary(NamedTuple):
     lengths: list[int]
     weight: float = 0.0
     is_unweighted: bool = True
@@ -109,25 +111,23 @@ def _weighted_rows(reader: Reader, part: FitArguments) -> _Rows:
     return rows if rows.weights.all() else rows.take(np.flatnonzero(rows.weights))
 
 
-def _survey(share: float, reader: Reader, part: FitArguments) -> _Survey:
+def _summarise(share: float, reader: Reader, part: FitArguments) -> _Summary:
     rows = _weighted_rows(reader, part)
     if not (n := len(rows.weights)):
-        return _Survey([0])
-    sample, statistics = (
-        rows.take(_random_rows(n, math.ceil(share * n))),
-        measure(rows.columns, reader.preprocessor.enabled),
-    )
-    return _Survey([n], float(rows.weights.sum()), bool((rows.weights == 1).all()), sample, statistics)
+        return _Summary([0])
+    sample = rows.take(_random_rows(n, math.ceil(share * n)))
+    statistics = measure(rows.columns, reader.preprocessor.enabled)
+    return _Summary([n], float(rows.weights.sum()), bool((rows.weights == 1).all()), sample, statistics)
 
 
-def _merge(*surveys: Any) -> _Survey:
-    lengths = [n for each in surveys for n in each.lengths]
-    if not (filled := [each for each in surveys if each.weight]):
-        return _Survey(lengths)
-    _, weights, unweighted, samples, statistics = zip(*filled, strict=True)
+def _merge(*parts: Any) -> _Summary:
+    lengths = [n for each in parts for n in each.lengths]
+    if not (weighted := [each for each in parts if each.weight]):
+        return _Summary(lengths)
+    _, weights, unweighted, samples, statistics = zip(*weighted, strict=True)
     columns, *others = zip(*samples, strict=True)
     sample = _Rows(reduce(Columns.append, columns), *map(stack, others))
-    return _Survey(lengths, sum(weights), all(unweighted), sample, reduce(Statistics.merge, statistics))
+    return _Summary(lengths, sum(weights), all(unweighted), sample, reduce(Statistics.merge, statistics))
 
 
 def _encode(reader: Reader, rows: _Rows, factor: float | None) -> Shard:
@@ -135,5 +135,5 @@ def _encode(reader: Reader, rows: _Rows, factor: float | None) -> Shard:
     return Shard(reader.preprocessor.encoder_.transform(rows.columns), rows.targets, weights)
 
 
-def _shard(factor: float | None, reader: Reader, part: FitArguments) -> Shard:
+def _encode_partition(factor: float | None, reader: Reader, part: FitArguments) -> Shard:
     return _encode(reader, _weighted_rows(reader, part), factor)

@@ -1,4 +1,4 @@
-"""Local SGD (Stich, 2019): copies of a model train on their own shards, and are averaged after each round.
+"""Local SGD (Stich, 2019): replicas of a model train on their own shards, and are averaged after each round.
 
 Every task is a pure function of a state and a shard, so Dask can repeat whatever a lost worker held.
 """
@@ -8,31 +8,33 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from operator import attrgetter
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
+from sklearn.utils import check_random_state
 
 from skdeep._algorithms import Inputs
 from skdeep._backends import Array, Backend, Epoch
+from skdeep._base import BaseDeepEstimator
 from skdeep._training import SCHEDULES, History, Job, Learner, Plan, State, Trainer, TrainingData, loop
-from skdeep.dask.defaults import replica_batch_size, round_momentum
-from skdeep.dask.reading import EncodedPartitions
+from skdeep.dask.defaults import default_rounds, replica_batch_size, round_momentum
+from skdeep.dask.reading import read_partitions
 from skdeep.dask.shards import Shard, deal
 from skdeep.dask.states import Checkpoint, merge, reseed, with_momentum
-from skdeep.dask.tasks import Replicas, Task, combine, compute, constant, groups, persist, relay, task
+from skdeep.dask.tasks import Replicas, Task, batched, broadcast, compute, constant, persist, task, tree_reduce
 from skdeep.neural_network._selection.duplicates import fingerprints
 
-#: Small enough for a worker to spill and fetch at ease.
+#: A shard is small enough for a worker to spill and fetch at ease.
 _SHARD_BYTES = 2**25
-#: The mean target of this many like rows can be learnt by heart without harm.
-_COMMON = 10
+#: The mean target of this many identical rows can be learnt by heart without harm.
+_COMMON_ROW_COUNT = 10
 
 
 class _Stage(NamedTuple):
     """All that stays the same while a layer or a network trains."""
 
     trainer: Trainer
-    #: Without rows.
+    #: The description of the data, without any rows.
     data: TrainingData
     plan: Plan
     #: The fingerprints of the rows that are kept for validation.
@@ -40,30 +42,38 @@ class _Stage(NamedTuple):
 
 
 class LocalSGD:
-    """The `Remote` rows of a fit."""
+    """The `Remote` of a fit: it reads the partitions, and trains on them where they are."""
 
-    def __init__(
-        self, rows: EncodedPartitions, replicas: Replicas, choose_rounds: Callable[[], int], seed: int
-    ) -> None:
-        """The rounds of an epoch are chosen when training begins, since they follow the model's settings."""
-        self._rows, self._replicas, self._choose_rounds, self._seed = rows, replicas, choose_rounds, seed
+    def __init__(self, parts: list[Task], replicas: Replicas, rounds_per_epoch: int | str) -> None:
+        self._parts, self.replicas, self._rounds_per_epoch = parts, replicas, rounds_per_epoch
+
+    def read(self, model: BaseDeepEstimator, *_: Any) -> TrainingData:
+        """Fit the model's encoders, and return a sample of the encoded rows. Call this before training."""
+        self._model, self._rows = model, read_partitions(model, self._parts)
+        self._seed = check_random_state(model.random_state).randint(2**31)
+        self.replicas.keep_at_most(self._rows.sample.n_rows)
+        return self._rows.sample._replace(remote=self)
 
     @cached_property
     def rounds(self) -> int:
-        return min(self._choose_rounds(), self._rows.sample.n_rows // len(self._replicas))
+        """The number of rounds in an epoch. It is chosen when training begins, since it follows `settings_`."""
+        wanted, n_rows = self._rounds_per_epoch, self._rows.sample.n_rows
+        if isinstance(wanted, str):
+            wanted = default_rounds(self._model.settings_, n_rows, len(self.replicas))
+        return min(int(wanted), n_rows // len(self.replicas))
 
     @cached_property
     def _shards(self) -> list[Sequence[Sequence[Task]]]:
-        """Those of each replica, in each round."""
-        sample, share = self._rows.sample, self._rows.sample.n_rows // len(self._replicas)
+        """The shards of each replica, for each round."""
+        sample, share = self._rows.sample, self._rows.sample.n_rows // len(self.replicas)
         row_bytes = Shard(sample.inputs.table, sample.targets, sample.inputs.weights).nbytes / len(sample.rows)
         per_round = min(math.ceil(share * row_bytes / self.rounds / _SHARD_BYTES), share // self.rounds)
-        places = [address for address, _ in self._replicas.places() for _ in range(self.rounds * per_round)]
-        shards = deal(self._rows.shards, self._rows.lengths, places, self._seed)
-        return groups(groups(shards, per_round), self.rounds)
+        workers = [address for address, _ in self.replicas.assign_workers() for _ in range(self.rounds * per_round)]
+        shards = deal(self._rows.shards, self._rows.lengths, workers, self._seed)
+        return batched(batched(shards, per_round), self.rounds)
 
     def train(self, trainer: Trainer, jobs: Sequence[Job], plan: Plan) -> History:
-        """The usual loop runs here, with a round for each of its steps. So do validation, and validation copies."""
+        """Run the epoch loop, validation and the validation copies on the client. Each step of the loop is a round."""
         sample, backend = jobs[-1].data, plan.hardware.for_inference(len(jobs))  # the client need not have a GPU
         states = [job.state for job in jobs if job.data is sample]
         local = [trainer.learner(job, plan, backend) for job in jobs if jobs[0].data.validation]
@@ -109,38 +119,38 @@ class LocalSGD:
         return np.sum(totals, axis=0) / sum(weights)
 
     def _stage(self, trainer: Trainer, sample: TrainingData, plan: Plan) -> _Stage:
-        none, batch_size = sample.rows[:0], replica_batch_size(plan.batch_size, len(self._replicas))
+        no_rows, batch_size = sample.rows[:0], replica_batch_size(plan.batch_size, len(self.replicas))
         inputs = Inputs(None, below=sample.inputs.below)
-        data = TrainingData(inputs, none, sample.unit_range, sample.one_hot, none, incremental=True)
+        data = TrainingData(inputs, no_rows, sample.unit_range, sample.one_hot, no_rows, incremental=True)
         one_pass = Plan(plan.stage, 1, batch_size, plan.learning_rate, plan.schedule, plan.hardware)
         return _Stage(trainer, data, one_pass, _held_out(plan.hardware.for_inference(), sample))
 
     def _round(
         self, stage: Task, start: Task, number: int, span: tuple[float, float], count: int
     ) -> tuple[Task, float]:
-        """The merged state, which may not be ready yet, and the loss."""
-        addresses, threads = zip(*self._replicas.places(), strict=True)
-        states, losses = relay(start, addresses), []
+        """Run one round. Return the merged checkpoint, which may not be ready yet, and the mean loss."""
+        addresses, threads = zip(*self.replicas.assign_workers(), strict=True)
+        states, losses = broadcast(start, addresses), []
         for replica, address in enumerate(addresses):
-            marks = np.linspace(*span, len(shards := self._shards[replica][number]) + 1)
+            bounds = np.linspace(*span, len(shards := self._shards[replica][number]) + 1)
             for index, shard in enumerate(shards):
-                work = partial(_train, replica, index, marks[index : index + 2], threads[replica])
+                work = partial(_train, replica, index, bounds[index : index + 2], threads[replica])
                 states[replica] = task(work, stage, states[replica], shard, on=address)
             losses.append(task(attrgetter("loss"), states[replica], on=address))
-        mean, host = combine(merge, states, addresses, count)
+        mean, host = tree_reduce(merge, states, addresses, count)
         merged = task(partial(with_momentum, round_momentum(len(addresses))), start, mean, on=host)
         merged, *losses = persist([merged, *losses])
         return merged, float(np.mean(compute(losses)))
 
 
 def _held_out(backend: Backend, sample: TrainingData) -> Array:
-    """Workers know a row by its values, and so leave out its copies too. A common row has to stay."""
+    """The validation rows' fingerprints. Workers leave out every row that matches, so a common row is not listed."""
     if not sample.validation:
         return np.zeros(0, np.uint64)
     table, rows = Inputs(sample.inputs.table), sample.validation.rows
     held, kept = (fingerprints(backend, table, each) for each in (rows, sample.rows))
     values, counts = np.unique(kept, return_counts=True)
-    return np.setdiff1d(held, values[counts * sample.n_rows >= _COMMON * len(kept)])
+    return np.setdiff1d(held, values[counts * sample.n_rows >= _COMMON_ROW_COUNT * len(kept)])
 
 
 def _total_target(encode: Callable[[Array], Array], shard: Shard) -> tuple[Array, float]:
@@ -151,7 +161,7 @@ def _total_target(encode: Callable[[Array], Array], shard: Shard) -> tuple[Array
 def _train(
     replica: int, number: int, span: Array, threads: int | None, stage: _Stage, start: Checkpoint, shard: Shard
 ) -> Checkpoint:
-    """One pass over a shard, which is that `number` in its round, through a `span` of the schedule."""
+    """Train for one pass over a shard, which has that `number` in its round, through a `span` of the schedule."""
     (trainer, data, plan, held_out), rows = stage, np.arange(shard.table.shape[0])
     hardware = plan.hardware._replace(n_threads=plan.hardware.n_threads or threads)
     if len(held_out):

@@ -1,4 +1,4 @@
-"""What travels between the workers in a round, and how several become one."""
+"""The training state that travels between the workers in a round, and how the replicas' states are merged."""
 
 import math
 from collections.abc import Sequence
@@ -7,21 +7,21 @@ from typing import NamedTuple
 import numpy as np
 
 from skdeep._backends import Array
-from skdeep._training import TAGS, State, copy_state
+from skdeep._training import State, copy_state
 
 
 class Checkpoint(NamedTuple):
-    #: One for each member.
+    #: The state of each member of the ensemble.
     states: list[State]
     #: The mean loss of the round so far.
     loss: float = 0.0
-    #: The replicas that it is the mean of.
+    #: The number of replicas that were averaged into it.
     replicas: int = 1
     #: What the next round adds to each member's weights before it trains.
     lookahead: Sequence[dict[str, Array]] = ()
 
     def resume(self) -> list[State]:
-        """Copies to train, since a task must not change its inputs."""
+        """Copies of the states to train, with the lookahead added, since a task must not change its inputs."""
         states = list(map(copy_state, self.states))
         for state, steps in zip(states, self.lookahead, strict=False):
             for name, step in steps.items():
@@ -29,7 +29,7 @@ class Checkpoint(NamedTuple):
         return states
 
     def write_to(self, states: Sequence[State]) -> None:
-        """Weights are overwritten where they lie, since recorded steps may read them."""
+        """Overwrite `states`, and their weights in place, since recorded steps may read those."""
         for old, new in zip(states, map(copy_state, self.states), strict=True):
             for name, weights in old["weights"].items():
                 if weights.dtype == np.float32:
@@ -53,21 +53,21 @@ def merge(*checkpoints: Checkpoint) -> Checkpoint:
 
 
 def with_momentum(momentum: float, before: Checkpoint, after: Checkpoint) -> Checkpoint:
-    """Nesterov's: the next round starts further along the way that this one went."""
+    """Add Nesterov momentum: the next round starts further along the way that this one went."""
     if not (momentum and math.isfinite(after.loss)):
         return after
-    pairs = ((old["weights"], new["weights"]) for old, new in zip(before.states, after.states, strict=True))
-    steps = [
-        {name: np.subtract(new[name], old[name], dtype=np.float32) * momentum for name in new} for old, new in pairs
-    ]
+    steps = []
+    for old, new in zip(before.states, after.states, strict=True):
+        start, end = old["weights"], new["weights"]
+        steps.append({name: np.subtract(end[name], start[name], dtype=np.float32) * momentum for name in end})
     return after._replace(lookahead=steps)
 
 
 def _mean(states: Sequence[State], shares: Sequence[np.float32]) -> State:
-    """Only weights and moments are averaged. The mean of Markov chains would be no sample."""
+    """Average only the weights and moments. The mean of Markov chains would be no sample."""
     mean = states[0].copy()
     mean["steps"] = max(state["steps"] for state in states)
-    for tag in TAGS[:2]:
+    for tag in "weights", "moments":
         mean[tag] = {name: array * shares[0] for name, array in mean[tag].items()}
         for state, share in zip(states[1:], shares[1:], strict=True):
             for name, total in mean[tag].items():

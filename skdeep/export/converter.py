@@ -8,16 +8,16 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from skdeep import neural_network
+from skdeep._backends import Array
 from skdeep._utils import Graph, Tensor, require
 from skdeep.energy import RBMTransformer
 from skdeep.export import heads
-from skdeep.export.preprocessing import encode
 from skdeep.neural_network._base import BaseNetwork
 from skdeep.preprocessing import Preprocessor
 from skdeep.preprocessing._columns import column_names
 
-#: Those that can be exported.
-ESTIMATORS = Preprocessor, RBMTransformer, BaseNetwork
+#: The estimators that can be exported.
+EXPORTABLE = Preprocessor, RBMTransformer, BaseNetwork
 #: skl2onnx's name for each type.
 _TYPES: dict[Any, str] = {
     np.float32: "FloatTensorType",
@@ -54,7 +54,7 @@ def register_converters() -> None:
 
 
 def is_supervised(model: Any) -> bool:
-    return isinstance(model, ESTIMATORS) and get_tags(model).target_tags.required
+    return isinstance(model, EXPORTABLE) and get_tags(model).target_tags.required
 
 
 def preprocessor_of(model: Any) -> Preprocessor:
@@ -73,13 +73,13 @@ def _parse(scope: Any, model: Any, inputs: list[Any], custom_parsers: Any = None
     check_is_fitted(model)
     operator = scope.declare_local_operator(f"Skdeep{type(model).__name__}", model)
     operator.inputs = inputs
-    for output in _declare(operator):
+    for output in _outputs(operator):
         operator.outputs.append(scope.declare_local_variable(output.name, tensor_type(output)))
     return operator.outputs
 
 
 def _set_types(operator: Any) -> None:
-    for variable, output in zip(operator.outputs, _declare(operator), strict=True):
+    for variable, output in zip(operator.outputs, _outputs(operator), strict=True):
         variable.type = tensor_type(output)
 
 
@@ -88,9 +88,9 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
     if _predicts(operator):
         _check_is_last(operator)
     raw_scores = is_classifier(model) and container.get_options(model, {"raw_scores": False})["raw_scores"]
-    x = encode(graph, _read_inputs(operator), preprocessor_of(model))
-    results = heads.compute(graph, x, model, _predicts(operator), raw_scores)
-    for result, output, variable in zip(results, _declare(operator), operator.outputs, strict=True):
+    x = _encode(graph, _read_inputs(operator), preprocessor_of(model))
+    results = heads.add_outputs(graph, x, model, _predicts(operator), raw_scores)
+    for result, output, variable in zip(results, _outputs(operator), operator.outputs, strict=True):
         result = result if output.dtype is np.str_ else graph.cast(result, output.dtype)
         container.add_node("Identity", result, variable.full_name)
 
@@ -100,11 +100,10 @@ def _predicts(operator: Any) -> bool:
     return is_supervised(model) and not operator.scope_inst.get_options(model, {"transform": False})["transform"]
 
 
-def _declare(operator: Any) -> list[Tensor]:
+def _outputs(operator: Any) -> list[Tensor]:
     floats = {_dtype(variable) for variable in operator.inputs} & {np.float32, np.float64}
-    return heads.declare(
-        operator.raw_operator, np.float32 if floats == {np.float32} else np.float64, _predicts(operator)
-    )
+    float_type = np.float32 if floats == {np.float32} else np.float64
+    return heads.declare_outputs(operator.raw_operator, float_type, _predicts(operator))
 
 
 def _dtype(variable: Any) -> type:
@@ -128,8 +127,27 @@ def _read_inputs(operator: Any) -> list[Tensor]:
     return [Tensor(each.full_name, _dtype(each), shape[1]) for each, shape in zip(variables, shapes, strict=True)]
 
 
+def _encode(graph: Graph, inputs: list[Tensor], preprocessor: Preprocessor) -> str:
+    """Add the nodes that encode X in float32. The inputs, side by side, are the columns of X."""
+    names, blocks = np.array(column_names(preprocessor), object), []
+    for encoder, columns, _ in preprocessor.encoder_.parts:
+        if encoder.width:
+            blocks += encoder.to_onnx(graph, _select(graph, inputs, columns), names[columns].tolist())
+    return graph.join(*(graph.cast(block, np.float32) for block in blocks))
+
+
+def _select(graph: Graph, inputs: list[Tensor], columns: Array) -> list[Tensor]:
+    """The part of each input that holds some of these columns."""
+    selected, start = [], 0
+    for name, dtype, width in inputs:
+        own, start = columns[(start <= columns) & (columns < start + (width or 0))] - start, start + (width or 0)
+        if len(own):
+            selected.append(Tensor(name if len(own) == width else graph.take(name, own), dtype, len(own)))
+    return selected
+
+
 def _check_is_last(operator: Any) -> None:
-    """skl2onnx does not tell a step where it stands, and would pass predictions on as if they were features."""
+    """Refuse a predictor that feeds a later step. skl2onnx would pass its predictions on as if they were features."""
     readers = {reader.type for variable in operator.outputs for reader in variable.operators_inputs_}
     if readers - {"SklearnIdentity", "SklearnCast"}:
         raise ValueError(

@@ -1,4 +1,4 @@
-"""What a model answers: the outputs that it declares, and the nodes that compute them."""
+"""The outputs of an exported model: their names and types, and the nodes that compute them."""
 
 from typing import Any
 
@@ -7,53 +7,49 @@ from sklearn.base import is_regressor
 
 from skdeep._backends import Array
 from skdeep._utils import Graph, Tensor
-from skdeep.export.layers import through
+from skdeep.export.layers import add_layers
 from skdeep.preprocessing import Preprocessor
 from skdeep.preprocessing._class_targets import ClassTargets
-from skdeep.preprocessing._numeric_targets import NumericTargets
 
 
-def declare(model: Any, real: type, predicts: bool) -> list[Tensor]:
-    """The outputs, for a model whose input has the floating type `real`."""
+def declare_outputs(model: Any, dtype: type, predicts: bool) -> list[Tensor]:
+    """The outputs, for a model whose input has the floating type `dtype`."""
     if not predicts:
-        return [Tensor("features", real, len(model.get_feature_names_out()))]
+        return [Tensor("features", dtype, len(model.get_feature_names_out()))]
     if is_regressor(model):
-        return [Tensor("prediction", real if model._targets.fits_float32 else np.float64, len(model.target_scale_))]
+        return [Tensor("prediction", dtype if model._targets.fits_float32 else np.float64, len(model.target_scale_))]
     if model._targets.kind == "multilabel":
-        return [Tensor("label", np.int64, len(model.classes_)), Tensor("probabilities", real, len(model.classes_))]
+        return [Tensor("label", np.int64, len(model.classes_)), Tensor("probabilities", dtype, len(model.classes_))]
     outputs = []
     for target, classes in enumerate(model._targets.classes):
         suffix = f"_{target}" if model._targets.kind == "several" else ""
         outputs.append(Tensor(f"label{suffix}", _labels(classes).dtype.type, None))
-        outputs.append(Tensor(f"probabilities{suffix}", real, len(classes)))
+        outputs.append(Tensor(f"probabilities{suffix}", dtype, len(classes)))
     return outputs
 
 
-def compute(graph: Graph, x: str, model: Any, predicts: bool, raw_scores: bool) -> list[str]:
-    """The declared outputs, from the encoded rows."""
+def add_outputs(graph: Graph, x: str, model: Any, predicts: bool, raw_scores: bool) -> list[str]:
+    """Add the nodes that compute the declared outputs from the encoded rows `x`."""
     if not predicts:
-        return [x if isinstance(model, Preprocessor) else through(graph, x, model._feature_layers())]
-    members = [through(graph, x, layers) for layers in model._member_layers()]
+        return [x if isinstance(model, Preprocessor) else add_layers(graph, x, model._feature_layers())]
+    members = [add_layers(graph, x, layers) for layers in model._member_layers()]
     if path := model._linear_path():
-        linear = through(graph, x, path)
+        linear = add_layers(graph, x, path)
         members = [graph("Add", z, linear) for z in members]
     members = [graph.cast(z, np.float64) for z in members]
+    targets = model._targets
     if is_regressor(model):
-        return [_prediction(graph, members, model._targets)]
-    if raw_scores and model._targets.kind != "single":
+        scaled = graph.mean([graph("Exp", z) for z in members] if targets.loss == "poisson" else members)
+        return [graph("Add", graph("Mul", scaled, targets.scale), targets.center)]
+    if raw_scores and targets.kind != "single":
         raise NotImplementedError("raw_scores needs a classifier with a single target.")
-    if model._targets.kind == "multilabel":
+    if targets.kind == "multilabel":
         probabilities = graph.mean([graph("Sigmoid", z) for z in members])
         return [graph("Greater", probabilities, 0.5), probabilities]
-    return _classes(graph, members, model._targets, raw_scores)
+    return _add_classes(graph, members, targets, raw_scores)
 
 
-def _prediction(graph: Graph, members: list[str], targets: NumericTargets) -> str:
-    scaled = graph.mean([graph("Exp", z) for z in members] if targets.loss == "poisson" else members)
-    return graph("Add", graph("Mul", scaled, targets.scale), targets.center)
-
-
-def _classes(graph: Graph, members: list[str], targets: ClassTargets, raw_scores: bool) -> list[str]:
+def _add_classes(graph: Graph, members: list[str], targets: ClassTargets, raw_scores: bool) -> list[str]:
     """Each target's label, and its probabilities or raw scores."""
     results = []
     for classes, outputs in zip(targets.classes, targets.outputs, strict=True):
@@ -71,7 +67,7 @@ def _classes(graph: Graph, members: list[str], targets: ClassTargets, raw_scores
 
 
 def _labels(classes: Array) -> Array:
-    """As strings or int64, which is what skl2onnx expects of a classifier."""
+    """The classes as strings or int64, which is what skl2onnx expects of a classifier."""
     labels = classes.tolist()
     if all(isinstance(label, str) for label in labels):
         return np.array(labels)

@@ -13,7 +13,7 @@ from skdeep._backends import EMBEDDING_SIZE, WAVES, Activation
 from skdeep._utils import Graph
 
 
-def through(graph: Graph, x: str, layers: Sequence[Layer]) -> str:
+def add_layers(graph: Graph, x: str, layers: Sequence[Layer]) -> str:
     for layer in layers:
         if type(layer) not in _LAYERS:
             raise NotImplementedError(f"A {type(layer).__name__} layer cannot be exported to ONNX.")
@@ -29,12 +29,12 @@ def _dense(graph: Graph, x: str, layer: Dense) -> str:
 
 
 def _convolution(graph: Graph, x: str, layer: Convolution) -> str:
-    """ONNX has the channels before the height and the width."""
+    """Convolve and pool, between transposes: ONNX has the channels before the height and the width."""
     (height, width, channels, *size), pool = layer.window, list(layer.pool_size)
     images = graph("Transpose", graph("Reshape", x, np.array([-1, height, width, channels])), perm=[0, 3, 1, 2])
     filters = layer.filters.value.reshape(-1, *size, channels).transpose(0, 3, 1, 2)
-    margins = [side // 2 for side in size] + [(side - 1) // 2 for side in size]
-    sums = graph("Conv", images, filters, layer.bias.value[0], pads=margins)
+    pads = [side // 2 for side in size] + [(side - 1) // 2 for side in size]
+    sums = graph("Conv", images, filters, layer.bias.value[0], pads=pads)
     maxima = graph("MaxPool", sums, kernel_shape=pool, strides=pool, ceil_mode=1)
     return _ACTIVATIONS[layer.activation](graph, graph("Flatten", graph("Transpose", maxima, perm=[0, 2, 3, 1])))
 
@@ -43,8 +43,8 @@ def _periodic(graph: Graph, x: str, layer: PeriodicEmbedding) -> str:
     waves = layer.waves.value.reshape(2 + EMBEDDING_SIZE, WAVES, -1)
     frequencies, phases, amplitudes = waves[0], waves[1], waves[2:]
     numbers = graph.take(x, [range(waves.shape[2])])  # with an axis for the waves
-    turns = graph("Add", graph("Mul", numbers, frequencies), phases)
-    cosines = graph("Cos", graph("Mul", turns, np.float32(2 * np.pi)))
+    cycles = graph("Add", graph("Mul", numbers, frequencies), phases)
+    cosines = graph("Cos", graph("Mul", cycles, np.float32(2 * np.pi)))
     return graph.join(x, graph("Flatten", graph("Einsum", cosines, amplitudes, equation="nwc,bwc->nbc")))
 
 
@@ -53,22 +53,21 @@ def _scale(graph: Graph, x: str, layer: Scale) -> str:
 
 
 def _label_posterior(graph: Graph, x: str, layer: LabelPosterior) -> str:
-    fields = graph("Unsqueeze", _dense(graph, x, layer.hidden), np.array([1]))
-    changes = graph(
-        "Sub", graph("Softplus", graph("Add", fields, layer.label_weights.value)), graph("Softplus", fields)
-    )
+    hidden = graph("Unsqueeze", _dense(graph, x, layer.hidden), np.array([1]))
+    with_label = graph("Add", hidden, layer.label_weights.value)
+    changes = graph("Sub", graph("Softplus", with_label), graph("Softplus", hidden))
     return graph("Add", graph("ReduceSum", changes, np.array([2]), keepdims=0), layer.label_bias.value)
 
 
 def _module(graph: Graph, x: str, layer: Module) -> str:
-    predictions, width = through(graph, x, [layer.hidden, layer.output]), layer.n_inputs
+    predictions, width = add_layers(graph, x, [layer.hidden, layer.output]), layer.n_inputs
     if not layer.is_first:
         predictions = graph("Add", predictions, graph.take(x, range(width - layer.output.width, width)))
     return predictions if layer.is_last else graph.join(x, predictions)
 
 
 def _gelu(graph: Graph, z: str) -> str:
-    """The tanh approximation. ONNX has it as one operator only from opset 20."""
+    """The tanh approximation of GELU. ONNX has it as one operator only from opset 20."""
     cubic = graph("Add", z, graph("Mul", graph("Mul", graph("Mul", z, z), z), np.float32(0.044715)))
     return graph("Mul", z, graph("Sigmoid", graph("Mul", cubic, np.float32(np.sqrt(8 / np.pi)))))
 

@@ -11,8 +11,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from skdeep._utils import Tensor, require, steps_of
 from skdeep.energy import BoltzmannMachine, HopfieldNetwork
-from skdeep.export.converter import ESTIMATORS, is_supervised, preprocessor_of, register_converters, tensor_type
-from skdeep.export.preprocessing import column_types
+from skdeep.export.converter import EXPORTABLE, is_supervised, preprocessor_of, register_converters, tensor_type
+from skdeep.preprocessing import Preprocessor
 from skdeep.preprocessing._columns import column_names
 
 _OPSETS = {"": 17, "ai.onnx.ml": 3}
@@ -47,16 +47,16 @@ def to_onnx(model: Any) -> Any:
     >>> [output.name for output in to_onnx(model).graph.output]
     ['label', 'probabilities']
     """
-    for step in steps_of(model):
+    steps = steps_of(model)
+    for step in steps:
         if isinstance(step, BoltzmannMachine | HopfieldNetwork):
             raise TypeError(f"A {type(step).__name__} cannot be exported to ONNX: it updates one unit at a time.")
-    if not isinstance(model, (*ESTIMATORS, Pipeline)):
+    if not isinstance(model, (*EXPORTABLE, Pipeline)):
         raise TypeError(
             "to_onnx takes one of skdeep's estimators or a Pipeline, such as a search's best_estimator_. "
             f"Got {type(model).__name__}."
         )
     register_converters()
-    steps = steps_of(model)
     for step in steps:
         check_is_fitted(step)
         if _selects_by_name(step):
@@ -64,7 +64,7 @@ def to_onnx(model: Any) -> Any:
     try:
         return _convert(steps, type(model).__name__)
     except Exception as error:
-        if not all(isinstance(step, ESTIMATORS) for step in steps):
+        if not all(isinstance(step, EXPORTABLE) for step in steps):
             error.add_note(_ADVICE)
         raise
 
@@ -72,15 +72,14 @@ def to_onnx(model: Any) -> Any:
 def _convert(steps: list[Any], name: str) -> Any:
     # Our features lose nothing in float32, which is all that some of skl2onnx's converters can take.
     cast = require("skl2onnx.sklapi", "onnx").CastTransformer
-    middle = [[step, cast(dtype=np.float32)] if isinstance(step, ESTIMATORS) else [step] for step in steps[:-1]]
+    middle = [[step, cast(dtype=np.float32)] if isinstance(step, EXPORTABLE) else [step] for step in steps[:-1]]
     pipeline = make_pipeline(*itertools.chain(*middle), steps[-1])
     options = {id(step): {"transform": True} for step in steps[:-1] if is_supervised(step)}
     if is_classifier(last := steps[-1]):  # with no entry, skl2onnx turns zipmap on, which LinearSVC then refuses
         options[id(last)] = {"zipmap": False} if hasattr(last, "predict_proba") else {}
     inputs = [(tensor.name, tensor_type(tensor)) for tensor in _inputs(steps[0])]
-    exported = require("skl2onnx", "onnx").convert_sklearn(
-        pipeline, name, inputs, target_opset=_OPSETS, options=options
-    )
+    convert = require("skl2onnx", "onnx").convert_sklearn
+    exported = convert(pipeline, name, inputs, target_opset=_OPSETS, options=options)
     require("onnx", "onnx").checker.check_model(exported, full_check=True)
     return exported
 
@@ -91,8 +90,15 @@ def _selects_by_name(step: Any) -> bool:
 
 
 def _inputs(first: Any) -> list[Tensor]:
-    """skl2onnx turns the names into distinct identifiers."""
-    types = column_types(preprocessor_of(first)) if isinstance(first, ESTIMATORS) else []
+    """The inputs of the first step. skl2onnx turns their names into distinct identifiers."""
+    types = _column_types(preprocessor_of(first)) if isinstance(first, EXPORTABLE) else []
     if np.str_ not in types:
         return [Tensor("X", np.float64, first.n_features_in_)]
     return [Tensor(name or "_", dtype, 1) for name, dtype in zip(column_names(first), types, strict=True)]
+
+
+def _column_types(preprocessor: Preprocessor) -> list[type]:
+    """The type in which each column can be fed without loss. An identifier has no categories, and may be any text."""
+    encoders = preprocessor.encoder_.categories
+    types = (np.float64 if each.width and each.fits_in(np.float64) else np.str_ for each in encoders)
+    return [next(types) if categorical else np.float64 for categorical in preprocessor.is_categorical_]

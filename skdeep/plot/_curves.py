@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from skdeep.plot._display import Display, lay_out
+from skdeep.plot._display import Display, make_panels
 from skdeep.plot._model import PlottedModel
 
 
@@ -37,23 +37,21 @@ def training_curves(model: Any, *, ax: Any = None) -> Display:
     """
     model = PlottedModel(model).model
     pretraining = getattr(model, "pretraining_curves_", [])
-    measures = {f"Pre-training, layer {n}": ("Loss", curve) for n, curve in enumerate(pretraining, 1)}
-    measures["Training"] = "Loss", model.loss_curve_
-    validated = {
-        "Validation": ("Loss", np.negative(getattr(model, "validation_scores_", []))),
-        "Free-energy gap": ("Gap", getattr(model, "free_energy_gap_", [])),
-    }
-    measures |= validated
-    curves = {title: np.array(curve) for title, (_, curve) in measures.items() if len(curve)}
+    stages = {f"Pre-training, layer {n}": curve for n, curve in enumerate(pretraining, 1)}
+    stages["Training"] = model.loss_curve_
+    stages["Validation"] = np.negative(getattr(model, "validation_scores_", []))
+    stages["Free-energy gap"] = getattr(model, "free_energy_gap_", [])
+    curves = {title: np.array(curve) for title, curve in stages.items() if len(curve)}
 
-    display = lay_out(ax, curves, len(curves), (3.2, 2.8) if len(curves) > 1 else (4.8, 3.4))
+    display = make_panels(ax, curves, len(curves), (3.2, 2.8) if len(curves) > 1 else (4.8, 3.4))
     for panel, (title, curve) in zip(display.axes_, curves.items(), strict=True):
         display.artists_ += panel.plot(np.arange(len(curve)) + 1, curve, marker="." if len(curve) < 20 else "")
+        is_gap = title == "Free-energy gap"
         # The model does not record which epochs had validation rows, if only some did.
-        epoch = "Validated epoch" if title in validated and len(curve) != model.n_iter_ else "Epoch"
-        panel.set(title=title, xlabel=epoch, ylabel=measures[title][0])
+        epoch = "Validated epoch" if (is_gap or title == "Validation") and len(curve) != model.n_iter_ else "Epoch"
+        panel.set(title=title, xlabel=epoch, ylabel="Gap" if is_gap else "Loss")
         panel.locator_params(axis="x", integer=True, min_n_ticks=1, nbins=5)
         panel.grid(alpha=0.3)
-        if measures[title][0] == "Loss" and 0 < 30 * curve.min() < curve.max():  # or the first epochs hide the rest
+        if not is_gap and 0 < 30 * curve.min() < curve.max():  # or the first epochs hide the rest
             panel.set_yscale("log")
     return display

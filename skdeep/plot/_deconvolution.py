@@ -12,8 +12,8 @@ from skdeep._algorithms import Inputs, evaluate, outputs
 from skdeep._algorithms.convolution import Convolution, project_back
 from skdeep._backends import Array
 from skdeep.neural_network import ConvNetClassifier
-from skdeep.plot._display import Display, lay_out
-from skdeep.plot._grids import draw_images
+from skdeep.plot._display import Display, make_panels
+from skdeep.plot._grids import draw_images, scale_rows, top_k
 from skdeep.plot._model import PlottedModel
 
 _MOST_ROWS = 1000
@@ -24,7 +24,7 @@ def deconvolution(
 ) -> Display:
     """Show the images that excite each filter most, and what in them does so.
 
-    The filter's largest activation in an image is passed down again, through the places that pooling chose and
+    The filter's largest activation in an image is passed down again, through the positions that pooling chose and
     the transposed filters. Zero is grey, and light pixels raise the activation. A signal is drawn as a line.
 
     Parameters
@@ -64,14 +64,14 @@ def deconvolution(
     check_scalar(layer := len(layers) if layer is None else layer, "layer", Integral, min_val=1, max_val=len(layers))
     check_scalar(n_filters, "n_filters", Integral, min_val=1)
     check_scalar(n_images, "n_images", Integral, min_val=1)
-    inputs, _ = net._inputs(plotted.forward(X))
+    inputs, _ = net._inputs(plotted.transform(X))
     n = inputs.table.shape[0]
     rows = outputs(net._backend(), inputs, np.arange(0, n, -(-n // _MOST_ROWS)))
-    filters, images, projections = _strongest(net, layers[:layer], rows, n_filters, n_images)
+    filters, images, projections = _project_strongest(net, layers[:layer], rows, n_filters, n_images)
 
     window, values = layers[0].window, {"Images": images, "Projections": projections}
-    display = lay_out(ax, values, 2, (0.8 + 0.7 * images.shape[1], 0.5 + 0.7 * len(filters)))
-    shades = (images - rows.min()) / (np.ptp(rows) or 1), 0.5 + projections / _peaks(projections) / 2
+    display = make_panels(ax, values, 2, (0.8 + 0.7 * images.shape[1], 0.5 + 0.7 * len(filters)))
+    shades = (images - rows.min()) / (np.ptp(rows) or 1), 0.5 + scale_rows(projections) / 2
     for panel, title, lines in zip(display.axes_, values, shades, strict=True):
         labels, lines = [f"Filter {number}" for number in filters], lines.reshape(*lines.shape[:2], *window[:3])
         if window.height == 1:
@@ -83,13 +83,13 @@ def deconvolution(
     return display
 
 
-def _strongest(
+def _project_strongest(
     net: ConvNetClassifier, layers: Sequence[Convolution], rows: Array, n_filters: int, n_images: int
 ) -> tuple[Array, Array, Array]:
-    """The filters' numbers, and the rows and projections of each."""
+    """The most active filters' numbers, the rows that excite each most, and those rows' projections."""
     maps = outputs(net._backend(), Inputs(rows, below=layers)).reshape(len(rows), -1, layers[-1].pooling.channels)
     peaks = maps.max(axis=1)
-    filters = np.sort(np.argsort(-peaks.max(axis=0), kind="stable")[:n_filters])
+    filters = top_k(peaks.max(axis=0), n_filters)
     best = np.argsort(-peaks[:, filters], axis=0, kind="stable")[:n_images].T
     chosen, channels = best.ravel(), filters.repeat(best.shape[1])
     signals = np.zeros((best.size, *maps.shape[1:]))
@@ -99,12 +99,8 @@ def _strongest(
     return filters, rows[best], projections.reshape(*best.shape, -1)
 
 
-def _peaks(rows: Array) -> Array:
-    return abs(rows).max(axis=-1, keepdims=True).clip(1e-30)
-
-
 def _draw_signals(ax: Any, signals: Array, labels: Sequence[str]) -> Any:
-    """`signals` are lines by places by time by channels, from 0 to 1. NaN parts them within one artist."""
+    """Draw `signals` of shape (filters, images, time, channels), from 0 to 1, as one artist that NaNs divide."""
     down, across, length, _ = signals.shape
     heights = np.pad(0.9 * np.moveaxis(signals, 3, 2), [(0, 0)] * 3 + [(0, 1)], constant_values=np.nan)
     times = np.arange(across)[:, None, None] + np.arange(length + 1) / (1.1 * length)

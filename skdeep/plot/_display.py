@@ -9,7 +9,7 @@ import numpy as np
 from skdeep._backends import Array
 from skdeep._utils import require
 
-_MOST_ACROSS = 4
+_MOST_PANELS_IN_ROW = 4
 
 
 @dataclass(eq=False, repr=False)
@@ -41,13 +41,13 @@ class Display:
     artists_: list[Any] = field(default_factory=list)
 
 
-def lay_out(ax: Any, values: dict[Any, Array], n_panels: int, inches: tuple[float, float]) -> Display:
+def make_panels(ax: Any, values: dict[Any, Array], n_panels: int, inches: tuple[float, float]) -> Display:
     """Empty panels in `ax`, or in a new figure that gives each of them that many `inches`."""
-    down = math.ceil(n_panels / _MOST_ACROSS)
-    across = math.ceil(n_panels / down)
+    n_rows = math.ceil(n_panels / _MOST_PANELS_IN_ROW)
+    n_cols = math.ceil(n_panels / n_rows)
     if ax is None:
         pyplot = require("matplotlib.pyplot", "notebook")
-        _, ax = pyplot.subplots(figsize=(across * inches[0], down * inches[1]), layout="constrained")
+        _, ax = pyplot.subplots(figsize=(n_cols * inches[0], n_rows * inches[1]), layout="constrained")
     given = np.ravel(ax)
     if len(given) not in (1, n_panels):
         raise ValueError(f"This plot has {n_panels} panel(s), so ax must be one Axes or one each. Got {len(given)}.")
@@ -57,15 +57,15 @@ def lay_out(ax: Any, values: dict[Any, Array], n_panels: int, inches: tuple[floa
 
     # A layout engine makes room for the labels by itself.
     spacing = {"wspace": 0.06} if figure.figure.get_layout_engine() else {"wspace": 0.4, "hspace": 0.5}
-    if place := first.get_subplotspec():
-        grid = place.subgridspec(down, across, **spacing)
+    if spec := first.get_subplotspec():
+        grid = spec.subgridspec(n_rows, n_cols, **spacing)
     else:
         box = first.get_position()
-        grid = figure.add_gridspec(down, across, left=box.x0, right=box.x1, bottom=box.y0, top=box.y1, **spacing)
+        grid = figure.add_gridspec(n_rows, n_cols, left=box.x0, right=box.x1, bottom=box.y0, top=box.y1, **spacing)
     first.set_axis_off()
     return Display(figure, first, np.array([figure.add_subplot(grid[n]) for n in range(n_panels)]), values)
 
 
-def plain(text: Any) -> str:
-    """A user's text, which matplotlib would read as a formula between two dollar signs."""
+def escape_mathtext(text: Any) -> str:
+    """Escape a user's text, which matplotlib would read as a formula between two dollar signs."""
     return str(text).replace("$", r"\$")

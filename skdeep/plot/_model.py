@@ -25,24 +25,24 @@ class PlottedModel:
                 f"not this {type(estimator).__name__}. From a search, pass its best_estimator_."
             )
         self.model: Any = steps[ours[-1]]
-        self.before = steps[: ours[-1]]
+        self.earlier_steps = steps[: ours[-1]]
         check_is_fitted(self.model)
-        #: The user's columns.
+        #: The names of the columns that the user passes in.
         self.columns = column_names(steps[0] if hasattr(steps[0], "n_features_in_") else self.model)
 
     def require(self, method: str, plot: str, models: str) -> None:
         if not hasattr(self.model, method):
             raise TypeError(f"This {type(self.model).__name__} has no {method} method. {plot} need {models}.")
 
-    def forward(self, X: Any) -> Any:
+    def transform(self, X: Any) -> Any:
         """The user's rows as they reach the model."""
-        for step in self.before:
+        for step in self.earlier_steps:
             X = step.transform(X)
         return X
 
-    def back(self, X: Any) -> Any:
+    def inverse_transform(self, X: Any) -> Any:
         """The model's rows in the user's columns and units."""
-        for step in reversed(self.before):
+        for step in reversed(self.earlier_steps):
             if not hasattr(step, "inverse_transform"):
                 raise TypeError(
                     f"The Pipeline's {type(step).__name__} has no inverse_transform. Pass the skdeep step alone, "
@@ -55,7 +55,7 @@ class PlottedModel:
         """The names of the columns that reach the model."""
         with suppress(AttributeError):  # a step need not name its output
             names = self.columns
-            for step in self.before:
+            for step in self.earlier_steps:
                 names = list(step.get_feature_names_out(names))
             return names
         return column_names(self.model)

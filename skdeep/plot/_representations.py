@@ -11,14 +11,14 @@ from sklearn.utils import check_consistent_length
 
 from skdeep._backends import Array, Table
 from skdeep._utils import require
-from skdeep.plot._display import Display, lay_out, plain
+from skdeep.plot._display import Display, escape_mathtext, make_panels
 from skdeep.plot._model import PlottedModel
 from skdeep.preprocessing._columns import is_missing
 from skdeep.preprocessing._matrices import dense
 
 #: More classes than this cannot be told apart by colour.
 _MOST_CLASSES = 20
-_UNKNOWN = "0.8"
+_MISSING_COLOUR = "0.8"
 
 
 def representations(model: Any, X: Any, y: Any = None, *, reducer: Any = None, ax: Any = None) -> Display:
@@ -59,24 +59,23 @@ def representations(model: Any, X: Any, y: Any = None, *, reducer: Any = None, a
     ['Input', 'Layer 1', 'Layer 2']
     """
     plotted = PlottedModel(model)
-    model, X = plotted.model, plotted.forward(X)
+    model, X = plotted.model, plotted.transform(X)
     hidden = model.layer_outputs(X) if hasattr(model, "layer_outputs") else [np.asarray(model.transform(X))]
     layers = {"Input": model.preprocessor_.transform(X)}
     layers |= {f"Layer {n}": out for n, out in enumerate(hidden, 1)}
     colours, legend = _colours(model, y, layers["Input"])
     reducer = PCA(2, random_state=0) if reducer is None else reducer
-    points = {title: _flatten(layer, reducer) for title, layer in layers.items()}
+    points = {title: _reduce_to_2d(layer, reducer) for title, layer in layers.items()}
 
-    display = lay_out(ax, points, len(points), (3.3, 3.2))
+    display = make_panels(ax, points, len(points), (3.3, 3.2))
     size = np.clip(7000 / len(points["Input"]), 1, 20)
     for panel, (title, layer) in zip(display.axes_, layers.items(), strict=True):
         display.artists_.append(panel.scatter(*points[title].T, s=size, linewidths=0, alpha=0.8, **colours))
         width = layer.shape[1]
-        method = {1: "1 dimension, by row", 2: "2 dimensions"}.get(
-            width, f"{type(reducer).__name__} of {width:,} dimensions"
-        )
+        reduced = f"{type(reducer).__name__} of {width:,} dimensions"
+        method = {1: "1 dimension, by row", 2: "2 dimensions"}.get(width, reduced)
         panel.set(title=title, xlabel=method, xticks=[], yticks=[])
-    name = plain(getattr(y, "name", None) or "")
+    name = escape_mathtext(getattr(y, "name", None) or "")
     if legend:
         _add_legend(panel, legend, name)
     elif y is not None:
@@ -84,7 +83,7 @@ def representations(model: Any, X: Any, y: Any = None, *, reducer: Any = None, a
     return display
 
 
-def _flatten(layer: Table, reducer: Any) -> Array:
+def _reduce_to_2d(layer: Table, reducer: Any) -> Array:
     n, width = layer.shape
     if width <= 2:
         return np.column_stack([dense(layer), np.arange(n)])[:, :2]
@@ -112,7 +111,7 @@ def _colours(model: Any, y: Any, X: Table) -> tuple[dict[str, Any], dict[Any, An
     are_numbers = all(isinstance(label, Real) for label in distinct)
     are_codes = are_numbers and len(distinct) <= _MOST_CLASSES and all(label % 1 == 0 for label in distinct)
     if are_numbers and not is_classifier(model) and (is_regressor(model) or not are_codes):
-        shades = colormaps["viridis"].with_extremes(bad=_UNKNOWN)
+        shades = colormaps["viridis"].with_extremes(bad=_MISSING_COLOUR)
         return {"c": np.array(labels, float), "cmap": shades, "plotnonfinite": True}, {}
 
     classes = sorted(distinct, key=None if are_numbers else str)
@@ -122,7 +121,7 @@ def _colours(model: Any, y: Any, X: Table) -> tuple[dict[str, Any], dict[Any, An
     else:
         palette = list(colormaps["turbo"](np.linspace(0, 1, len(classes))))
     legend = dict(zip(classes, palette, strict=False))
-    return {"color": [legend.get(label, _UNKNOWN) for label in labels]}, legend
+    return {"color": [legend.get(label, _MISSING_COLOUR) for label in labels]}, legend
 
 
 def _add_legend(ax: Any, colours: dict[Any, Any], title: str) -> None:
@@ -143,4 +142,4 @@ def _add_legend(ax: Any, colours: dict[Any, Any], title: str) -> None:
     )
     # The names go in afterwards, since matplotlib may drop an entry that starts with an underscore.
     for text, label in zip(legend.get_texts(), colours, strict=True):
-        text.set_text(plain(label))
+        text.set_text(escape_mathtext(label))

@@ -1,6 +1,5 @@
 """Rows that a model makes: reconstructions and samples."""
 
-from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
 
@@ -9,15 +8,15 @@ from scipy import sparse
 from sklearn.utils import check_scalar
 
 from skdeep._backends import Array
-from skdeep.plot._display import Display, lay_out, plain
-from skdeep.plot._grids import aspect, draw_images, draw_table
+from skdeep.plot._display import Display, escape_mathtext, make_panels
+from skdeep.plot._grids import Shape, aspect_ratio, draw_images, draw_table
 from skdeep.plot._model import PlottedModel
 from skdeep.preprocessing._columns import is_missing
 from skdeep.preprocessing._matrices import dense
 
-_ACROSS, _MOST_COLUMNS, _LONGEST_TEXT = 10, 40, 12
-#: A label, and the rows that it stands beside.
-Line = tuple[Any, Array]
+_IMAGES_PER_LINE, _MOST_COLUMNS, _LONGEST_TEXT = 10, 40, 12
+#: Pairs of a label and the rows that it stands beside. A table rules a line between two blocks.
+_Block = list[tuple[Any, Array]]
 
 
 def reconstructions(model: Any, X: Any, *, n_samples: int = 10, image_shape: Any = "auto", ax: Any = None) -> Display:
@@ -59,9 +58,10 @@ def reconstructions(model: Any, X: Any, *, n_samples: int = 10, image_shape: Any
     plotted.require("inverse_transform", "Reconstructions", "a StackedAutoencoder or an RBMTransformer")
     shape = _shape(plotted, image_shape)
     X = (X.tocsr() if sparse.issparse(X) else X)[:n_samples]
-    remade = plotted.back(plotted.model.inverse_transform(plotted.model.transform(plotted.forward(X))))
-    values = {"Original": _cells(X), "Reconstructed": _cells(remade)}
-    step = _ACROSS if shape else 1
+    codes = plotted.model.transform(plotted.transform(X))
+    remade = plotted.inverse_transform(plotted.model.inverse_transform(codes))
+    values = {"Original": _as_array(X), "Reconstructed": _as_array(remade)}
+    step = _IMAGES_PER_LINE if shape else 1
     starts = range(0, len(values["Original"]), step)
     blocks = [[(label, rows[start : start + step]) for label, rows in values.items()] for start in starts]
     # The originals set the shades, so that a reconstruction that overshoots does not fade them.
@@ -104,28 +104,27 @@ def samples(
     """
     check_scalar(n_samples, "n_samples", Integral, min_val=1)
     plotted = PlottedModel(model)
-    plotted.require(
-        "sample", "Samples", "an RBMTransformer, a BoltzmannMachine or a DBNClassifier with finetune='up_down'"
-    )
+    models = "an RBMTransformer, a BoltzmannMachine or a DBNClassifier with finetune='up_down'"
+    plotted.require("sample", "Samples", models)
     shape, model = _shape(plotted, image_shape), plotted.model
     if hasattr(model, "classes_"):
         labels = np.ravel(model.classes_ if classes is None else classes)
         if not (len(labels) and set(labels) <= set(model.classes_)):
             raise ValueError(f"classes must be among {model.classes_.tolist()}. Got {classes!r}.")
-        rows = _cells(
-            plotted.back(model.sample(n_samples * len(labels), y=labels.repeat(n_samples), smooth=bool(shape)))
-        )
+        drawn = model.sample(n_samples * len(labels), y=labels.repeat(n_samples), smooth=bool(shape))
+        rows = _as_array(plotted.inverse_transform(drawn))
         values = dict(zip(labels.tolist(), np.split(rows, len(labels)), strict=True))
         blocks = [[line] for line in values.items()]
     elif classes is None:
-        values = {"Samples": (rows := _cells(plotted.back(model.sample(n_samples, smooth=bool(shape)))))}
-        blocks = [[("", line) for line in np.split(rows, range(_ACROSS, n_samples, _ACROSS))]]
+        rows = _as_array(plotted.inverse_transform(model.sample(n_samples, smooth=bool(shape))))
+        values = {"Samples": rows}
+        blocks = [[("", line) for line in np.split(rows, range(_IMAGES_PER_LINE, n_samples, _IMAGES_PER_LINE))]]
     else:
         raise ValueError(f"classes needs a classifier, which {type(model).__name__} is not.")
     return _draw(ax, values, blocks, shape, plotted.columns, rows)
 
 
-def _shape(plotted: PlottedModel, image_shape: Any) -> tuple[int, ...] | None:
+def _shape(plotted: PlottedModel, image_shape: Any) -> Shape | None:
     shape = plotted.image_shape(image_shape, plotted.columns)
     if not shape and len(plotted.columns) > _MOST_COLUMNS:
         raise ValueError(
@@ -136,32 +135,27 @@ def _shape(plotted: PlottedModel, image_shape: Any) -> tuple[int, ...] | None:
 
 
 def _draw(
-    ax: Any,
-    values: dict[Any, Array],
-    blocks: Sequence[Sequence[Line]],
-    shape: tuple[int, ...] | None,
-    columns: Sequence[str],
-    reference: Array,
+    ax: Any, values: dict[Any, Array], blocks: list[_Block], shape: Shape | None, columns: list[str], reference: Array
 ) -> Display:
-    """A table rules a line between `blocks`. Images run from black to white over the range of `reference`."""
+    """Draw images of that `shape`, from black to white over the range of `reference`, or else a table."""
     labels, lines = zip(*(line for block in blocks for line in block), strict=True)
     if shape:
-        inches = 0.65 * len(lines[0]) + 1, 0.65 * len(lines) * aspect(shape) + 0.2
-        display = lay_out(ax, values, 1, inches)
-        shades = [_shades(_numbers(line), _numbers(reference).ravel()) for line in lines]
-        display.artists_.append(draw_images(display.ax_, shades, shape, labels))
+        inches = 0.65 * len(lines[0]) + 1, 0.65 * len(lines) * aspect_ratio(shape) + 0.2
+        display = make_panels(ax, values, 1, inches)
+        images = [_shades(line, reference.ravel()) for line in lines]
+        display.artists_.append(draw_images(display.ax_, images, shape, labels))
         return display
 
     cells = np.vstack(lines)
-    texts = np.vectorize(_text)(cells)
+    texts = np.vectorize(_format_cell)(cells)
     column_inches = 0.15 + 0.065 * np.strings.str_len(texts).max()
-    display = lay_out(ax, values, 1, (1.6 + column_inches * len(columns), 1.4 + 0.22 * len(cells)))
-    ax, numbers = display.ax_, _numbers(cells)
+    display = make_panels(ax, values, 1, (1.6 + column_inches * len(columns), 1.4 + 0.22 * len(cells)))
+    ax, shades = display.ax_, _shades(cells, cells)
     rows = [label for label, line in zip(labels, lines, strict=True) for _ in line]
     # Only the light half of the colours is used, so that the text stays legible.
-    display.artists_.append(draw_table(ax, _shades(numbers, numbers), columns, rows, cmap="Blues", clim=(0, 1.8)))
+    display.artists_.append(draw_table(ax, shades, columns, rows, cmap="Blues", clim=(0, 1.8)))
     for (i, j), text in np.ndenumerate(texts):
-        ax.text(j, i, plain(text), ha="center", va="center", fontsize="x-small", color="black", in_layout=False)
+        ax.text(j, i, escape_mathtext(text), ha="center", va="center", size="x-small", color="black", in_layout=False)
     for end in np.cumsum([sum(len(line) for _, line in block) for block in blocks[:-1]]):
         ax.axhline(end - 0.5, color="0.3", linewidth=0.8)
     for name in ax.get_xticklabels():
@@ -169,13 +163,13 @@ def _draw(
     return display
 
 
-def _cells(X: Any) -> Array:
+def _as_array(X: Any) -> Array:
     cells = np.array(dense(X))
     return cells if cells.dtype.kind in "iuf" else np.array(dense(X), object)
 
 
-def _numbers(cells: Array) -> Array:
-    """NaN for a category or a gap."""
+def _as_floats(cells: Array) -> Array:
+    """The cells as floats, with NaN for a category or a missing value."""
 
     def number(cell: Any) -> float:
         try:
@@ -186,13 +180,14 @@ def _numbers(cells: Array) -> Array:
     return np.vectorize(number)(cells) if cells.dtype == object else cells.astype(float)
 
 
-def _shades(numbers: Array, reference: Array) -> Array:
-    """From 0 to 1 over each column of `reference`."""
-    low, high = np.fmin.reduce(reference), np.fmax.reduce(reference)
-    return (numbers - low) / np.where(high > low, high - low, 1)
+def _shades(cells: Array, reference: Array) -> Array:
+    """Scale `cells` so that each column of `reference` would run from 0 to 1."""
+    numbers = _as_floats(reference)
+    low, high = np.fmin.reduce(numbers), np.fmax.reduce(numbers)
+    return (_as_floats(cells) - low) / np.where(high > low, high - low, 1)
 
 
-def _text(cell: Any) -> str:
+def _format_cell(cell: Any) -> str:
     if is_missing(cell):
         return ""
     if isinstance(cell, float | np.floating):

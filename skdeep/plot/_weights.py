@@ -11,8 +11,8 @@ from skdeep._algorithms import Dense, Inputs, outputs
 from skdeep._algorithms.convolution import Convolution
 from skdeep._algorithms.stacking import Module
 from skdeep._backends import Activation, Array
-from skdeep.plot._display import Display, lay_out
-from skdeep.plot._grids import aspect, draw_images, draw_table
+from skdeep.plot._display import Display, make_panels
+from skdeep.plot._grids import aspect_ratio, draw_images, draw_table, scale_rows, top_k
 from skdeep.plot._model import PlottedModel
 
 _MOST_COLUMNS = 40
@@ -58,20 +58,20 @@ def weights(model: Any, *, n_units: int = 25, image_shape: Any = "auto", ax: Any
     columns = plotted.model_columns()
     shape = plotted.image_shape(image_shape, columns)
     layers = _projections(plotted.model)
-    units = [_strongest(layer, n_units) for layer in layers]
+    units = [top_k(np.linalg.norm(layer, axis=1), n_units) for layer in layers]
     values = {f"Layer {n + 1}": layer[units[n]] for n, layer in enumerate(layers)}
-    scaled = [layer / abs(layer).max(axis=1, keepdims=True).clip(1e-30) for layer in values.values()]
+    scaled = [scale_rows(layer) for layer in values.values()]
 
     if shape:
-        display = lay_out(ax, values, len(values), (3.4, 3.4 * min(aspect(shape), 2) + 0.3))
+        display = make_panels(ax, values, len(values), (3.4, 3.4 * min(aspect_ratio(shape), 2) + 0.3))
         across = int(np.ceil(np.sqrt(max(map(len, units)))))
         for panel, layer in zip(display.axes_, scaled, strict=True):
             shades = 0.5 + layer[:, : len(columns)] / 2  # markers of missing pixels come after the pixels
             display.artists_.append(draw_images(panel, np.split(shades, range(across, len(shades), across)), shape))
     else:
         names = plotted.model.preprocessor_.get_feature_names_out(columns)
-        shown = _strongest(np.vstack(scaled).T, _MOST_COLUMNS)
-        display = lay_out(ax, values, len(values), (3.4 + 2.8 / len(values), 1.4 + 0.2 * len(shown)))
+        shown = top_k(np.linalg.norm(np.vstack(scaled).T, axis=1), _MOST_COLUMNS)
+        display = make_panels(ax, values, len(values), (3.4 + 2.8 / len(values), 1.4 + 0.2 * len(shown)))
         left = display.axes_[0].get_position().x0
         for panel, layer, numbers in zip(display.axes_, scaled, units, strict=True):
             rows = list(names[shown]) if panel.get_position().x0 <= left else []
@@ -94,7 +94,7 @@ def _projections(model: Any) -> list[Array]:
         weights = [getattr(layer, "hidden", layer).weights.value for layer in layers]
         return [each[: len(weights[0])].T for each in weights]
     if any(isinstance(layer, Convolution) for layer in layers):
-        raise TypeError("What a convolutional network's units infer to depends on the image. Use deconvolution.")
+        raise TypeError("What a convolutional network's units respond to depends on the image. Use deconvolution.")
     dense = [layer for layer in layers if isinstance(layer, Dense)]
     if not dense:
         raise ValueError("This model has no hidden layer. Its weights are coefs_[0].")
@@ -107,7 +107,3 @@ def _projections(model: Any) -> list[Array]:
         start, end = (outputs(model._backend(), Inputs(value * each_column, below=linear)) for value in (low, 1))
         first = (end - start) / (1 - low)
     return [product.T for product in itertools.accumulate([first, *(d.weights.value for d in dense[1:])], np.matmul)]
-
-
-def _strongest(rows: Array, n: int) -> Array:
-    return np.sort(np.argsort(-np.linalg.norm(rows, axis=1), kind="stable")[:n])

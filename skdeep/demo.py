@@ -5,7 +5,7 @@ python -m skdeep.demo --mnist         # MNIST, downloaded by fetch_openml
 python -m skdeep.demo --mnist FILE    # an .npz of X_train, y_train, X_test and y_test
 """
 
-import argparse
+from argparse import ArgumentParser, RawTextHelpFormatter
 from typing import Any
 
 import numpy as np
@@ -30,30 +30,24 @@ def load(mnist: str | None) -> tuple[Any, Any, Any]:
             X, y = (np.concatenate([file[f"{name}_train"], file[f"{name}_test"]]) for name in "Xy")
             n_train = len(file["y_train"])
     else:
-        (X, y), n_train = (
-            fetch_openml("mnist_784", version=1, return_X_y=True, as_frame=False, parser="liac-arff"),
-            60_000,
-        )
+        X, y = fetch_openml("mnist_784", version=1, return_X_y=True, as_frame=False, parser="liac-arff")
+        n_train = 60_000
     return X, y, [np.split(np.arange(len(X)), [n_train])]
 
 
 def candidates(brightest: float, large: bool) -> dict[str, GridSearchCV]:
-    """Each pipeline, in its search."""
+    """A grid search over each of the four pipelines, by name."""
     pixels = ("pixels", FunctionTransformer(lambda X: X.astype(np.float32) / brightest))
     head = [("scale", StandardScaler()), ("linear", LogisticRegression(max_iter=1000, tol=1e-3))]
     dbn = DBNClassifier((500, 500, 2000) if large else (256, 256), random_state=0)
     autoencoder = StackedAutoencoder(code_activation="relu", corruption=0.25, max_iter=20, random_state=0)
+    rbm = RBMTransformer(random_state=0)
+    mlp = DeepMLPClassifier(n_members=1, random_state=0)
     steps_and_grids: dict[str, tuple[list[Any], dict[str, list[Any]]]] = {
-        "RBMTransformer + logistic": (
-            [("rbm", RBMTransformer(random_state=0)), *head],
-            {"rbm__n_components": [64, 256]},
-        ),
+        "RBMTransformer + logistic": ([("rbm", rbm), *head], {"rbm__n_components": [64, 256]}),
         "StackedAutoencoder + logistic": ([("code", autoencoder), *head], {"code__n_components": [32, 128]}),
         "DBNClassifier": ([("dbn", dbn)], {"dbn__dropout": [0.1, 0.2]}),
-        "DeepMLPClassifier": (
-            [("mlp", DeepMLPClassifier(n_members=1, random_state=0))],
-            {"mlp__activation": ["relu", "silu"]},
-        ),
+        "DeepMLPClassifier": ([("mlp", mlp)], {"mlp__activation": ["relu", "silu"]}),
     }
     inner = StratifiedShuffleSplit(1, train_size=SEARCH_ROWS if large else None, test_size=0.25, random_state=0)
     return {
@@ -63,9 +57,7 @@ def candidates(brightest: float, large: bool) -> dict[str, GridSearchCV]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        "python -m skdeep.demo", description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
+    parser = ArgumentParser("python -m skdeep.demo", description=__doc__, formatter_class=RawTextHelpFormatter)
     parser.add_argument("--mnist", nargs="?", const="", metavar="FILE")
     X, y, splits = load(parser.parse_args().mnist)
     print(f"{len(X):,} images. A deep model's time includes its search. The first fit on a machine also compiles.\n")

@@ -21,8 +21,9 @@ class _Real:
     log: bool = False
 
     def rvs(self, random_state: Any = None) -> float:
-        law = stats.loguniform(self.low, self.high) if self.log else stats.uniform(self.low, self.high - self.low)
-        return float(law.rvs(random_state=random_state))
+        if self.log:
+            return float(stats.loguniform.rvs(self.low, self.high, random_state=random_state))
+        return float(stats.uniform.rvs(self.low, self.high - self.low, random_state=random_state))
 
     def suggest(self, trial: Any, name: str) -> float:
         return trial.suggest_float(name, self.low, self.high, log=self.log)
@@ -58,8 +59,8 @@ class _Layers:
 
 _CLASSIFIER = {"dropout": _Real(0.0, 0.5), "label_smoothing": _Real(0.0, 0.1)}
 _REGRESSOR = {"dropout": _Real(0.0, 0.15)}
-#: What has no effect under a kind of fine-tuning.
-_IDLE = {"head": ["dropout"], "up_down": ["dropout", "label_smoothing"]}
+#: The parameters that have no effect under each kind of fine-tuning.
+_UNUSED = {"head": ["dropout"], "up_down": ["dropout", "label_smoothing"]}
 #: The most layers, the highest rate and decay under Adam, and the model's own parameters.
 _NETWORKS: dict[type, tuple[int, float, float, dict[str, Any]]] = {
     nn.DeepMLPClassifier: (4, 0.02, 1.0, _CLASSIFIER),
@@ -168,10 +169,8 @@ def _rbm_space(model: RBMTransformer) -> dict[str, Any]:
 def _network_space(model: Any) -> dict[str, Any]:
     depth, rate, decay, own = next(row for kind, row in _NETWORKS.items() if isinstance(model, kind))
     if model.solver == "sgd":  # it diverges soon above its default rate
-        rate, decay = (
-            0.2 * (1 - model.momentum) / (3 if isinstance(model, nn.DeepStackingClassifier) else 1),
-            decay / 100,
-        )
+        rate = 0.2 * (1 - model.momentum) / (3 if isinstance(model, nn.DeepStackingClassifier) else 1)
+        decay /= 100
     # A logistic unit's slope is at most a quarter.
     if model.activation == "logistic" or (model.activation == "auto" and model.pretrainer == "rbm"):
         rate *= 4
@@ -181,6 +180,7 @@ def _network_space(model: Any) -> dict[str, Any]:
         "alpha": _Real(decay / 1000, decay, log=True),
         **own,
     }
-    idle = _IDLE.get(getattr(model, "finetune", ""), [])
-    idle = [*idle, "hidden_layer_sizes"] if isinstance(getattr(model, "pretrainer", None), FrozenEstimator) else idle
-    return {name: values for name, values in space.items() if name not in idle}
+    if isinstance(getattr(model, "pretrainer", None), FrozenEstimator):
+        del space["hidden_layer_sizes"]
+    unused = _UNUSED.get(getattr(model, "finetune", ""), [])
+    return {name: values for name, values in space.items() if name not in unused}

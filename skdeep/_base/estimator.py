@@ -77,7 +77,7 @@ class BaseDeepEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
     random_state: int | np.random.RandomState | None = p.parameter(
         None,
         p.NATURAL | p.instance("RandomState", np.random.RandomState) | p.NONE,
-        "On one machine, one seed gives one result, whatever n_threads is, unless max_time cuts in.",
+        "On one machine, one seed gives one result, whatever n_threads is, unless max_time shortens the fit.",
     )
     verbose: bool | int = p.parameter(
         False, p.BOOLEAN | p.NATURAL, "True shows a progress bar for each stage, and 2 prints a line for each epoch."

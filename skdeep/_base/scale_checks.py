@@ -47,7 +47,7 @@ def warn_if_unlike(X: Table, unlabeled: Table) -> None:
         2 * np.sum(overlap < 0.5 - 0.3 / n**0.5) > len(overlap)
         or (np.min(high - low, axis=0) * 50 < np.ptp(high, axis=0))[varies].any()
     ):
-        problem = "The columns of X_unlabeled span other ranges than those of X. Was it scaled as X was?"
+        problem = "The columns of X_unlabeled have different ranges from those of X. Was it scaled as X was?"
         warnings.warn(f"{problem} {pipeline_remedy('X_unlabeled')}", stacklevel=2)
 
 

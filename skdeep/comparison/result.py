@@ -146,7 +146,7 @@ class Comparison:
 
     def _notes(self) -> Iterator[str]:
         if self._n_folds > 1:
-            yield f"Mean ± deviation over {self._n_folds} folds; higher is better."
+            yield f"Mean ± standard deviation over {self._n_folds} folds; higher is better."
             yield f"p is from a corrected paired t-test on {self._metrics[0]}."
         else:
             yield "One split gives no estimate of the noise."

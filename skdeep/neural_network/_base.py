@@ -77,7 +77,7 @@ class BaseNetwork(BaseDeepEstimator):
         "auto",
         p.BOOLEAN | p.AUTO,
         "Whether fit watches the validation loss, stops when that no longer falls, and restores the best weights. "
-        "'auto' does in a classifier or regressor, and in an autoencoder if X_val is given.",
+        "'auto' is True for a classifier or regressor, and for an autoencoder only if X_val is given.",
     )
     validation_fraction: float | str = p.parameter(
         "auto",

@@ -19,13 +19,12 @@ from skdeep.energy import BoltzmannMachine, RBMTransformer
 from skdeep.neural_network._autoencoder import StackedAutoencoder
 from skdeep.neural_network._base import BaseNetwork
 from skdeep.neural_network._classifier import NetworkClassifier
-from skdeep.neural_network._fine_tuning import FineTuner, HeadOnly
+from skdeep.neural_network._fine_tuning import BeliefNetwork, FineTuner, HeadOnly, UpDown
 from skdeep.neural_network._network import Network
 from skdeep.neural_network._pretraining import PRETRAINING_CURVES, Pretrainer, adopt, pretrain
 from skdeep.neural_network._regressor import NetworkRegressor
 from skdeep.neural_network._selection.validation import Validation
 from skdeep.neural_network._trainer import NetworkTrainer
-from skdeep.neural_network._up_down import BeliefNetwork, UpDown
 from skdeep.preprocessing import Preprocessor
 from skdeep.preprocessing._columns import Columns
 

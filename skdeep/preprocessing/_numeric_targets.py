@@ -13,7 +13,7 @@ from skdeep.preprocessing._targets import check_targets
 
 
 class NumericTargets(Record):
-    """Each target is learnt as ``(y - center) / scale``."""
+    """Each target is learnt as ``(y - center) / scale``. Its methods mirror those of `ClassTargets`."""
 
     loss: str
     quantile: float
@@ -51,7 +51,7 @@ class NumericTargets(Record):
         self.center, self.scale = center * unit, np.where(scale > 1e-14 * abs(center), scale * unit, 1.0)
 
     def summarise(self, y: Array, weights: Array, sample: Array) -> tuple[Array, Array]:
-        """A few weighted rows, which would be scaled as these are."""
+        """A few weighted rows that stand for a partition's y. The rows `sample` are some of those that have weight."""
         if not weights.any():
             return y[:0], weights[:0]
         if self.loss not in ("squared_error", "poisson"):
@@ -68,6 +68,7 @@ class NumericTargets(Record):
 
     @np.errstate(over="ignore")
     def transform(self, y: Array, is_new: bool) -> Array:
+        """`is_new` says that the scaling was fitted to other rows."""
         self._check_counts(y.min() >= 0)
         if (y := y.reshape(len(y), -1)).shape[1] != self.width:
             raise ValueError(f"y has {y.shape[1]} targets, but the model has {self.width}.")
@@ -78,7 +79,7 @@ class NumericTargets(Record):
         return np.ascontiguousarray(scaled.clip(-1e12, 1e12), np.float32)
 
     def strata(self, encoded: Array, rows: Array) -> Array:
-        """Equal shares of the rows, by their first target."""
+        """What a validation split should keep in proportion: equal shares of the rows, by their first target."""
         strata, n = np.zeros(len(encoded), int), len(rows)
         strata[rows[encoded[rows, 0].argsort(kind="stable")]] = np.arange(n) * min(n // 20 + 1, 10) // n
         return strata

@@ -1,36 +1,11 @@
-"""What a supervised model needs from the encoder of its targets."""
+"""The checks that targets of every kind pass."""
 
-from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from skdeep._backends import Array
 from skdeep.preprocessing._columns import check_indices
-
-
-class TargetEncoder(Protocol):
-    @property
-    def width(self) -> int:
-        """The number of outputs that a network needs."""
-
-    def check(self, y: Any, n_rows: int) -> Any:
-        """y in the form that the other methods take."""
-
-    def fit(self, y: Any, weights: Array | None, classes: Any = None) -> None: ...
-
-    def summarise(self, y: Any, weights: Array, sample: Array) -> Any:
-        """A few numbers that stand for one partition's y. The rows `sample` are a few of those with some weight."""
-
-    def fit_summaries(self, summaries: Sequence[Any]) -> Any:
-        """Fit as if to all the partitions at once. For classes, return each target's `class_totals`."""
-
-    def transform(self, y: Any, is_new: bool) -> Array:
-        """A float32 column for each target. `is_new` says that the encoder was fitted to other rows."""
-
-    def strata(self, encoded: Array, rows: Array) -> Array:
-        """What a validation split of the `rows` should keep in proportion, for each row of the table."""
 
 
 def check_targets(y: Any, n_rows: int | None = None) -> Any:

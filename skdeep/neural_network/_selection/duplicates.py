@@ -17,11 +17,11 @@ from skdeep.preprocessing._matrices import dense
 
 #: Distances are measured along this many random directions, and among this many similar rows.
 _DIRECTIONS, _BUCKET_ROWS = 16, 512
-#: A row's near copies are closer to it than any other row: by this factor, and by more than has this chance.
+#: A row's near duplicates are closer to it than any other row: by this factor, and by more than has this chance.
 _GAP, _CHANCE = 1.7, 3e-3
-_MOST_NEAR_COPIES = 100
-#: A row that has more copies than both this number and this share of the table will come again.
-_MOST_COPIES, _LARGEST_SHARE = 100, 0.05
+_MOST_NEAR_DUPLICATES = 100
+#: A row that has more duplicates than both this number and this share of the table will come again.
+_MOST_DUPLICATES, _LARGEST_SHARE = 100, 0.05
 #: A column with more distinct values is continuous.
 _MOST_LEVELS = 32
 #: Counts are written out as rows up to these totals: for each row of the table, and in all.
@@ -29,32 +29,32 @@ _MOST_FOR_A_ROW, _MOST_WRITTEN_OUT = 100, 100_000
 
 
 def group_duplicates(backend: Backend, data: TrainingData) -> TrainingData:
-    """Give each set of copies and near copies a group. Rows that are alike by chance stay independent.
+    """Give each set of duplicates and near duplicates a group. Rows that are alike by chance stay independent.
 
     The rows are also brought to one form, so that the model does not depend on how the repeats were written down.
     """
     rows, targets = data.rows, data.encoded_targets[data.rows]
     _, first, distinct = np.unique(fingerprints(backend, data.inputs, rows), return_index=True, return_inverse=True)
     groups = np.full(data.inputs.table.shape[0], INDEPENDENT)
-    links = _near_copies(_coordinates(backend, data, np.sort(rows[first])))
+    links = _near_duplicates(_coordinates(backend, data, np.sort(rows[first])))
     groups[rows] = connected_components(links, directed=False)[1][first.argsort().argsort()][distinct]
     if len(first) == len(rows) and data.counts is None:
         return data._replace(groups=groups)
-    # Copies would agree on their targets.
+    # Duplicates would agree on their targets.
     is_mixed = np.isin(distinct, distinct[(targets != targets[first][distinct]).any(axis=1)])
-    is_common = np.bincount(distinct)[distinct] > max(_LARGEST_SHARE * len(rows), _MOST_COPIES)
+    is_common = np.bincount(distinct)[distinct] > max(_LARGEST_SHARE * len(rows), _MOST_DUPLICATES)
     groups[rows[is_mixed | is_common | _is_exhaustive(data, rows[first])]] = INDEPENDENT
     return _rewrite(data._replace(groups=groups), np.c_[distinct, targets], is_mixed)
 
 
 def fingerprints(backend: Backend, inputs: Inputs, rows: Array) -> Array:
-    """A number for each row, which only its exact copies share."""
+    """A number for each row, which only its exact duplicates share."""
     halves = _project(backend, inputs, rows, _random_directions((inputs.width, 4))).view(np.uint64)
     return halves[:, 0] * np.uint64(0x9E3779B97F4A7C15) + halves[:, 1]
 
 
 def _coordinates(backend: Backend, data: TrainingData, rows: Array) -> Array:
-    """The numeric columns, or a projection of them that keeps distances. Sharing a category is not being a copy."""
+    """The numeric columns, or a projection of them that keeps distances. Sharing a category is not being a duplicate."""
     n_numbers = data.inputs.width - sum(data.one_hot)
     directions = np.zeros((data.inputs.width, np.clip(n_numbers, 1, _DIRECTIONS)), np.float32)
     shape = n_numbers, directions.shape[1]
@@ -95,7 +95,7 @@ def _rewrite(data: TrainingData, values: Array, is_mixed: Array) -> TrainingData
         wanted = _written_out(data, is_chance, is_mixed[first], first)
     elif is_chance.all():
         return data
-    else:  # an epoch of copies would pass over each row many times before it is validated
+    else:  # an epoch of duplicates would pass over each row many times before it is validated
         wanted = np.ceil(np.where(is_chance, repeats, repeats / np.median(repeats[~is_chance]))).astype(int)
     if (wanted == repeats).all():
         return data
@@ -115,11 +115,11 @@ def _written_out(data: TrainingData, is_chance: Array, is_mixed: Array, order: A
     return np.ceil(counts * min(1, room / counts.sum())).astype(int)
 
 
-def _near_copies(points: Array) -> sparse.coo_array:
-    """Links between points. Each cut into buckets parts a few copies, which another cut joins."""
+def _near_duplicates(points: Array) -> sparse.coo_array:
+    """Links between points. Each cut into buckets parts a few duplicates, which another cut joins."""
     n, rng, links = len(points), np.random.default_rng(0), [np.zeros((2, 0), int)]
-    # Sets of copies are many and small. A few large clusters are the table's structure, and new rows will fall in them.
-    most = min(int((n / 2) ** 0.5) - 1, _MOST_NEAR_COPIES) if n >= FEWEST_ROWS else 0
+    # Sets of duplicates are many and small. A few large clusters are the table's structure, and new rows will fall in them.
+    most = min(int((n / 2) ** 0.5) - 1, _MOST_NEAR_DUPLICATES) if n >= FEWEST_ROWS else 0
     for _ in range(0 if not most else 1 if n <= _BUCKET_ROWS else 3):
         seen = 0
         for bucket in _buckets(points, np.arange(n), rng):

@@ -13,7 +13,8 @@ from skdeep.neural_network._selection.links import Link
 from skdeep.neural_network._selection.selector import Linear, Selector
 from skdeep.neural_network._selection.totals import match_totals, mean_target
 from skdeep.neural_network._trainer import NetworkTrainer
-from skdeep.preprocessing._targets import TargetEncoder
+from skdeep.preprocessing._class_targets import ClassTargets
+from skdeep.preprocessing._numeric_targets import NumericTargets
 
 #: Averaging cancels much of what a little overfitting adds, so an ensemble's members train further.
 _ENSEMBLE_TOLERANCE = 0.04
@@ -23,7 +24,7 @@ _COPIES_BUDGET = BUDGET / 8
 
 @dataclass
 class Validation:
-    targets: TargetEncoder
+    targets: ClassTargets | NumericTargets
     #: None is "auto", for both.
     early_stopping: bool | None
     fraction: float | None

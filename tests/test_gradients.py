@@ -9,8 +9,7 @@ from scipy.special import expit, log_softmax, softmax
 from specification import NumPyBackend
 
 from skdeep._algorithms import consistency, convolution, penalties
-from skdeep._algorithms.augmentation import Augmented
-from skdeep._algorithms.backprop import Backprop, Head, Objective, backward_pass, forward_pass
+from skdeep._algorithms.backprop import Augmented, Backprop, Head, Objective, backward_pass, forward_pass
 from skdeep._algorithms.inputs import Inputs
 from skdeep._algorithms.layers import SCALE_RATE, Dense, PeriodicEmbedding, Scale
 from skdeep._algorithms.sinks import Accumulator, Updater

@@ -1,7 +1,7 @@
 """Backpropagation (Rumelhart, Hinton and Williams, 1986), for classifiers, regressors and autoencoders alike."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from skdeep._algorithms.convolution import Convolution
 from skdeep._algorithms.inputs import Inputs
 from skdeep._algorithms.layers import Layer, TrainableLayer
 from skdeep._algorithms.sinks import GradientSink, Updater
-from skdeep._backends import Array, Batch, Distribution, Epilogue, Epoch, Loss, Operations, Optimiser
+from skdeep._backends import Array, Batch, Distribution, Epilogue, Epoch, Loss, Operations, Optimiser, Window
 
 
 class Head(NamedTuple):
@@ -142,3 +142,15 @@ def add_noise(ops: Operations, x: Array, std: float, out: Array | None = None) -
     """Add Gaussian noise."""
     out = multiply(ops, x, 1 / std, out)
     return multiply(ops, apply(ops, out, Epilogue(samples=out, distribution=Distribution.GAUSSIAN), out), std, out)
+
+
+class Augmented(Backprop):
+    """Backpropagation on images at random offsets within a window and, with `flip`, half of them mirrored."""
+
+    def __init__(self, *network: Any, window: Window, flip: bool) -> None:
+        super().__init__(*network)
+        self.window, self.flip = window, flip
+
+    def corrupt(self, ops: Operations, x: Batch, out: Array | None = None) -> Batch:
+        ops.shift(x, self.window, self.flip, out := ops.buffer(*x.shape))
+        return out

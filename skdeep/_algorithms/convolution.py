@@ -9,7 +9,7 @@ from skdeep._backends import Activation, Array, Batch, Epilogue, Operations, Par
 
 
 class Convolution(NamedTuple):
-    """Filters over zero-padded images, then max pooling, and then bias and activation, with the least to do."""
+    """Filters over zero-padded images, then max pooling, and then bias and activation, on the fewer values."""
 
     #: A row for each filter. The error signal, which pooling makes mostly zeros, is thus the left side of its products.
     filters: Parameter

@@ -41,7 +41,7 @@ def evaluate(
     return out
 
 
-def served_outputs(backend: Backend, inputs: Inputs, owner: object) -> Array:
+def cached_outputs(backend: Backend, inputs: Inputs, owner: object) -> Array:
     """`outputs`, for callers who come often with few rows, where recording a step takes longer than running it.
 
     The recordings last as long as `owner` but are no part of it. They read the weights in place,

@@ -52,7 +52,4 @@ class Inputs(NamedTuple):
         return top.forward(ops, Inputs(self.table, below=lower).batch_for(top, ops, len(out)), out)
 
     def batch_weights(self, ops: Operations, n: int) -> Array:
-        if self.weights is None:
-            return ones(ops, n)
-        ops.gather(self.weights, out := ops.buffer(n, 1))
-        return out
+        return ones(ops, n) if self.weights is None else Inputs(self.weights).gather(ops, ops.buffer(n, 1))

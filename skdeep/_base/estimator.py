@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, check_random_state
 
-from skdeep._algorithms import Inputs, Layer, forget_recordings, served_outputs
+from skdeep._algorithms import Inputs, Layer, cached_outputs, forget_recordings
 from skdeep._backends import Array, Backend
 from skdeep._backends.hardware import Hardware
 from skdeep._base.callbacks import CallbackSupportMixin, calling_back, with_callbacks
@@ -105,10 +105,14 @@ class BaseDeepEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
     #: The attribute that keeps the validation losses, what to call them, and the sign that they take there.
     _validation_curve: ClassVar[tuple[str, str, int]]
 
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Make one minibatched pass over X, at a constant rate. Only the first call pre-trains. y is ignored."""
+        return self._fit(FitArguments(X, y, sample_weight, incremental=True))
+
     def transform(self, X: Any) -> Array:
         """Return the features that the model has learnt for each row of X."""
         layers, (inputs, dtype) = self._feature_layers(), self._inputs(X)
-        features = served_outputs(self._backend(), inputs.through(*layers), self.preprocessor_)
+        features = cached_outputs(self._backend(), inputs.through(*layers), self.preprocessor_)
         return check_output(features).astype(dtype, copy=False)
 
     @abstractmethod
@@ -123,7 +127,7 @@ class BaseDeepEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
     def _make_trainer(self, data: TrainingData) -> Trainer: ...
 
     @abstractmethod
-    def _size(self) -> tuple[list[int], int]:
+    def _layer_sizes(self) -> tuple[list[int], int]:
         """The width of the input and of each layer, and the number of weights."""
 
     @abstractmethod
@@ -162,7 +166,7 @@ class BaseDeepEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
             twin = copy.copy(draft)
             twin._states = list(map(copy_state, draft._states))
             twin._finish(data)
-            return vars(twin) | draft._curves(history)
+            return vars(twin) | draft._history_attributes(history)
 
         with calling_back(self, given, snapshot) as callbacks:
             draft = copy.copy(self)
@@ -199,15 +203,17 @@ class BaseDeepEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         )
         if plan.learning_rate * (alpha := self.settings_["alpha"]) >= 1:
             raise ValueError(f"learning_rate * alpha must be below 1. Got {plan.learning_rate} and {alpha}.")
-        limits.check_training(*self._size(), int(self.settings_.get("n_members", 1)), plan.batch_size, len(data.rows))
+        limits.check_training(
+            *self._layer_sizes(), int(self.settings_.get("n_members", 1)), plan.batch_size, len(data.rows)
+        )
         if first:
             rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31, size=4))
             self._states = self._create_states(data, rng, plan)
         history = self._train(data, plan, first)
         self._finish(data)
-        self.__dict__.update(self._curves(history), **scalars)
+        self.__dict__.update(self._history_attributes(history), **scalars)
 
-    def _curves(self, history: History) -> dict[str, Any]:
+    def _history_attributes(self, history: History) -> dict[str, Any]:
         """The attributes that a history adds to."""
         (name, _, sign), losses = self._validation_curve, self.loss_curve_ + history.losses
         validation = getattr(self, name) + [sign * loss for loss in history.validation_losses]

@@ -8,7 +8,7 @@ from sklearn.utils import check_consistent_length
 from skdeep._algorithms import Inputs
 from skdeep._backends import Array
 from skdeep._base.callbacks import without_callbacks
-from skdeep._base.scale_checks import check_same_scale, pipeline_remedy, warn_if_unlike
+from skdeep._base.scale_checks import check_same_scale, pipeline_remedy
 from skdeep._base.validation import as_counts, read_groups, read_weights
 from skdeep._training import TrainingData
 from skdeep.preprocessing import _memory_map
@@ -60,14 +60,14 @@ class Reader:
         self.model._check_range(columns, self.first)
         return columns
 
-    def encode_y(self, y: Any, weights: Array | None, is_new: bool) -> tuple[Array | None, Array | None]:
+    def encode_y(self, y: Any, weights: Array | None, is_unseen: bool) -> tuple[Array | None, Array | None]:
         """Return the encoded targets, from what their encoder's `check` gave, and the weights with `class_weight`."""
         if self.targets is None:
             return None, weights
-        encoded = self.targets.transform(y, is_new)
+        encoded = self.targets.transform(y, is_unseen)
         if (class_weight := getattr(self.model, "class_weight", None)) is not None:
             weights = np.ones(len(encoded)) if weights is None else weights
-            weights = self.targets.weigh(encoded, weights, class_weight, self.class_totals)
+            weights = self.targets.apply_class_weight(encoded, weights, class_weight, self.class_totals)
         return encoded, weights
 
     def fit_preprocessor(self, sample: Columns, statistics: Statistics, X: Any) -> None:
@@ -76,7 +76,7 @@ class Reader:
             copy_column_attributes(self.model, self.preprocessor)
             self.preprocessor._fit(sample, statistics, X)
 
-    def count_weight(self, total: float, n_rows: int, running: bool = False) -> tuple[float, int]:
+    def update_weight_totals(self, total: float, n_rows: int, running: bool = False) -> tuple[float, int]:
         """Weights are relative to their mean, which runs over all calls of partial_fit: chunks may differ in weight."""
         before = self.model._weight_totals if running else (0.0, 0)
         self.model._weight_totals = before[0] + total, before[1] + n_rows
@@ -89,12 +89,10 @@ class Reader:
         counts, y = as_counts(weights) if self.first else None, self.targets and self.targets.check(given.y, n)
         if self.first and self.targets:
             self.targets.fit(y, weights, given.classes)
-        targets, weights = self.encode_y(y, weights, is_new=not self.first)
+        targets, weights = self.encode_y(y, weights, is_unseen=not self.first)
         rows, every_row = _weighted_rows(weights, n, "sample_weight", running), columns
         if given.X_unlabeled is not None:
-            unlabeled_rows = self._read_beside(columns, given.X_unlabeled, "X_unlabeled")
-            warn_if_unlike(columns.numbers, unlabeled_rows.numbers)  # X_val may well be a later period
-            every_row = _memory_map.append(columns, unlabeled_rows)
+            every_row = _memory_map.append(columns, self._read_like(columns, given.X_unlabeled, "X_unlabeled"))
         unlabeled = np.arange(n, every_row.numbers.shape[0])
         if not hasattr(self.preprocessor, "encoder_"):
             seen = np.r_[rows, unlabeled]
@@ -102,7 +100,7 @@ class Reader:
             statistics = measure(every_row, self.preprocessor.enabled, None if len(rows) == n else seen, repeats)
             sample = every_row if len(rows) == n else every_row.take(seen[sample_rows(len(seen))])
             self.fit_preprocessor(sample, statistics, given.X)
-        totals = self.count_weight(float(n if weights is None else weights.sum()), len(rows), running)
+        totals = self.update_weight_totals(float(n if weights is None else weights.sum()), len(rows), running)
         data = self._assemble(every_row, rows, unlabeled, targets, weights, totals)
         if given.groups is not None:
             check_consistent_length(columns.numbers, given.groups)
@@ -116,22 +114,22 @@ class Reader:
             return None
         if given.y_val is None and self.targets:
             raise ValueError("X_val needs y_val.")
-        held_out = self._read_beside(columns, given.X_val, "X_val")
+        held_out = self._read_like(columns, given.X_val, "X_val")
         n = held_out.numbers.shape[0]
         weights = read_weights(given.sample_weight_val, n, "sample_weight_val")
-        targets, weights = self.encode_y(self.targets and self.targets.check(given.y_val, n), weights, is_new=True)
+        targets, weights = self.encode_y(self.targets and self.targets.check(given.y_val, n), weights, is_unseen=True)
         rows = _weighted_rows(weights, n, "sample_weight_val")
         totals = float(n if weights is None else weights.sum()), len(rows)
         return self._assemble(held_out, rows, rows[:0], targets, weights, totals)
 
-    def _read_beside(self, columns: Columns, X: Any, name: str) -> Columns:
+    def _read_like(self, columns: Columns, X: Any, name: str) -> Columns:
         """Rows that must be like those of `columns`."""
         X = self.preprocessor._as_table(X)
         try:
             others = read_columns(self.model, X, fitted=columns.is_categorical)
         except ValueError as error:
             raise ValueError(f"{name} does not match X: {error} {pipeline_remedy(name)}") from error
-        check_same_scale(columns.numbers, others.numbers, name)
+        check_same_scale(columns.numbers, others.numbers, name, warn=name != "X_val")  # which may be a later period
         return others
 
     def _assemble(

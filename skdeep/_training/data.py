@@ -1,7 +1,7 @@
 """The encoded rows that a fit trains on."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple, Protocol, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -16,7 +16,7 @@ class Remote(Protocol):
     """Rows that lie on other machines."""
 
     def train(self, trainer: "Trainer", jobs: "Sequence[Job]", plan: "Plan") -> "History":
-        """Takes the place of `loop.train`, on the rows that the last job does not hold out from its sample."""
+        """Train on the cluster's rows, except those that are held out for validation."""
 
     def mean_target(self, encode: Callable[[Array], Array]) -> Array:
         """The weighted mean over all the rows."""
@@ -32,13 +32,14 @@ class TrainingData(NamedTuple):
     one_hot: Sequence[int]
     #: Further rows, whose targets are placeholders.
     unlabeled: Array
-    targets: Array | None = None
+    #: A column for each target, or None.
+    targets: Any = None
     groups: Array | None = None
     validation: "TrainingData | None" = None
-    #: If there is one, the rows here are only a sample of it.
+    #: The full data on a cluster, of which these rows are a sample.
     remote: Remote | None = None
     #: How many rows that sample stands for.
-    stands_for: int = 0
+    n_total_rows: int = 0
     #: How many rows each stands for, if the weights can be read so.
     counts: Array | None = None
     #: Whether the rows are one chunk of a stream, as in partial_fit.
@@ -51,15 +52,10 @@ class TrainingData(NamedTuple):
         return np.ones(len(self.rows)) if weights is None else weights[self.rows, 0].astype(float)
 
     @property
-    def encoded_targets(self) -> Array:
-        """The `targets` of a supervised fit."""
-        return cast(Array, self.targets)
-
-    @property
-    def is_whole(self) -> bool:
+    def has_all_rows(self) -> bool:
         """Whether all the rows are here."""
         return self.n_rows == len(self.rows)
 
     @property
     def n_rows(self) -> int:
-        return self.stands_for or len(self.rows)
+        return self.n_total_rows or len(self.rows)

@@ -72,6 +72,6 @@ class Job(NamedTuple):
 
 
 class Trainer(Protocol):
-    """A learning rule with its settings. It holds no weights and no rows, so Dask can send it to its workers."""
+    """A learning rule with its settings. It holds no state and no rows, so Dask can send it to its workers."""
 
     def learner(self, job: Job, plan: Plan, backend: Backend) -> Learner: ...

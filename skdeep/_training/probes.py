@@ -15,7 +15,7 @@ def evenly_spaced(rows: Array, most: int) -> Array:
     return rows[:: len(rows) // most + 1]
 
 
-def probed(
+def with_probe_loss(
     learn: Callable[[Epoch], None], backend: Backend, measure: Callable[[Array, Operations, int], None], rows: Array
 ) -> Callable[[Epoch], float]:
     """Learn, and then give the mean error of a few fixed rows. `measure` records those in its first argument."""

@@ -18,7 +18,7 @@ SCHEDULES: dict[str, Callable[[Array], Array]] = {
     ),
 }
 
-#: The weights that a default fit may visit, times the rows: about a minute on two cores.
+#: The limit on epochs times rows times weights in a default fit: about a minute on two cores.
 BUDGET = 4e12
 
 

@@ -53,16 +53,16 @@ def read_partitions(model: BaseDeepEstimator, parts: list[Task]) -> EncodedParti
     repeats = as_counts(whole.sample.weights) if share >= 1 else None
     statistics = whole.statistics if repeats is None else measure(columns, reader.preprocessor.enabled, None, repeats)
     reader.fit_preprocessor(columns, statistics, X)
-    reader.count_weight(whole.weight, n_rows)
+    reader.update_weight_totals(whole.weight, n_rows)
 
     factor, shared = None if whole.is_unweighted else n_rows / whole.weight, constant(reader)
     table, targets, weights = _encode(reader, whole.sample, factor)
     rows, encoder = np.arange(table.shape[0]), reader.preprocessor.encoder_
     sample = TrainingData(Inputs(table, weights), rows, encoder.unit_range, encoder.groups, rows[:0], targets)
-    sample = model._group_duplicates(sample._replace(stands_for=n_rows, counts=repeats))
+    sample = model._group_duplicates(sample._replace(n_total_rows=n_rows, counts=repeats))
     if share >= 1 and len(sample.rows) != len(rows):  # its repeats were rewritten
         shard = Shard(table, targets, sample.inputs.weights).take(sample.rows)
-        return EncodedPartitions(sample._replace(stands_for=0), [constant(shard)], [len(sample.rows)])
+        return EncodedPartitions(sample._replace(n_total_rows=0), [constant(shard)], [len(sample.rows)])
     shards = [task(partial(_encode_partition, factor), shared, part) for part in compress(parts, whole.lengths)]
     return EncodedPartitions(sample, shards, list(filter(None, whole.lengths)))
 
@@ -107,7 +107,7 @@ def _preview(count: int, targets: Any, part: FitArguments) -> _Preview | None:
 def _weighted_rows(reader: Reader, part: FitArguments) -> _Rows:
     columns, weights = reader.read_X(part.X), weights_of(part)
     y = reader.targets and reader.targets.check(part.y, len(weights))
-    rows = _Rows(columns, *reader.encode_y(y, weights, is_new=False))
+    rows = _Rows(columns, *reader.encode_y(y, weights, is_unseen=False))
     return rows if rows.weights.all() else rows.take(np.flatnonzero(rows.weights))
 
 

@@ -13,7 +13,7 @@ from skdeep._algorithms.energy.units import Units
 from skdeep._backends import Activation, Array, Backend, Optimiser, Solver, aligned_zeros, trainable
 from skdeep._base import BaseDeepEstimator, FitArguments, Settings, weights_attribute
 from skdeep._training import Job, Learner, Parameters, Plan, State, TrainingData, epochs
-from skdeep._training.probes import evenly_spaced, probed
+from skdeep._training.probes import evenly_spaced, with_probe_loss
 from skdeep._training.state import fixed, new_state, random_weights
 from skdeep._utils import limits, parameters as p, versioned
 from skdeep.preprocessing import Preprocessor
@@ -64,10 +64,6 @@ class BoltzmannMachine(BaseDeepEstimator):
     def fit(self, X: Any, y: None = None, sample_weight: Any = None) -> Self:
         """Fit the model to the rows of X, each counted by its `sample_weight`. y is ignored."""
         return self._fit(FitArguments(X, None, sample_weight))
-
-    def partial_fit(self, X: Any, y: None = None, sample_weight: Any = None) -> Self:
-        """Make one minibatched pass over X, at a constant rate. y is ignored."""
-        return self._fit(FitArguments(X, None, sample_weight, incremental=True))
 
     def transform(self, X: Any) -> Array:
         """Return each hidden unit's probability of being on, by the mean-field approximation.
@@ -126,7 +122,7 @@ class BoltzmannMachine(BaseDeepEstimator):
     def _make_preprocessor(self, X: Any) -> Preprocessor:
         return Preprocessor(self.preprocessing is not None, self.categorical_features, to_unit_range=True)
 
-    def _size(self) -> tuple[list[int], int]:
+    def _layer_sizes(self) -> tuple[list[int], int]:
         n_units = self._n_inputs + self.n_components
         return [n_units, n_units], n_units**2
 
@@ -189,5 +185,5 @@ class _Trainer(NamedTuple):
         machine, backend = Machine(parameters("weights"), parameters("bias"), inputs.width), reading(inputs, backend)
         roots = inputs._replace(weights=None if inputs.weights is None else np.sqrt(inputs.weights))
         learn = backend.compile(partial(boltzmann.learn, machine, self.optimiser, mean, chains, self.k, roots))
-        run = probed(learn, backend, partial(boltzmann.reconstruct, machine, inputs), data.rows)
+        run = with_probe_loss(learn, backend, partial(boltzmann.reconstruct, machine, inputs), data.rows)
         return Learner(run, data.rows, [machine.weights.value, machine.bias.value], state)

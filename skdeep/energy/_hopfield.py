@@ -133,7 +133,7 @@ class HopfieldNetwork(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             if np.shape(weights) != (width, width) or weights.diagonal().any() or not issymmetric(weights, atol=1e-12):
                 raise ValueError(f"weights_ must be symmetric, of shape ({width}, {width}), with a zero diagonal.")
         columns = read_columns(self, X, None, None if first else np.zeros(self.n_features_in_, bool))
-        columns.checked_bounds()
+        columns.check_bounds()
         return columns.numbers
 
     def _blocks(self, table: Table, storing: bool = False) -> Iterator[Array]:

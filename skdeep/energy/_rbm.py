@@ -111,10 +111,6 @@ class RBMTransformer(BaseDeepEstimator):
         """
         return self._fit(FitArguments(X, None, sample_weight, X_val=X_val, sample_weight_val=sample_weight_val))
 
-    def partial_fit(self, X: Any, y: None = None, sample_weight: Any = None) -> Self:
-        """Make one minibatched pass over X, at a constant rate. y is ignored."""
-        return self._fit(FitArguments(X, None, sample_weight, incremental=True))
-
     def inverse_transform(self, X: Any) -> Array:
         """Return the expected visible values, in the original units, for the hidden values X."""
         rbm = self._rbm()
@@ -235,11 +231,11 @@ class RBMTransformer(BaseDeepEstimator):
         if not first and self.settings_["visible"] == "bernoulli":
             self.preprocessor_.encoder_.check_near_unit_range(columns)
 
-    def _size(self) -> tuple[list[int], int]:
+    def _layer_sizes(self) -> tuple[list[int], int]:
         return [self._n_inputs, self.n_components], self._n_inputs * self.n_components
 
     def _resolve_defaults(self, data: TrainingData) -> Settings:
-        (width, _), n_weights = self._size()
+        (width, _), n_weights = self._layer_sizes()
         sample = outputs(self._backend(), data.inputs, evenly_spaced(data.rows, min(BLOCK_CELLS // width + 16, 256)))
         numbers = sample[:, : width - sum(data.one_hot)]
         binary = data.unit_range and looks_binary(numbers)

@@ -12,7 +12,7 @@ from skdeep._algorithms.energy.rbm import RBM
 from skdeep._algorithms.energy.units import Units
 from skdeep._backends import Backend, Optimiser, trainable
 from skdeep._training import Job, Learner, Parameters, Plan, State, TrainingData
-from skdeep._training.probes import evenly_spaced, probed
+from skdeep._training.probes import evenly_spaced, with_probe_loss
 
 #: The most rows, of either kind, behind the free-energy gap.
 _GAP_ROWS = 2000
@@ -22,7 +22,7 @@ def build_rbm(parameters: Parameters, visible: Units, hidden: Units) -> RBM:
     rbm = RBM(parameters("weights"), parameters("visible_bias"), parameters("hidden_bias"), visible, hidden)
     mean, width = parameters.state["fixed"]["visible_mean"], parameters.state["chains"]["states"].shape[1]
     if [each.value.shape for each in rbm[:3]] != [(mean.size, width), mean.shape, (1, width)]:
-        raise ValueError(f"components_ and the intercepts must keep their shapes: {width, mean.size} and its sides.")
+        raise ValueError(f"components_ and the intercepts must keep their shapes, for {width} by {mean.size} units.")
     return rbm
 
 
@@ -42,7 +42,9 @@ class RBMTrainer(NamedTuple):
         means = state["fixed"]["visible_mean"], state["moments"]["hidden_mean"]
         update = contrastive.ContrastiveUpdate(rbm, self.optimiser, *means, self.centered, self.sparsity)
         learn = partial(contrastive.learn_rbm, update, data.inputs, self._sampler(rbm, state, plan.batch_size))
-        run = probed(backend.compile(learn), backend, partial(contrastive.reconstruct, rbm, data.inputs), data.rows)
+        run = with_probe_loss(
+            backend.compile(learn), backend, partial(contrastive.reconstruct, rbm, data.inputs), data.rows
+        )
         energy = partial(_mean_free_energy, plan.hardware.for_inference(), rbm)
         gap = data.validation and (lambda _: np.r_[energy(data.validation) - energy(data)])
         return Learner(run, data.rows, [each.value for each in rbm[:3]], state, gap)

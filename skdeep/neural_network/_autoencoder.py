@@ -18,7 +18,7 @@ from skdeep._utils import limits, parameters as p, versioned
 from skdeep.energy import RBMTransformer
 from skdeep.neural_network._base import ACTIVATIONS, BaseNetwork
 from skdeep.neural_network._network import Network, dense_arrays
-from skdeep.neural_network._pretraining import PRETRAINING_CURVES, adopt, pretrain
+from skdeep.neural_network._pretraining import PRETRAINING_CURVES, copy_layers, pretrain
 from skdeep.neural_network._selection.folds import split
 from skdeep.neural_network._trainer import NetworkTrainer
 from skdeep.preprocessing._columns import Columns
@@ -46,7 +46,7 @@ class Autoencoder(Network):
     def _dense_names(self) -> list[str]:
         return [f"{half}{n}" for half in ("encoder", "decoder") for n in range(self.depth)]
 
-    def _arrange(self, parameters: Parameters) -> list[Layer]:
+    def _make_layers(self, parameters: Parameters) -> list[Layer]:
         names, layers = self.names, list[Layer]()
         dropouts = [*[self.encoder_dropout] * (self.depth - 1), 0.0, *[self.dropout] * (self.depth - 1), 0.0]
         for n, activation in enumerate([*self.activations, "identity"]):
@@ -142,10 +142,6 @@ class StackedAutoencoder(BaseNetwork):
         """
         return self._fit(FitArguments(X, None, sample_weight, groups, X_val, None, sample_weight_val))
 
-    def partial_fit(self, X: Any, y: None = None, sample_weight: Any = None) -> Self:
-        """Make one minibatched pass over X, at a constant rate. Only the first call pre-trains. y is ignored."""
-        return self._fit(FitArguments(X, None, sample_weight, incremental=True))
-
     def inverse_transform(self, X: Any) -> Array:
         """Return the rows that the codes X stand for, in the original units."""
         codes = check_codes(X, self._n_features_out)
@@ -211,7 +207,7 @@ class StackedAutoencoder(BaseNetwork):
         stack = [self._layer_model(network, level, plan) for level in range(network.depth) if wanted]
         # The decoder has no softmax, so the RBMs must not have one either.
         stack, layers = pretrain(stack, network, self.pretrain_iter, data._replace(one_hot=()), rng, plan)
-        adopt(network, state, layers)
+        copy_layers(network, state, layers)
         self.pretraining_curves_ = [model.loss_curve_ for model in stack]
         for level, (name, model) in enumerate(zip(decoder, stack, strict=False)):
             if isinstance(model, RBMTransformer):

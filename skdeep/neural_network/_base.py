@@ -1,13 +1,13 @@
 """The base class of the estimators that train by backpropagation."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from skdeep._algorithms import BLOCK_CELLS, Dense, Inputs, Layer, Objective, in_blocks, outputs, served_outputs
+from skdeep._algorithms import BLOCK_CELLS, Dense, Inputs, Layer, Objective, cached_outputs, in_blocks, outputs
 from skdeep._algorithms.convolution import Convolution
 from skdeep._backends import Activation, Array, Optimiser, Solver, Table
 from skdeep._base import BaseDeepEstimator, FitArguments, Settings, check_output
@@ -15,8 +15,7 @@ from skdeep._training import History, Parameters, Plan, State, TrainingData, epo
 from skdeep._utils import parameters as p
 from skdeep.neural_network._network import Network
 from skdeep.neural_network._selection.duplicates import group_duplicates
-from skdeep.neural_network._selection.selector import Linear
-from skdeep.neural_network._selection.validation import Validation, absorb_gates
+from skdeep.neural_network._selection.validation import Linear, Validation, absorb_gates
 from skdeep.neural_network._trainer import NetworkTrainer
 
 ACTIVATIONS = p.one_of(*(activation.name.lower() for activation in Activation))
@@ -29,35 +28,30 @@ LINEAR_ATTRIBUTES = {
 }
 
 
-class _EditableList(list):
-    """A list that reports each assignment to an item, so that ``model.coefs_[0] = ...`` reaches the model."""
+class _WeightList(list):
+    """Some of a model's arrays. Assigning to an item, as in ``model.coefs_[0] = ...``, edits the model."""
 
-    def __init__(self, items: Iterable[Array], on_edit: Callable[[list[Array]], None]) -> None:
-        super().__init__(items)
-        self._on_edit = on_edit
+    def __init__(self, model: "BaseNetwork", suffix: str) -> None:
+        names, weights = [f"{layer}.{suffix}" for layer in model._network.names], model._states[0]["weights"]
+        self._model, self._names = model, [name for name in names if name in weights]  # a tied layer has no weights
+        super().__init__(weights[name] for name in self._names)
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        super().__setitem__(index, value)
-        self._on_edit(self)
+        names, arrays = (
+            (self._names[index], list(value)) if isinstance(index, slice) else ([self._names[index]], [value])
+        )
+        if len(names) != len(arrays):
+            raise ValueError(f"The model has {len(names)} such arrays, and cannot take {len(arrays)}.")
+        self._model._replace_weights(dict(zip(names, arrays, strict=True)))
+        super().__setitem__(index, arrays if isinstance(index, slice) else value)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return list, (list(self),)
 
 
 def _layer_arrays(suffix: str) -> property:
-    def names(model: "BaseNetwork") -> list[str]:
-        every = (f"{layer}.{suffix}" for layer in model._network.names)
-        return [name for name in every if name in model._states[0]["weights"]]  # a tied layer has no weights
-
-    def put(model: "BaseNetwork", arrays: list[Array]) -> None:
-        if len(arrays) != len(own := names(model)):
-            raise ValueError(f"The model has {len(own)} such arrays, and cannot take {len(arrays)}.")
-        model._replace_weights(dict(zip(own, arrays, strict=True)))
-
-    def get(model: "BaseNetwork") -> list[Array]:
-        return _EditableList([model._states[0]["weights"][name] for name in names(model)], partial(put, model))
-
-    return property(get, put)
+    get = partial(_WeightList, suffix=suffix)
+    return property(get, lambda model, arrays: get(model).__setitem__(slice(None), arrays), doc="")
 
 
 @p.estimator
@@ -166,7 +160,7 @@ class BaseNetwork(BaseDeepEstimator):
             self._check_fitted()
         return self._build_network(self.settings_)
 
-    def _dense_sizes(self, settings: Settings) -> tuple[int, Any, int, Any, float]:
+    def _network_arguments(self, settings: Settings) -> tuple[int, Any, int, Any, float]:
         """The fields that every supervised `Network` starts with."""
         return self._n_inputs, settings["hidden_layer_sizes"], self._targets.width, settings["activation"], self.dropout
 
@@ -182,7 +176,7 @@ class BaseNetwork(BaseDeepEstimator):
     def _default_epochs(self, data: TrainingData, batch_size: int, n_weights: int, usual: int = 80) -> int:
         return epochs(data.n_rows, batch_size, n_weights, usual, self._FEWEST_STEPS)
 
-    def _size(self) -> tuple[list[int], int]:
+    def _layer_sizes(self) -> tuple[list[int], int]:
         return self._network.widths, self._network.n_weights
 
     def _create_states(self, data: TrainingData, rng: np.random.Generator, plan: Plan) -> list[State]:
@@ -227,7 +221,7 @@ class BaseNetwork(BaseDeepEstimator):
     def _predict(self, X: Any, decode: Callable[[list[Array]], Array]) -> Array:
         """`decode` the members' outputs, for a block of rows at a time."""
         (inputs, dtype), members, path = self._inputs(X), self._member_layers(), self._linear_path()
-        serve = partial(served_outputs, self._backend(), owner=self.preprocessor_)
+        serve = partial(cached_outputs, self._backend(), owner=self.preprocessor_)
 
         def block(table: Table) -> Array:
             linear = [serve(Inputs(table, below=path))] if path else []

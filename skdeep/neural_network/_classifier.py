@@ -44,7 +44,7 @@ class NetworkClassifier(MultiOutputMixin, ClassifierMixin, BaseNetwork):
         kind, classes = self._targets.kind, self._targets.classes
         return classes[0] if kind == "single" else classes if kind == "several" else np.arange(len(classes))
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:  # type: ignore[override]
         """Make one minibatched pass over X, at a constant rate. The first call needs all the `classes`."""
         if isinstance(self.class_weight, str):
             raise ValueError("class_weight='balanced' needs all of y. For partial_fit, use compute_class_weight.")
@@ -102,7 +102,7 @@ class NetworkClassifier(MultiOutputMixin, ClassifierMixin, BaseNetwork):
         return ClassTargets()
 
     def _resolve_defaults(self, data: TrainingData) -> Settings:
-        totals = self._targets.class_totals(data.encoded_targets[data.rows], data.weights)
+        totals = self._targets.class_totals(data.targets[data.rows], data.weights)
         balance = 0.0 if data.incremental else min(float(each.min() / each.mean()) for each in totals)
         return super()._resolve_defaults(data) | {"label_smoothing": round(self._SMOOTHING * balance, 6)}
 

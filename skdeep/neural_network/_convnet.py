@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from skdeep._algorithms import Layer
-from skdeep._algorithms.augmentation import Augmented
+from skdeep._algorithms.backprop import Augmented
 from skdeep._algorithms.convolution import Convolution
 from skdeep._backends import Window, aligned_zeros
 from skdeep._base import Settings
@@ -69,14 +69,14 @@ class ConvNet(Network):
             state["weights"] |= dense_arrays(name, filters, aligned_zeros((count,)))
         return state
 
-    def _arrange(self, parameters: Parameters) -> list[Layer]:
+    def _make_layers(self, parameters: Parameters) -> list[Layer]:
         layers = list[Layer]()
         for depth, window in enumerate(self.windows[:-1], 1):
             dropout = self.dropout if depth == len(self.n_filters) else 0.0  # only what feeds a dense layer
             filters, bias, activation, *_ = parameters.dense(self.names[depth - 1], str(self.activation))
             pool_size = min(self.pool_size, window.height), min(self.pool_size, window.width)
             layers.append(Convolution(filters, bias, window, pool_size, activation, dropout))
-        return layers + super()._arrange(parameters)
+        return layers + super()._make_layers(parameters)
 
 
 @versioned
@@ -147,7 +147,7 @@ class ConvNetClassifier(NetworkClassifier):
 
     def _build_network(self, settings: Settings) -> ConvNet:
         filters = settings["n_filters"], settings["kernel_size"], settings["pool_size"]
-        return ConvNet(*self._dense_sizes(settings), as_window(self.image_shape_), *filters)
+        return ConvNet(*self._network_arguments(settings), as_window(self.image_shape_), *filters)
 
     def _make_validation(self, data: TrainingData) -> Validation:
         """A filter treats every pixel alike, and a linear path would not learn to ignore shifts and flips."""

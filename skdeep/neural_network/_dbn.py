@@ -21,7 +21,7 @@ from skdeep.neural_network._base import BaseNetwork
 from skdeep.neural_network._classifier import NetworkClassifier
 from skdeep.neural_network._fine_tuning import BeliefNetwork, FineTuner, HeadOnly, UpDown
 from skdeep.neural_network._network import Network
-from skdeep.neural_network._pretraining import PRETRAINING_CURVES, Pretrainer, adopt, pretrain
+from skdeep.neural_network._pretraining import PRETRAINING_CURVES, Pretrainer, copy_layers, pretrain
 from skdeep.neural_network._regressor import NetworkRegressor
 from skdeep.neural_network._selection.validation import Validation
 from skdeep.neural_network._trainer import NetworkTrainer
@@ -74,7 +74,7 @@ class BaseDBN(BaseNetwork):
     _DECAY = 0.01
     _FEWEST_STEPS = 1500
     _attributes: ClassVar = PRETRAINING_CURVES
-    #: Only a model that was fine-tuned to generate rows has any.
+    #: The visible units of a model that was fine-tuned by up-down, and otherwise None.
     _input_units = None
     __metadata_request__fit = {"X_unlabeled": True}  # noqa: RUF012
 
@@ -144,7 +144,7 @@ class BaseDBN(BaseNetwork):
         return defaults | {"corruption": 0.0}
 
     def _build_network(self, settings: Settings) -> Network:
-        sizes = self._dense_sizes(settings)
+        sizes = self._network_arguments(settings)
         return BeliefNetwork(*sizes, self._input_units) if self._input_units else Network(*sizes)
 
     def _create_states(self, data: TrainingData, rng: np.random.Generator, plan: Plan) -> list[State]:
@@ -163,7 +163,7 @@ class BaseDBN(BaseNetwork):
             key = self.random_state, self.max_time, self.pretrainer == "supervised" and self._targets
             stack, layers = pretrain(stack, network, self.pretrain_iter, rows, rng, plan, self.memory, key)
             self.pretraining_curves_ = [model.loss_curve_ for model in stack]
-        adopt(network, states[0], layers)
+        copy_layers(network, states[0], layers)
         self._input_units = fine_tuner.start(network, states[0], stack, data)
         return states
 

@@ -85,7 +85,7 @@ class BeliefNetwork(Network):
         descend = partial(generate, directed, not smooth)
         return evaluate(backend, lambda ops, top: descend(ops, top)[0], [top], self.n_inputs, seed + len(top))
 
-    def _arrange(self, parameters: Parameters) -> list[Layer]:
+    def _make_layers(self, parameters: Parameters) -> list[Layer]:
         lower: list[Dense] = [parameters.dense(name, "logistic") for name in self.names[:-2]]
         fixed = Parameters(parameters.state)  # these are views of the RBM, which trains them
         return [*lower, LabelPosterior(fixed.dense(self.names[-2]), *fixed.dense("output")[:2])]
@@ -102,7 +102,7 @@ class UpDown(FineTuner):
 
     def start(self, network: Network, state: State, stack: Stack, data: TrainingData) -> InputUnits:
         machines, weights = cast(list[RBMTransformer], stack), state["weights"]
-        shares = _label_units(data.encoded_targets[data.rows], network.n_outputs).mean(axis=0)
+        shares = _label_units(data.targets[data.rows], network.n_outputs).mean(axis=0)
         label_bias = Units(groups=[len(shares)]).fields(shares[None], len(data.rows))[0]
         weights |= dense_arrays("output", np.zeros(weights["output.weights"].T.shape), label_bias)
         weights |= {f"generative{n}.weights": rbm.components_.copy() for n, rbm in enumerate(machines[:-1])}
@@ -125,7 +125,7 @@ class _UpDownTrainer(NetworkTrainer):
         (state, data), parameters = job, Parameters(job.state, self.optimiser)
         directed, rbm = cast(BeliefNetwork, self.network).generative_model(parameters)
         update = ContrastiveUpdate(rbm, self.optimiser, state["fixed"]["visible_mean"], state["moments"]["hidden_mean"])
-        layers, labels = self.network.layers(parameters), _label_units(data.encoded_targets, self.network.n_outputs)
+        layers, labels = self.network.layers(parameters), _label_units(data.targets, self.network.n_outputs)
         network = data.inputs, layers, self.objective_for(job), data.rows
         return WakeSleep(*network, labels=labels, generative=directed, contrast=update, k=_GIBBS_STEPS), layers
 

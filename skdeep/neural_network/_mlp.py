@@ -46,9 +46,9 @@ class EmbeddedNetwork(Network):
         if self.n_numbers:
             weights["embedding.waves"][:WAVES] *= factors[: self.n_numbers]
 
-    def _arrange(self, parameters: Parameters) -> list[Layer]:
+    def _make_layers(self, parameters: Parameters) -> list[Layer]:
         embedding = [PeriodicEmbedding(parameters("embedding.waves"), self.n_inputs)] if self.n_numbers else []
-        return [*embedding, Scale(parameters("embedding.factors")), *super()._arrange(parameters)]
+        return [*embedding, Scale(parameters("embedding.factors")), *super()._make_layers(parameters)]
 
 
 @p.estimator
@@ -86,8 +86,8 @@ class BaseMLP(BaseNetwork):
 
     def _build_network(self, settings: Settings) -> Network:
         if settings["numeric_embedding"] is None:
-            return Network(*self._dense_sizes(settings))
-        return EmbeddedNetwork(*self._dense_sizes(settings), self.preprocessor_.encoder_.numbers.n_columns)
+            return Network(*self._network_arguments(settings))
+        return EmbeddedNetwork(*self._network_arguments(settings), self.preprocessor_.encoder_.numbers.n_columns)
 
 
 @versioned

@@ -28,7 +28,7 @@ class Network:
         return self._dense_names
 
     @property
-    def heads(self) -> list[str]:
+    def output_names(self) -> list[str]:
         """The layers that give outputs."""
         return ["output"]
 
@@ -53,7 +53,7 @@ class Network:
 
     def layers(self, parameters: Parameters) -> list[Layer]:
         """All the layers, as they train: the last is linear."""
-        layers = self._arrange(parameters)
+        layers = self._make_layers(parameters)
         # The engine sees to it that edited weights fit each other, but not that they still give every output.
         if (width := layers[-1].width) != self.n_outputs:
             raise ValueError(f"The last of coefs_ has a shape that gives {width} outputs, not {self.n_outputs}.")
@@ -67,7 +67,7 @@ class Network:
         weights[f"{self.names[0]}.weights"] *= factors[:, None]
 
     def scale_outputs(self, weights: dict[str, Array], factor: Array | float, term: Array) -> None:
-        for name in self.heads:
+        for name in self.output_names:
             weights[f"{name}.weights"] *= factor
             weights[f"{name}.bias"][:] = weights[f"{name}.bias"] * factor + term
 
@@ -75,7 +75,7 @@ class Network:
     def _dense_names(self) -> list[str]:
         return [*(f"hidden{n}" for n in range(len(self.hidden_sizes))), "output"]
 
-    def _arrange(self, parameters: Parameters) -> list[Layer]:
+    def _make_layers(self, parameters: Parameters) -> list[Layer]:
         hidden = (parameters.dense(f"hidden{n}", each, self.dropout) for n, each in enumerate(self.activations))
         return [*hidden, parameters.dense("output")]
 

@@ -67,17 +67,17 @@ def pretrain(
         fit()
     else:  # joblib writes out a function's arguments, so it gets only a digest of the rows
         digest = joblib.hash((skdeep.__version__, [model.get_params() for model in stack], activations, key, data))
-        stack = check_memory(memory).cache(_remembered, ignore=["fit"])(digest, fit)
+        stack = check_memory(memory).cache(_cached_fit, ignore=["fit"])(digest, fit)
     return stack, list(map(_first_layer, stack, activations))
 
 
-def adopt(network: Network, state: State, layers: Sequence[Dense]) -> None:
+def copy_layers(network: Network, state: State, layers: Sequence[Dense]) -> None:
     """Start the lowest layers from copies of these."""
     for name, layer in zip(network.names, layers, strict=False):
         state["weights"] |= dense_arrays(name, np.array(layer.weights.value), np.array(layer.bias.value[0]))
 
 
-def _remembered(digest: str, fit: Callable[[], Any]) -> Any:
+def _cached_fit(digest: str, fit: Callable[[], Any]) -> Any:
     return fit()
 
 

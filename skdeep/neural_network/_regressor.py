@@ -7,7 +7,7 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from skdeep._algorithms import Head, Objective
 from skdeep._backends import Array, Loss
-from skdeep._base import FitArguments, check_output
+from skdeep._base import check_output
 from skdeep._utils import parameters as p
 from skdeep.neural_network._base import LINEAR_ATTRIBUTES, LINEAR_PATH, BaseNetwork
 from skdeep.preprocessing._numeric_targets import NumericTargets
@@ -40,9 +40,9 @@ class NetworkRegressor(MultiOutputMixin, RegressorMixin, BaseNetwork):
         "and the losses are in those units."
     }
 
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:  # type: ignore[override]
         """Make one minibatched pass over X, at a constant rate. The first call fixes the targets' scaling."""
-        return self._fit(FitArguments(X, y, sample_weight, incremental=True))
+        return super().partial_fit(X, y, sample_weight)
 
     def predict(self, X: Any) -> Array:
         """Return the prediction for each row, with a column for each target if y had columns."""

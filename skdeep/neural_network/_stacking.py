@@ -32,7 +32,7 @@ class ModuleStack(Network):
         return [f"module{n}.{part}" for n in range(len(self.hidden_sizes)) for part in _PARTS]
 
     @property
-    def heads(self) -> list[str]:
+    def output_names(self) -> list[str]:
         return self.names[2::3]
 
     @property
@@ -72,7 +72,7 @@ class ModuleStack(Network):
         n, widths = self.n_outputs, enumerate(self.hidden_sizes)
         return [shape for depth, width in widths for shape in ((self.n_inputs + depth * n, width), (width, n), (n, n))]
 
-    def _arrange(self, parameters: Parameters) -> list[Layer]:
+    def _make_layers(self, parameters: Parameters) -> list[Layer]:
         return to_logits(self.modules(parameters))
 
 
@@ -153,7 +153,7 @@ class DeepStackingClassifier(NetworkClassifier):
         return defaults | {"corruption": float(np.interp(self._n_inputs, [36, 64], [0, 0.1 * data.unit_range]))}
 
     def _build_network(self, settings: Settings) -> ModuleStack:
-        return ModuleStack(*self._dense_sizes(settings))
+        return ModuleStack(*self._network_arguments(settings))
 
     def _make_trainer(self, data: TrainingData) -> NetworkTrainer:
         plain = super()._make_trainer(data)

@@ -54,7 +54,7 @@ class CategoryEncoder(Record):
         texts = np.array(_texts(column), object)[:, None]
         return [sparse.csr_array(encoder.set_output(transform="default").fit_transform(texts))]
 
-    def transform_known(self, column: Array) -> tuple[Array, Array]:
+    def transform_with_nan(self, column: Array) -> tuple[Array, Array]:
         missing = np.array([[cell is None] for cell in column])
         return np.where(missing, np.nan, self.transform(column)[0].toarray()), missing
 
@@ -123,7 +123,7 @@ def fit_categories(found: CategoryCounts, n_rows: int) -> CategoryEncoder:
 
 
 def _texts(cells: Any) -> list[str]:
-    """So that 1, 1.0 and "1" are one category, whichever way a file happened to be read."""
+    """Each cell as text, so that 1, 1.0 and "1" are one category, whichever way a file happened to be read."""
     return [cell if isinstance(cell, str) else _text(cell) for cell in cells]
 
 

@@ -12,7 +12,7 @@ from sklearn.utils.multiclass import type_of_target
 from skdeep._algorithms import Head
 from skdeep._backends import Array, Loss
 from skdeep._utils import Record, limits
-from skdeep.preprocessing._columns import as_frame, is_missing
+from skdeep.preprocessing._columns import as_frame, is_missing, to_array
 from skdeep.preprocessing._targets import check_targets
 
 
@@ -43,8 +43,10 @@ class ClassTargets(Record):
     def check(self, y: Any, n_rows: int) -> list[Array]:
         """One array of labels for each target."""
         y = check_targets(y, n_rows)
+        if hasattr(y, "iloc") and y.ndim == 2:  # its columns' names may repeat, which narwhals refuses
+            y = y.set_axis(range(y.shape[1]), axis=1)
         if (frame := as_frame(y)) is not None:
-            return [_labels(column.to_native()) for column in frame.iter_columns()]
+            return [_labels(to_array(column)) for column in frame.iter_columns()]
         return [_labels(y)] if len(y.shape) == 1 else [_labels(y[:, j]) for j in range(y.shape[1])]
 
     def fit(self, y: list[Array], weights: Array | None, classes: Any = None) -> None:
@@ -73,7 +75,7 @@ class ClassTargets(Record):
         pairs = zip(found, self.classes, strict=True)
         return [np.bincount(_encode(labels, known), totals, len(known)) for (labels, totals), known in pairs]
 
-    def transform(self, y: list[Array], is_new: bool = True) -> Array:
+    def transform(self, y: list[Array], is_unseen: bool = True) -> Array:
         if len(y) != len(self.classes):
             raise ValueError(f"y has {len(y)} targets, but the model has {len(self.classes)}.")
         return np.column_stack(list(map(_encode, y, self.classes))).astype(np.float32)
@@ -90,7 +92,9 @@ class ClassTargets(Record):
         pairs = zip(encoded.T.astype(int), self.classes, strict=True)
         return [np.bincount(codes, weights, len(classes)) for codes, classes in pairs]
 
-    def weigh(self, encoded: Array, weights: Array, class_weight: Any, totals: list[Array] | None) -> Array:
+    def apply_class_weight(
+        self, encoded: Array, weights: Array, class_weight: Any, totals: list[Array] | None
+    ) -> Array:
         """Multiply the rows' weights by their classes', for each target. `totals` may cover more rows than these."""
         rules = class_weight if isinstance(class_weight, list) else [class_weight] * len(self.classes)
         if len(rules) != len(self.classes):

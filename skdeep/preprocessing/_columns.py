@@ -59,13 +59,13 @@ class Columns(NamedTuple):
         absent = sum(np.array([cell is None for cell in column]) for column in self.labels)
         return np.flatnonzero(missing_mask(self.numbers).sum(axis=1) + absent)
 
-    def checked_bounds(self, limit: float = math.inf, allow_missing: bool = True) -> tuple[float, float]:
-        """The lowest and highest of the numbers that are there, once they are `checked`."""
+    def check_bounds(self, limit: float = math.inf, allow_missing: bool = True) -> tuple[float, float]:
+        """Return the lowest and highest number, ignoring NaN, unless `check_ranges` refuses them."""
         if -limit < self.bounds[0] and self.bounds[1] < limit:
             return self.bounds
-        return self.checked(measure_ranges(self.numbers), limit, allow_missing).bounds
+        return self.check_ranges(measure_ranges(self.numbers), limit, allow_missing).bounds
 
-    def checked(self, ranges: Ranges, limit: float = math.inf, allow_missing: bool = True) -> Ranges:
+    def check_ranges(self, ranges: Ranges, limit: float = math.inf, allow_missing: bool = True) -> Ranges:
         """Refuse the first numeric column that reaches `limit`, or that lacks a value and may not."""
         farthest = np.where(-ranges.lowest > ranges.highest, ranges.lowest, ranges.highest)
         bad = (abs(farthest) >= limit) | (ranges.has_missing & (not allow_missing))
@@ -82,7 +82,7 @@ def read_columns(model: Any, X: Any, declared: Any = "from_dtype", fitted: Array
     """Check X against the columns that the model knows, or record them if no mask of categories is `fitted` yet."""
     X = _read_table(model, on_host(X), reset=fitted is None)
     is_frame, names = isinstance(X, nw.DataFrame), getattr(model, "feature_names_in_", None)
-    is_categorical = _mask(declared, model) if fitted is None else fitted
+    is_categorical = _categorical_mask(declared, model) if fitted is None else fitted
     if not (is_frame or X.dtype.kind not in "biuf" or is_categorical.any()):
         return Columns(X, [], is_categorical, _bounds(X), names)
 
@@ -95,7 +95,7 @@ def read_columns(model: Any, X: Any, declared: Any = "from_dtype", fitted: Array
     for j, (name, column) in enumerate(zip(column_names(model), X.iter_columns() if is_frame else X.T, strict=True)):
         values = _cells(column, name)
         if fitted is None and declared is not None and not is_categorical[j]:
-            is_categorical[j] = (is_frame and _has_categorical_dtype(column)) or _is_text(values, name)
+            is_categorical[j] = (is_frame and _has_categorical_dtype(column, values)) or _is_text(values, name)
         if is_categorical[j]:
             labels.append(values if values.dtype == object else _cells(values.astype(object), name))
         else:
@@ -114,6 +114,14 @@ def as_frame(X: Any) -> Any:
     return frame if isinstance(frame, nw.DataFrame) else None
 
 
+def to_array(column: Any) -> Array:
+    """An array or a narwhals Series as an array. NumPy alone would lose the nulls of Arrow's dictionaries."""
+    is_dictionary = (
+        isinstance(column, nw.Series) and column.implementation.is_pyarrow() and column.dtype == nw.Categorical
+    )
+    return np.array(column.to_list(), object) if is_dictionary else np.asarray(nw.to_native(column, pass_through=True))
+
+
 def on_host(data: Any) -> Any:
     """Take CuPy's arrays too. Checking and encoding are NumPy code, so even a fit on a GPU starts from the host."""
     return data.get() if type(data).__module__.partition(".")[0] in ("cupy", "cupyx") else data
@@ -125,9 +133,12 @@ def column_names(model: Any) -> list[str]:
 
 def _read_table(model: Any, X: Any, reset: bool) -> Any:
     """A narwhals frame with columns that are not plain numbers, an array, or a canonical CSR array."""
-    if not (reset or hasattr(model, "feature_names_in_")) and (plain := _plain(X, model.n_features_in_)) is not None:
+    if (
+        not (reset or hasattr(model, "feature_names_in_"))
+        and (plain := _fast_path(X, model.n_features_in_)) is not None
+    ):
         return plain
-    if (frame := as_frame(X)) is not None and min(frame.shape) > 0 and not _is_matrix(X):
+    if (frame := as_frame(X)) is not None and min(frame.shape) > 0 and not _is_all_numeric(X):
         validate_data(model, X, reset=reset, skip_check_array=True)
         return frame
     if reset and len(getattr(X, "shape", ())) == 2:
@@ -149,7 +160,7 @@ def _read_table(model: Any, X: Any, reset: bool) -> Any:
     return table
 
 
-def _plain(X: Any, width: int) -> Array | None:
+def _fast_path(X: Any, width: int) -> Array | None:
     """X, if it plainly needs no checks: they take longer than a small prediction."""
     if type(X) is np.ndarray:
         return X if X.dtype.kind in "biuf" and X.shape[1:] == (width,) and len(X) else None
@@ -175,20 +186,20 @@ def check_indices(X: Any) -> None:
         check_indices(X.tocsr())
 
 
-def _is_matrix(frame: Any) -> bool:
+def _is_all_numeric(frame: Any) -> bool:
     """Whether all the columns are NumPy's numbers, or all are sparse, so that scikit-learn can convert them at once."""
     dtypes = getattr(frame, "dtypes", [None])
     is_sparse = all(getattr(dtype, "fill_value", None) == 0 for dtype in dtypes)
     return is_sparse or all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in dtypes)
 
 
-def _has_categorical_dtype(column: Any) -> bool:
-    """Blank text counts too: a fold may hold none of a column's few words, and must still take them later."""
+def _has_categorical_dtype(column: Any, values: Array) -> bool:
+    """Strings that are all missing count too: a fold may hold none of a column's words, and must take them later."""
     is_text = column.dtype == nw.String and str(getattr(column.to_native(), "dtype", "")) != "object"
-    return column.dtype in (nw.Categorical, nw.Enum) or (is_text and column.is_null().all())
+    return column.dtype in (nw.Categorical, nw.Enum) or (is_text and all(cell is None for cell in values))
 
 
-def _mask(declared: Any, model: Any) -> Array:
+def _categorical_mask(declared: Any, model: Any) -> Array:
     mask = np.zeros(model.n_features_in_, bool)
     if declared is None or isinstance(declared, str) or not len(declared):
         return mask
@@ -204,7 +215,7 @@ def _mask(declared: Any, model: Any) -> Array:
 
 def _cells(column: Any, name: str) -> Array:
     """Numbers as they are; anything else as objects, with None for each kind of empty cell."""
-    values = np.asarray(nw.to_native(column, pass_through=True))
+    values = to_array(column)
     if values.dtype.kind in "biuf" and values.ndim == 1:
         return values
     if values.dtype.kind in "mM" and isinstance(column, nw.Series) and column.dtype in (nw.Categorical, nw.Enum):
@@ -213,7 +224,7 @@ def _cells(column: Any, name: str) -> Array:
             "Convert them to strings, with .cat.rename_categories(str), or to numbers."
         )
     if values.dtype.kind not in "OUST" or values.ndim != 1:
-        raise ColumnError(f"Column {name!r} has the type {values.dtype}. Convert it to numbers, or drop it.")
+        raise ColumnError(f"Column {name!r} has the type {column.dtype}. Convert it to numbers, or drop it.")
     return np.fromiter((None if is_missing(cell) else cell for cell in values.tolist()), object, len(values))
 
 

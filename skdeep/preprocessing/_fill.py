@@ -22,29 +22,45 @@ def with_cells(X: Any, rows: Array, columns: Array, values: Array, is_categorica
     if isinstance(X, np.ndarray) and X.dtype.kind == "f" and not is_categorical.any():
         (table := np.array(X))[rows, columns] = values
         return table
-    changes = [(j, rows[columns == j], values[columns == j].tolist()) for j in np.unique(columns).tolist()]
-    if (frame := as_frame(X)) is not None:
-        filled = [_fill_series(frame[:, j], places, cells, is_categorical[j]) for j, places, cells in changes]
-        return frame.clone().with_columns(filled).to_native()
-    table = np.array(X, object if np.asarray(X).dtype.kind in "US" else None)
-    for j, places, cells in changes:
-        cells, fits = _adapt(cells, np.delete(table[:, j], places), is_categorical[j])
-        table = table if fits else table.astype(object, copy=False)
-        table[places, j] = cells
+    if (frame := as_frame(X)) is None:
+        table, replace = np.array(X, object if np.asarray(X).dtype.kind in "US" else None), _replace_in_array
+    else:  # narwhals cannot express all of pandas' dtypes
+        is_pandas = frame.implementation.is_pandas()
+        table, replace = frame.clone().to_native(), _replace_in_pandas if is_pandas else _replace_in_frame
+    for j in np.unique(columns).tolist():
+        table = replace(table, j, rows[columns == j], values[columns == j].tolist(), is_categorical[j])
     return table
 
 
-def _fill_series(series: Any, rows: Array, values: list[Any], is_categorical: bool) -> Any:
-    known = np.asarray(series[np.delete(np.arange(len(series)), rows)].to_native())
-    cells, fits = _adapt(values, known, is_categorical)
-    if series.implementation.is_pandas() and (native := series.to_native()).dtype == "category":
-        native = native.cat.add_categories(list(set(cells) - set(native.cat.categories) - {None}))
-        series, fits = nw.from_native(native, series_only=True), True
-    if fits and len(known):
-        return series.scatter(rows.tolist(), cells)
-    column = np.array(series.to_list(), object)
-    column[rows] = cells
-    return nw.new_series(series.name, column.tolist(), backend=series.implementation)
+def _replace_in_array(table: Any, j: int, rows: Array, values: list[Any], is_categorical: bool) -> Any:
+    cells, fits = _adapt(values, np.delete(table[:, j], rows), is_categorical)
+    table = table if fits else table.astype(object, copy=False)
+    table[rows, j] = cells
+    return table
+
+
+def _replace_in_pandas(table: Any, j: int, rows: Array, values: list[Any], is_categorical: bool) -> Any:
+    old = table.iloc[:, j]
+    cells, fits = _adapt(values, np.asarray(old.iloc[np.delete(np.arange(len(old)), rows)]), is_categorical)
+    if old.dtype == "category":
+        old, fits = old.cat.add_categories(list(set(cells) - set(old.cat.categories) - {None})), True
+    new = old.astype(object)
+    new.iloc[rows] = np.array(cells, object)
+    table.isetitem(j, new.astype(old.dtype) if fits or old.dtype == object else new.infer_objects())
+    return table
+
+
+def _replace_in_frame(table: Any, j: int, rows: Array, values: list[Any], is_categorical: bool) -> Any:
+    old = (frame := as_frame(table))[:, j]
+    cells, dtype = np.array(old.to_list(), object), old.dtype
+    cells[rows], fits = _adapt(
+        values, np.asarray(old[np.delete(np.arange(len(old)), rows)].to_native()), is_categorical
+    )
+    if dtype == nw.Enum:
+        dtype = nw.Enum([each for each in dict.fromkeys([*dtype.categories, *cells]) if each is not None])
+    dtype = dtype if fits and dtype not in (nw.Unknown, nw.Decimal) else None
+    new = nw.new_series(old.name, cells.tolist(), dtype, backend=frame.implementation)
+    return frame.with_columns(old.scatter(rows, cells[rows].tolist()) if old.dtype == nw.Decimal else new).to_native()
 
 
 def _adapt(values: list[Any], known: Array, is_categorical: bool) -> tuple[list[Any], bool]:
@@ -58,7 +74,7 @@ def _adapt(values: list[Any], known: Array, is_categorical: bool) -> tuple[list[
 
 
 def _nearest(numbers: list[Any], known: Array) -> list[Any]:
-    """To each number, among the cells of the type that the `known` ones have."""
+    """Round each number to the type of the `known` cells."""
     types = set(map(type, known)) if known.dtype == object else {known.dtype.type}
     if types and types <= {bool, np.bool_}:
         return [bool(number > 0.5) for number in numbers]

@@ -45,7 +45,7 @@ class NumberEncoder(Record):
         scaled = self.scaler.transform(fill_missing(X, self.fill) if has_missing else X)
         return [scaled, missing_mask(X[:, self.marked])] if len(self.marked) else [scaled]
 
-    def transform_known(self, X: Table) -> tuple[Array, Array]:
+    def transform_with_nan(self, X: Table) -> tuple[Array, Array]:
         # The indicators are off. Left on, they would ask the model for the median.
         missing, scaled = dense(missing_mask(X)), dense(self.transform(X)[0])
         return np.pad(np.where(missing, np.nan, scaled), [(0, 0), (0, len(self.marked))]), missing

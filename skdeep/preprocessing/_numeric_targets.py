@@ -67,13 +67,13 @@ class NumericTargets(Record):
         self.fit(y, weights)
 
     @np.errstate(over="ignore")
-    def transform(self, y: Array, is_new: bool) -> Array:
-        """`is_new` says that the scaling was fitted to other rows."""
+    def transform(self, y: Array, is_unseen: bool) -> Array:
+        """`is_unseen` says that the scaling was fitted to other rows."""
         self._check_counts(y.min() >= 0)
         if (y := y.reshape(len(y), -1)).shape[1] != self.width:
             raise ValueError(f"y has {y.shape[1]} targets, but the model has {self.width}.")
         scaled = (y - self.center) / self.scale
-        if is_new and abs(scaled).max() > 1e5:
+        if is_unseen and abs(scaled).max() > 1e5:
             farthest = y.flat[abs(scaled).argmax()]
             raise ValueError(f"y reaches {farthest:g}, far beyond the targets that fixed the model's scaling.")
         return np.ascontiguousarray(scaled.clip(-1e12, 1e12), np.float32)

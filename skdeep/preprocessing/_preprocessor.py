@@ -35,9 +35,9 @@ class Statistics(NamedTuple):
 def measure(columns: Columns, enabled: bool, rows: Array | None = None, repeats: Array | None = None) -> Statistics:
     """Measure some rows, or all. Each may stand for a number of `repeats`."""
     if enabled or rows is not None:
-        ranges = columns.checked(measure_ranges(columns.numbers, rows), allow_missing=enabled)
+        ranges = columns.check_ranges(measure_ranges(columns.numbers, rows), allow_missing=enabled)
     else:  # nothing but the bounds will be used, so the table need not be read again
-        low, high = columns.checked_bounds(allow_missing=False)
+        low, high = columns.check_bounds(allow_missing=False)
         ranges = Ranges(np.array([low]), np.array([high]), np.array([False]))
     counts = [count_categories(column if rows is None else column[rows], repeats) for column in columns.labels]
     return Statistics(columns.numbers.shape[0] if rows is None else len(rows), ranges, counts)

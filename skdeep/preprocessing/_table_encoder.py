@@ -36,7 +36,7 @@ class ColumnEncoder(Protocol):
     def transform(self, cells: Any, /) -> list[Table]:
         """Its output, in blocks of columns."""
 
-    def transform_known(self, cells: Any, /) -> tuple[Array, Array]:
+    def transform_with_nan(self, cells: Any, /) -> tuple[Array, Array]:
         """Its output with NaN wherever a missing value leaves that open, and a mask of the missing values."""
 
     def inverse_transform(self, encoded: Array, allow_missing: bool) -> Array: ...
@@ -81,7 +81,7 @@ class TableEncoder(Record):
 
     def transform(self, columns: Columns) -> Table:
         """The result is sparse if the numbers are, or if it is mostly one-hot columns."""
-        columns.checked_bounds(self.numbers.scaler.limit, self.numbers.allows_missing)
+        columns.check_bounds(self.numbers.scaler.limit, self.numbers.allows_missing)
         blocks = self.numbers.transform(columns.numbers, has_missing=math.isnan(columns.bounds[0]))
         for encoder, column in zip(self.categories, columns.labels, strict=True):
             blocks += encoder.transform(column)
@@ -99,7 +99,7 @@ class TableEncoder(Record):
         is_unchanged = isinstance(self.numbers.scaler, IdentityScaler) and not self.groups
         if is_ready and is_unchanged and not math.isnan(columns.bounds[0]):
             return self.transform(columns)  # which is X itself
-        columns.checked_bounds(self.numbers.scaler.limit, self.numbers.allows_missing)
+        columns.check_bounds(self.numbers.scaler.limit, self.numbers.allows_missing)
         return LazyTable((X.shape[0], self.width), partial(self._transform_rows, columns))
 
     def transform_blocks(self, columns: Columns) -> Iterator[tuple[Columns, Array]]:
@@ -125,11 +125,11 @@ class TableEncoder(Record):
         """X with its missing values filled. `complete` estimates the NaN in encoded rows."""
         cells: list[tuple[Array, Array, Array]] = [(np.zeros(0, int), np.zeros(0, int), np.zeros(0, object))]
         for rows in self._split(columns.incomplete_rows()):
-            (block := columns.take(rows)).checked_bounds(self.numbers.scaler.limit)
+            (block := columns.take(rows)).check_bounds(self.numbers.scaler.limit)
             known = np.empty((len(rows), self.width), np.float32)
             missing = np.empty((len(rows), len(self.is_categorical)), bool)
             for (encoder, positions, outputs), own in zip(self.parts, block.cells, strict=True):
-                known[:, outputs], missing[:, positions] = encoder.transform_known(own)
+                known[:, outputs], missing[:, positions] = encoder.transform_with_nan(own)
             i, j = np.nonzero(missing)
             cells.append((rows[i], j, self.inverse_transform(complete(known), allow_missing=False)[i, j]))
         i, j, values = map(np.concatenate, zip(*cells, strict=True))
@@ -137,7 +137,7 @@ class TableEncoder(Record):
 
     def check_near_unit_range(self, columns: Columns) -> None:
         """For models that go on learning probabilities from data that was in [0, 1] at first."""
-        low, high = columns.checked_bounds(allow_missing=self.numbers.allows_missing)
+        low, high = columns.check_bounds(allow_missing=self.numbers.allows_missing)
         if low < -(top := self.numbers.scaler.scale.max(initial=1)) or high > 2 * top:
             raise ValueError(
                 f"X ranges from {low:g} to {high:g}, but the first fit took the data to lie between 0 and {top:g}. "

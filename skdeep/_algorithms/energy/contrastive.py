@@ -14,7 +14,7 @@ TEMPERATURES = 10
 #: The share of the hidden units' running means that each batch replaces.
 _FORGETTING = 0.05
 _SPARSITY_COST = 5.0
-#: It is given data in the upper half of v, and fills in the other three halves of v and h.
+#: Given the data in ``v[:n]``, it fills in ``h[:n]``, and samples in ``v[n:]`` and ``h[n:]``.
 Sampler = Callable[[Operations, Array, Array], None]
 
 

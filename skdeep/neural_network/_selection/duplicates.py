@@ -20,7 +20,7 @@ _DIRECTIONS, _BUCKET_ROWS = 16, 512
 #: A row's near duplicates are closer to it than any other row: by this factor, and by more than has this chance.
 _GAP, _CHANCE = 1.7, 3e-3
 _MOST_NEAR_DUPLICATES = 100
-#: A row that has more duplicates than both this number and this share of the table will come again.
+#: A row that has more duplicates than both this number and this share of the table is common, and not grouped.
 _MOST_DUPLICATES, _LARGEST_SHARE = 100, 0.05
 #: A column with more distinct values is continuous.
 _MOST_LEVELS = 32
@@ -33,7 +33,7 @@ def group_duplicates(backend: Backend, data: TrainingData) -> TrainingData:
 
     The rows are also brought to one form, so that the model does not depend on how the repeats were written down.
     """
-    rows, targets = data.rows, data.encoded_targets[data.rows]
+    rows, targets = data.rows, data.targets[data.rows]
     _, first, distinct = np.unique(fingerprints(backend, data.inputs, rows), return_index=True, return_inverse=True)
     groups = np.full(data.inputs.table.shape[0], INDEPENDENT)
     links = _near_duplicates(_coordinates(backend, data, np.sort(rows[first])))
@@ -54,7 +54,7 @@ def fingerprints(backend: Backend, inputs: Inputs, rows: Array) -> Array:
 
 
 def _coordinates(backend: Backend, data: TrainingData, rows: Array) -> Array:
-    """The numeric columns, or a projection of them that keeps distances. Sharing a category is not being a duplicate."""
+    """The numeric columns, or a projection of them that keeps distances. A shared category makes no duplicate."""
     n_numbers = data.inputs.width - sum(data.one_hot)
     directions = np.zeros((data.inputs.width, np.clip(n_numbers, 1, _DIRECTIONS)), np.float32)
     shape = n_numbers, directions.shape[1]
@@ -118,7 +118,7 @@ def _written_out(data: TrainingData, is_chance: Array, is_mixed: Array, order: A
 def _near_duplicates(points: Array) -> sparse.coo_array:
     """Links between points. Each cut into buckets parts a few duplicates, which another cut joins."""
     n, rng, links = len(points), np.random.default_rng(0), [np.zeros((2, 0), int)]
-    # Sets of duplicates are many and small. A few large clusters are the table's structure, and new rows will fall in them.
+    # Sets of duplicates are many and small. A few large clusters are structure, and new rows will fall in them.
     most = min(int((n / 2) ** 0.5) - 1, _MOST_NEAR_DUPLICATES) if n >= FEWEST_ROWS else 0
     for _ in range(0 if not most else 1 if n <= _BUCKET_ROWS else 3):
         seen = 0
@@ -142,7 +142,7 @@ def _buckets(points: Array, members: Array, rng: np.random.Generator) -> Iterato
 
 
 def _links(points: Array, most: int) -> Array:
-    """Join each point to the neighbours before the last gap in their distances that chance would not leave."""
+    """Link each point to the neighbours that are significantly closer to it than the rest."""
     squares = distance.squareform(distance.pdist(points, "sqeuclidean"))
     ranked = np.sort(squares, axis=1)[:, 1:]
     logs, far = np.log(ranked[:, : most + 1] + 1e-30) / 2, len(points) // 4

@@ -42,7 +42,7 @@ def make_folds(
     wanted, copies = min(max(for_rows, for_events), 1), 0
     if members > 1:
         share = wanted / members
-    elif wanted > _SPARE and data.is_whole and (affordable_copies or n <= _FEW_ROWS):
+    elif wanted > _SPARE and data.has_all_rows and (affordable_copies or n <= _FEW_ROWS):
         share, copies = _MOST, min(math.ceil(wanted / (fraction or _MOST)), max(affordable_copies, 1), _MOST_COPIES)
     else:
         share = max(min(for_rows, _SPARE * data.n_rows / n), for_events)

@@ -26,7 +26,7 @@ class HeldOut(NamedTuple):
     """The validation rows of every fold but the last, which has none."""
 
     folds: Sequence[TrainingData]
-    #: These two have the rows of all those folds. The weights add up to the independent rows that they are worth.
+    #: The response and the weights of all their rows. The weights add up to the number of independent rows.
     response: Array
     weights: Array
 

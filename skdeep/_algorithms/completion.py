@@ -53,10 +53,8 @@ def complete(backend: Backend, decoder: Sequence[Dense], codes: CodeDistribution
     """NaN marks the unknown cells. Langevin dynamics move along the axes, where the codes are standard normal."""
     axes, center = (Parameter(np.array(each, np.float32, ndmin=2)) for each in (codes["axes"], codes["center"]))
     layers, n_axes = [Dense(axes, center), *decoder], len(axes.value)
-    precisions = ~np.isnan(given) / (
-        _VARIANCE_FACTOR * (codes["squared_errors"] + codes["squared_errors"].mean() + 1e-4)
-    )
-    evidence = np.nan_to_num(given), precisions.astype(np.float32)
+    variances = _VARIANCE_FACTOR * (codes["squared_errors"] + codes["squared_errors"].mean() + 1e-4)
+    evidence = np.nan_to_num(given), (~np.isnan(given) / variances).astype(np.float32)
     position = velocity = square = np.zeros((len(given), n_axes), np.float32)
     rng, kept, total = np.random.default_rng(0), range(n_steps - 1, n_steps // 4 - 1, -_THINNING), np.zeros(given.shape)
     for step in range(n_steps):

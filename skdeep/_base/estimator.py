@@ -203,9 +203,8 @@ class BaseDeepEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         )
         if plan.learning_rate * (alpha := self.settings_["alpha"]) >= 1:
             raise ValueError(f"learning_rate * alpha must be below 1. Got {plan.learning_rate} and {alpha}.")
-        limits.check_training(
-            *self._layer_sizes(), int(self.settings_.get("n_members", 1)), plan.batch_size, len(data.rows)
-        )
+        n_members = int(self.settings_.get("n_members", 1))
+        limits.check_training(*self._layer_sizes(), n_members, plan.batch_size, len(data.rows))
         if first:
             rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31, size=4))
             self._states = self._create_states(data, rng, plan)

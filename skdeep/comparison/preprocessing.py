@@ -15,7 +15,7 @@ from skdeep.preprocessing._columns import read_columns
 from skdeep.preprocessing._matrices import dense
 
 #: Histogram boosting takes no more. The rarest categories share the last code.
-_MOST_CATEGORIES = 255
+_MOST_LEVELS = 255
 
 
 class ZeroEmptyColumns(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
@@ -50,17 +50,15 @@ class PreprocessingSteps(BaseEstimator):
             zeros = SimpleImputer(strategy="constant", add_indicator=True, keep_empty_features=True)
             return [FunctionTransformer(self._as_floats), zeros, MaxAbsScaler()]
         medians = SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True)
-        one_hot = OneHotEncoder(handle_unknown="infrequent_if_exist", max_categories=_MOST_CATEGORIES)
+        one_hot = OneHotEncoder(handle_unknown="infrequent_if_exist", max_categories=_MOST_LEVELS)
         return self._column_steps(one_hot, numbers=make_pipeline(medians, StandardScaler()))
 
     def ordinal(self) -> list[Any]:
         """The steps for trees, which handle missing values and categories themselves, but need a dense table."""
         if self.is_sparse_:
             return [FunctionTransformer(self._as_floats), FunctionTransformer(dense), ZeroEmptyColumns()]
-        ordinal = OrdinalEncoder(
-            handle_unknown="use_encoded_value", unknown_value=np.nan, max_categories=_MOST_CATEGORIES
-        )
-        return self._column_steps(ordinal, numbers=ZeroEmptyColumns())
+        codes = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=np.nan, max_categories=_MOST_LEVELS)
+        return self._column_steps(codes, numbers=ZeroEmptyColumns())
 
     def _column_steps(self, categories: Any, numbers: Any) -> list[Any]:
         columns = make_column_transformer((categories, self.categorical_), remainder=numbers)

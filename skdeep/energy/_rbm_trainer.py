@@ -42,9 +42,8 @@ class RBMTrainer(NamedTuple):
         means = state["fixed"]["visible_mean"], state["moments"]["hidden_mean"]
         update = contrastive.ContrastiveUpdate(rbm, self.optimiser, *means, self.centered, self.sparsity)
         learn = partial(contrastive.learn_rbm, update, data.inputs, self._sampler(rbm, state, plan.batch_size))
-        run = with_probe_loss(
-            backend.compile(learn), backend, partial(contrastive.reconstruct, rbm, data.inputs), data.rows
-        )
+        reconstruct = partial(contrastive.reconstruct, rbm, data.inputs)
+        run = with_probe_loss(backend.compile(learn), backend, reconstruct, data.rows)
         energy = partial(_mean_free_energy, plan.hardware.for_inference(), rbm)
         gap = data.validation and (lambda _: np.r_[energy(data.validation) - energy(data)])
         return Learner(run, data.rows, [each.value for each in rbm[:3]], state, gap)

@@ -48,9 +48,8 @@ def register_converters() -> None:
     for cls in Preprocessor, RBMTransformer, *(getattr(neural_network, name) for name in neural_network.__all__):
         names = ["transform"] * is_supervised(cls()) + ["zipmap", "raw_scores"] * is_classifier(cls())
         options = {name: [False, True] for name in names}
-        require("skl2onnx", "onnx").update_registered_converter(
-            cls, f"Skdeep{cls.__name__}", _set_types, _convert, parser=_parse, options=options
-        )
+        register = require("skl2onnx", "onnx").update_registered_converter
+        register(cls, f"Skdeep{cls.__name__}", _set_types, _convert, parser=_parse, options=options)
 
 
 def is_supervised(model: Any) -> bool:

@@ -37,13 +37,10 @@ class _WeightList(list):
         super().__init__(weights[name] for name in self._names)
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        names, arrays = (
-            (self._names[index], list(value)) if isinstance(index, slice) else ([self._names[index]], [value])
-        )
-        if len(names) != len(arrays):
-            raise ValueError(f"The model has {len(names)} such arrays, and cannot take {len(arrays)}.")
-        self._model._replace_weights(dict(zip(names, arrays, strict=True)))
-        super().__setitem__(index, arrays if isinstance(index, slice) else value)
+        super().__setitem__(index, value)
+        if len(self) != len(self._names):
+            raise ValueError(f"The model has {len(self._names)} such arrays, and cannot take {len(self)}.")
+        self._model._replace_weights({self._names[n]: self[n] for n in np.arange(len(self))[index].flat})
 
     def __reduce__(self) -> tuple[Any, ...]:
         return list, (list(self),)

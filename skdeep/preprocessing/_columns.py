@@ -116,10 +116,9 @@ def as_frame(X: Any) -> Any:
 
 def to_array(column: Any) -> Array:
     """An array or a narwhals Series as an array. NumPy alone would lose the nulls of Arrow's dictionaries."""
-    is_dictionary = (
-        isinstance(column, nw.Series) and column.implementation.is_pyarrow() and column.dtype == nw.Categorical
-    )
-    return np.array(column.to_list(), object) if is_dictionary else np.asarray(nw.to_native(column, pass_through=True))
+    if isinstance(column, nw.Series) and column.implementation.is_pyarrow() and column.dtype == nw.Categorical:
+        return np.array(column.to_list(), object)
+    return np.asarray(nw.to_native(column, pass_through=True))
 
 
 def on_host(data: Any) -> Any:
@@ -231,11 +230,8 @@ def _cells(column: Any, name: str) -> Array:
 def is_missing(cell: Any) -> bool:
     if isinstance(cell, str):
         return not cell
-    return (
-        cell is None
-        or type(cell).__name__ in ("NAType", "NaTType")
-        or (isinstance(cell, float | np.floating) and math.isnan(cell))
-    )
+    is_nan = isinstance(cell, float | np.floating) and math.isnan(cell)
+    return cell is None or is_nan or type(cell).__name__ in ("NAType", "NaTType")
 
 
 def _is_text(values: Array, name: str) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from skdeep._backends import Array
-from skdeep.preprocessing._columns import as_frame
+from skdeep.preprocessing._columns import as_frame, to_array
 
 
 def with_cells(X: Any, rows: Array, columns: Array, values: Array, is_categorical: Array) -> Any:
@@ -53,9 +53,8 @@ def _replace_in_pandas(table: Any, j: int, rows: Array, values: list[Any], is_ca
 def _replace_in_frame(table: Any, j: int, rows: Array, values: list[Any], is_categorical: bool) -> Any:
     old = (frame := as_frame(table))[:, j]
     cells, dtype = np.array(old.to_list(), object), old.dtype
-    cells[rows], fits = _adapt(
-        values, np.asarray(old[np.delete(np.arange(len(old)), rows)].to_native()), is_categorical
-    )
+    known = to_array(old[np.delete(np.arange(len(old)), rows)])
+    cells[rows], fits = _adapt(values, known, is_categorical)
     if dtype == nw.Enum:
         dtype = nw.Enum([each for each in dict.fromkeys([*dtype.categories, *cells]) if each is not None])
     dtype = dtype if fits and dtype not in (nw.Unknown, nw.Decimal) else None

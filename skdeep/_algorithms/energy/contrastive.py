@@ -109,9 +109,8 @@ def tempering(path: AnnealingPath, k: int, chains: Array, ops: Operations, v: Ar
         path.sample_visible(ops, chains, column, states, states)
         derivatives = path.sample_hidden(ops, states, column, means, chains)
         for colder, hotter in (np.s_[:half], np.s_[half:]), (np.s_[half:-each], np.s_[each:half]):
-            log_odds = multiply(
-                ops, subtract(ops, derivatives[hotter], derivatives[colder]), float(levels[0] - levels[1])
-            )
+            difference = subtract(ops, derivatives[hotter], derivatives[colder])
+            log_odds = multiply(ops, difference, float(levels[0] - levels[1]))
             swaps = apply(ops, log_odds, Epilogue(Activation.LOGISTIC, samples=log_odds), log_odds)  # Barker's rule
             for matrix in chains, derivatives:
                 change = multiply(ops, subtract(ops, matrix[hotter], matrix[colder]), swaps)

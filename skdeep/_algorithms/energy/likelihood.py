@@ -51,10 +51,8 @@ def forward_log_partition(backend: Backend, path: AnnealingPath, n_chains: int, 
 def reverse_log_partition(backend: Backend, path: AnnealingPath, start: Array, n_steps: int, seed: int) -> float:
     """Annealing from rows of data back to the base (Burda, Grosse and Salakhutdinov, 2015). It errs high."""
     start = start.clip(0, 1).round() if path.rbm.visible.kind == Distribution.BERNOULLI else start
-    return (
-        _base_log_partition(path)
-        - anneal(backend, path, start, np.linspace(1, 0, n_steps + 1), seed).log_weights.mean()
-    )
+    ends = anneal(backend, path, start, np.linspace(1, 0, n_steps + 1), seed)
+    return _base_log_partition(path) - ends.log_weights.mean()
 
 
 def exact_means(rbm: RBM, given: Array) -> Array:

@@ -313,9 +313,9 @@ def test_raw_measurements_give_useful_features():
 
 
 def test_samples_come_in_the_users_units_and_categories():
-    frame = pd.DataFrame({"sign": [-1, 1] * 50, "side": ["left", "right"] * 50, "gap": [5, 7, None, 7] * 25})
+    frame = pd.DataFrame({"sign": [-1, 1] * 50, "side": ["left", "right"] * 50, "level": [5, 7, None, 7] * 25})
     rows = BoltzmannMachine(2, random_state=0).fit(frame).sample(300, n_steps=100)
-    assert (set(rows.sign), set(rows.gap)) == ({-1, 1}, {5, 7})
+    assert (set(rows.sign), set(rows.level)) == ({-1, 1}, {5, 7})
     assert np.mean((rows.sign > 0) == (rows.side == "right")) > 0.95
 
 

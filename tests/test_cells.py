@@ -42,21 +42,21 @@ def people(n, seed):
     )
 
 
-def with_gaps(frame, share=0.15):
+def with_missing_values(frame, share=0.15):
     return frame.mask(np.random.default_rng(1).random(frame.shape) < share)
 
 
 @pytest.fixture(params=MODELS, ids=lambda model: type(model).__name__, scope="module")
 def fitted(request):
-    return clone(request.param).fit(with_gaps(people(1500, 0), 0.05))
+    return clone(request.param).fit(with_missing_values(people(1500, 0), 0.05))
 
 
 def test_impute_recovers_cells_and_changes_no_other(fitted):
     truth = people(300, 2)
-    holed = with_gaps(truth)
+    holed = with_missing_values(truth)
     filled, missing = fitted.impute(holed), holed.isna()
     pd.testing.assert_frame_equal(filled.mask(missing), holed)
-    pd.testing.assert_frame_equal(holed, with_gaps(truth))
+    pd.testing.assert_frame_equal(holed, with_missing_values(truth))
     assert not filled.isna().any(axis=None)
     for name in "job", "site":
         assert (filled[name] == truth[name])[missing[name]].mean() > 0.9
@@ -69,7 +69,7 @@ def test_impute_recovers_cells_and_changes_no_other(fitted):
 
 @pytest.mark.filterwarnings("ignore:X does not have valid feature names")
 def test_impute_answers_in_the_container_that_it_was_given(fitted):
-    holed = with_gaps(people(40, 2))
+    holed = with_missing_values(people(40, 2))
     expected, cells = fitted.impute(holed), holed.astype(object).where(holed.notna(), None)
     tables = [
         pl.DataFrame(cells.to_dict("list")),

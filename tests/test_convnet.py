@@ -167,14 +167,14 @@ def test_deconvolution_of_one_layer_is_the_strongest_activation_times_its_gradie
         assert_allclose(projections[0], peaks[-1] * (peaks[:-1] - peaks[-1]) / 1e-3, atol=5e-3)
 
 
-def test_each_picture_of_units_names_the_models_that_it_is_for():
+def test_each_plot_of_units_names_the_models_that_it_is_for():
     with pytest.raises(TypeError, match="Use deconvolution"):
         plot.weights(small().fit(X, y))
     with pytest.raises(TypeError, match="needs a ConvNetClassifier"):
         plot.deconvolution(DeepMLPClassifier(4, max_iter=1).fit(X, y), X)
 
 
-def test_compare_and_the_pictures_take_an_array_of_images():
+def test_compare_and_the_plots_take_an_array_of_images():
     images, labels = X[:60].reshape(-1, 8, 8), y[:60] % 2
     assert len(compare(small(), images, labels, cv=2).summary.dropna(how="all")) == 5
     display = plot.representations(small().fit(images, labels), images, labels, ax=Figure().subplots())

@@ -105,7 +105,7 @@ def test_every_model_fits_and_is_then_an_ordinary_one(model, blobs):
 
 
 @pytest.mark.parametrize("solver", ["sgd", "adam"])
-def test_one_lane_on_whole_batches_follows_one_process(solver, blobs):
+def test_one_replica_on_whole_batches_follows_one_process(solver, blobs):
     """Neither can depend on the order of the rows, so the schedule, the moments and the weights must all agree."""
     (X, y), weights = blobs, np.arange(150) % 3 + np.arange(150) // 100 * 5.0
     model = DeepMLPClassifier(**SMALL, solver=solver, batch_size=150, dropout=0, class_weight="balanced")

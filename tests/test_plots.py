@@ -1,4 +1,4 @@
-"""The pictures show the model's own numbers, under the right labels."""
+"""The plots show the model's own numbers, under the right labels."""
 
 import copy
 import subprocess

@@ -1,4 +1,4 @@
-"""Raw tables: strings, categories, gaps and columns that cannot be used."""
+"""Raw tables: strings, categories, missing values and columns that cannot be used."""
 
 import datetime
 import pickle
@@ -69,7 +69,7 @@ def test_many_categories_are_capped_and_stay_sparse():
     assert encoded.shape == (5000, 256)
 
 
-def test_new_gaps_and_categories_are_accepted_and_teach_nothing(table_model, cells):
+def test_new_missing_values_and_categories_are_accepted_and_teach_nothing(table_model, cells):
     frame = pd.DataFrame(cells)
     before = pickle.dumps(table_model.fit(frame, Y))
     assert np.isfinite(output(table_model, frame.assign(city="Atlantis", constant=np.nan, income=1e300))).all()
@@ -84,7 +84,7 @@ def test_a_text_column_that_was_empty_in_training_takes_words(table_model):
 
 
 @pytest.mark.parametrize("column", [["a", "b", None], [1.0, 1.0, np.nan]])
-def test_categories_and_gaps_carry_signal(column):
+def test_categories_and_missing_values_carry_signal(column):
     X, y = pd.DataFrame({"x": column * 30}), [0, 0, 1] * 30
     assert DeepMLPClassifier((16,), random_state=0).fit(X, y).score(X, y) == 1
 
@@ -140,7 +140,7 @@ def test_without_preprocessing_only_numbers_pass(table_model, column):
         table_model.set_params(preprocessing=None).fit(pd.DataFrame({"odd": column}), [0, 1])
 
 
-def test_robust_scaling_is_scikit_learns_with_outliers_squashed():
+def test_robust_scaling_is_scikit_learns_with_outliers_clipped():
     X = np.random.default_rng(0).lognormal(0, 2, size=(101, 3))
     X[::9, 1] = np.nan
     z = np.nan_to_num(RobustScaler(unit_variance=True).fit_transform(X))
@@ -251,7 +251,7 @@ def test_targets_may_differ_in_type(classifier, blobs):
     assert (type(word), type(flag)) == (str, bool)
 
 
-@pytest.mark.parametrize("gap", [None, np.nan, pd.NA])
-def test_a_missing_label_is_refused(classifier, gap):
+@pytest.mark.parametrize("missing", [None, np.nan, pd.NA])
+def test_a_missing_label_is_refused(classifier, missing):
     with pytest.raises(ValueError, match="contains NaN"):
-        classifier.fit(np.eye(3), pd.Series(["a", "b", gap]))
+        classifier.fit(np.eye(3), pd.Series(["a", "b", missing]))

@@ -178,7 +178,7 @@ def test_a_stream_that_diverges_under_adam_keeps_the_previous_model(rate, factor
     assert_array_equal(mlp.predict(X), before)
 
 
-def test_groups_go_with_unlabelled_rows_and_may_not_have_gaps(blobs):
+def test_groups_go_with_unlabelled_rows_and_may_not_be_missing(blobs):
     pretrainer = StackedAutoencoder(early_stopping=True, validation_fraction=0.3)
     dbn, groups = DBNClassifier(4, pretrainer=pretrainer, pretrain_iter=2, max_iter=1), np.resize(["a", "b", "c"], 150)
     assert len(dbn.fit(*blobs, groups=groups, X_unlabeled=blobs[0]).pretraining_curves_[0]) == 2

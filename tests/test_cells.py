@@ -98,7 +98,9 @@ TYPED = [
 
 @pytest.mark.parametrize("declared", ["from_dtype", ["typed"]], ids=str)
 @pytest.mark.parametrize(
-    ("library", "levels", "dtype"), [(*case, each) for *case, all in TYPED for each in all], ids=str
+    ("library", "levels", "dtype"),
+    [(*case, each) for *case, all in TYPED for each in all],
+    ids=lambda value: getattr(value, "__name__", str(value)),
 )
 def test_impute_keeps_a_columns_dtype_and_known_cells(library, levels, dtype, declared):
     def table(cells):
@@ -182,8 +184,20 @@ def test_samples_have_the_users_columns_and_associations():
     rows = clone(MODELS[0]).fit(people(1500, 0)).sample(500)
     assert list(rows) == ["hours", "job", "pay", "site", "age"]
     assert (rows.job.map({"clerk": "office", "nurse": "ward", "pilot": "air"}) == rows.site).mean() > 0.9
-    assert (rows.job == "clerk").mean() == pytest.approx(0.5, abs=0.15)
     assert rows.groupby("job").hours.median()[["clerk", "nurse"]].tolist() == pytest.approx([20, 35], abs=4)
+
+
+def share_error(drawn, known):
+    """The most by which the share of a category, or of missing values, differs between two columns."""
+    ours, theirs = (column.fillna("missing").value_counts(normalize=True) for column in (drawn, known))
+    return ours.sub(theirs, fill_value=0).abs().max()
+
+
+def test_samples_have_the_shares_of_clusters_that_lie_far_apart():
+    """One fit can be lucky or unlucky, so several are averaged. Without tempering, the chains seldom change job."""
+    X = people(1500, 0)
+    machines = (RBMTransformer(32, random_state=seed).fit(X) for seed in range(5))
+    assert np.mean([share_error(rbm.sample(2000, n_steps=300).job, X.job) for rbm in machines]) < 0.05
 
 
 def test_a_rare_category_is_drawn_as_none():
@@ -191,8 +205,8 @@ def test_a_rare_category_is_drawn_as_none():
     city = np.where(rng.random(600) < 0.5, rng.choice(list("ABCDE"), 600), [f"u{i}" for i in range(600)])
     X = pd.DataFrame({"size": rng.normal(size=600), "city": city})
     rbm = RBMTransformer(8, random_state=0).fit(X)
-    for rows in rbm.sample(1000, n_steps=100), rbm.gibbs(X, random_state=0):
-        assert [rows.city.isna().mean(), (rows.city == "A").mean()] == pytest.approx([0.5, 0.1], abs=0.07)
+    for rows in rbm.sample(9000, n_steps=20), rbm.gibbs(pd.concat([X] * 15), random_state=0):
+        assert share_error(rows.city, X.city.where(X.city.isin(list("ABCDE")))) < 0.025  # five standard errors
     for rows in rbm.sample(50, n_steps=100, smooth=True), rbm.inverse_transform(rbm.transform(X)):
         assert rows.city.notna().all()
 
@@ -232,7 +246,12 @@ def test_a_default_machine_learns_how_measurements_go_together(scale):
     assert_allclose(np.quantile(rows, [0.25, 0.75]), np.quantile(X, [0.25, 0.75]), atol=0.3 * X.std())
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_a_default_machine_keeps_the_shares_of_categories_that_follow_from_each_other(seed):
+def test_a_default_machine_keeps_the_shares_of_categories_that_follow_from_each_other():
+    """The shares are exact, by enumeration. Persistent chains stay in one city, which the model then abandons."""
     X = pd.DataFrame({"city": ["Lyon", "Graz", "Cork"] * 300, "country": ["France", "Austria", "Ireland"] * 300})
-    assert_allclose(np.exp(RBMTransformer(random_state=seed).fit(X).log_likelihood(X[:3])), 1 / 3, atol=0.2)
+
+    def mean_error(**options):
+        machines = (RBMTransformer(random_state=seed, **options).fit(X) for seed in range(6))
+        return np.mean([abs(np.exp(rbm.log_likelihood(X[:3], method="exact")) - 1 / 3).max() for rbm in machines])
+
+    assert mean_error() < 0.12 < 0.4 < mean_error(algorithm="pcd")

@@ -1,7 +1,5 @@
 """Exported models give the estimators' own results under onnxruntime."""
 
-import subprocess
-import sys
 from typing import NamedTuple
 
 import numpy as np
@@ -284,9 +282,3 @@ def test_what_cannot_be_exported_is_refused(blobs, monkeypatch):
     monkeypatch.setattr(model, "_member_layers", lambda: [[Novel(3)]])
     with pytest.raises(NotImplementedError, match="A Novel layer"):
         to_onnx(model)
-
-
-def test_onnx_is_imported_only_when_used():
-    code = "import sys; sys.modules['onnx'] = sys.modules['skl2onnx'] = None; import skdeep.export as e; "
-    result = subprocess.run([sys.executable, "-c", code + "e.register_converters()"], capture_output=True, text=True)
-    assert "pip install skl2onnx" in result.stderr

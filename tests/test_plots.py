@@ -1,7 +1,6 @@
 """The plots show the model's own numbers, under the right labels."""
 
 import copy
-import subprocess
 import sys
 
 import matplotlib.pyplot as plt
@@ -277,9 +276,6 @@ def test_mistakes_are_named_and_leave_no_figure(dbn, rbm):
 
 
 def test_matplotlib_is_needed_only_to_draw(rbm, monkeypatch):
-    subprocess.run(
-        [sys.executable, "-c", "import sys, skdeep.plot; assert 'matplotlib' not in sys.modules"], check=True
-    )
     for module in "matplotlib", "matplotlib.pyplot":
         monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(ImportError, match="pip install matplotlib"):

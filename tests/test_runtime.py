@@ -55,7 +55,7 @@ def timer():
 
 @pytest.mark.parametrize("members", [1, 3])
 def test_ctrl_c_stops_a_fit_and_keeps_the_previous_model(blobs, members, timer):
-    mlp = DeepMLPClassifier(max_iter=1, n_members=members).fit(*blobs)
+    mlp = DeepMLPClassifier(max_iter=1, n_members=members, n_threads=2).fit(*blobs)
     before, threads = mlp.predict_proba(blobs[0]), threading.active_count()
     timer.start()
     with pytest.raises(KeyboardInterrupt):
@@ -147,21 +147,20 @@ def test_joblibs_thread_limit_is_honoured(monkeypatch):
     assert host.default_threads() == 1
 
 
-def python(code):
-    return subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE, text=True)
-
-
-def printed(process):
-    text = process.communicate()[0]
-    assert process.returncode == 0
-    return text.strip()
-
-
-def test_importing_compiles_nothing():
-    code = """
+IMPORTING = """
+import sys
 from numba.core import event
+
 with event.install_recorder("numba:run_pass") as passes:
-    import skdeep
-print(len(passes.buffer))
+    import skdeep, skdeep.export, skdeep.plot
+skdeep.dask.DistributedEstimator
+print(len(passes.buffer), sorted({"dask", "matplotlib", "onnx", "skl2onnx"} & set(sys.modules)))
+sys.modules["onnx"] = sys.modules["skl2onnx"] = None
+skdeep.export.register_converters()
 """
-    assert printed(python(code)) == "0"
+
+
+def test_importing_compiles_nothing_and_optional_libraries_wait_until_they_are_used():
+    result = subprocess.run([sys.executable, "-c", IMPORTING], capture_output=True, text=True)
+    assert result.stdout == "0 []\n", result.stderr
+    assert "pip install skl2onnx" in result.stderr

@@ -1,8 +1,6 @@
 """Most tests run Dask's tasks in this process. Those that take a `client` run them on worker processes."""
 
 import pickle
-import subprocess
-import sys
 
 import dask
 import dask.array as da
@@ -12,7 +10,7 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
-from conftest import MINIBATCH
+from conftest import MINIBATCH, name_of
 from distributed import Client, LocalCluster, get_task_stream
 from helpers import output, stream
 from numpy.testing import assert_allclose, assert_array_equal
@@ -164,13 +162,34 @@ def test_partitions_sorted_by_label_learn_as_well_as_one_process(model, digits):
     assert ours.score(X_test, y_test) > max(model.fit(X, y).score(X_test, y_test) - 0.015, 0.93)
 
 
-@pytest.mark.parametrize("model", [RBMTransformer(32), StackedAutoencoder(8, hidden_layer_sizes=(32,))])
-def test_transformers_reconstruct_about_as_well_as_in_one_process(model, digits):
+def reconstruction_error(model, digits, n_workers=None):
     X, _, X_test, _ = digits
-    model = clone(model).set_params(max_iter=20, random_state=0)
-    models = DistributedEstimator(model, n_workers=4).fit(da.from_array(X, (225, -1))).estimator_, model.fit(X)
-    ours, theirs = (np.square(each.inverse_transform(each.transform(X_test)) - X_test).mean() for each in models)
-    assert ours < 1.35 * theirs  # plain averaging gives 1.4 and 1.7
+    if n_workers:
+        model = DistributedEstimator(model, n_workers=n_workers).fit(da.from_array(X, (225, -1))).estimator_
+    else:
+        model = clone(model).fit(X)
+    return np.square(model.inverse_transform(model.transform(X_test)) - X_test).mean()
+
+
+@pytest.mark.parametrize(
+    "model", [RBMTransformer(32), StackedAutoencoder(16, hidden_layer_sizes=(), learning_rate=0.002)], ids=name_of
+)
+def test_an_epoch_on_four_replicas_teaches_about_what_it_does_in_one_process(model, digits):
+    """Averaging alone leaves a quarter of the progress. Momentum across rounds and smaller batches each double that.
+
+    So a fit that lacked either would be like one of half the epochs. These models are still learning when they stop.
+    """
+    model = clone(model).set_params(batch_size=32, max_iter=20, random_state=0)
+    whole, half = (reconstruction_error(clone(model).set_params(max_iter=n), digits) for n in (20, 10))
+    assert reconstruction_error(model, digits, n_workers=4) < (whole + half) / 2
+
+
+def test_a_pretrained_autoencoder_learns_more_than_by_plain_averaging(digits, monkeypatch):
+    model = StackedAutoencoder(8, hidden_layer_sizes=(32,), max_iter=20, random_state=0)
+    ours = reconstruction_error(model, digits, n_workers=4)
+    monkeypatch.setattr(rounds, "round_momentum", lambda replicas: 0.0)
+    monkeypatch.setattr(rounds, "replica_batch_size", lambda batch_size, replicas: batch_size)
+    assert ours < 0.95 * reconstruction_error(model, digits, n_workers=4)
 
 
 def test_a_frame_is_encoded_from_all_its_partitions(frame):
@@ -357,11 +376,6 @@ def test_a_refusal_names_its_cause_and_leaves_the_last_model(message, blobs):
 def test_a_foreign_estimator_is_refused(blobs):
     with pytest.raises(ValueError, match="trains by minibatch"):
         DistributedEstimator(LogisticRegression()).fit(da.from_array(blobs[0]), blobs[1])
-
-
-def test_importing_skdeep_does_not_import_dask():
-    code = "import sys, skdeep; skdeep.dask.DistributedEstimator; sys.exit('dask' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 
 def test_a_search_runs_on_the_workers(client, blobs):

@@ -8,12 +8,21 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from conftest import EVERY
 from helpers import output
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
 
-from skdeep import DBNRegressor, DeepMLPClassifier, DeepMLPRegressor, RBMTransformer, StackedAutoencoder
+from skdeep import (
+    ConvNetClassifier,
+    DBNRegressor,
+    DeepMLPClassifier,
+    DeepMLPRegressor,
+    RBMTransformer,
+    StackedAutoencoder,
+)
+from skdeep._algorithms.inference import in_order
 
 
 def wide_indices(X):
@@ -53,6 +62,7 @@ FORMS = [
     lambda X: sparse.csr_array(X.astype(np.uint8)),
     lambda X: pd.DataFrame(X).astype("Int64"),
 ]
+FORMS_THAT_PASS_THE_READER = [untidy, read_only, np.asfortranarray, lambda X: X.astype(np.uint8)]
 
 
 @pytest.mark.parametrize(("density", "high"), [(0.02, 2), (0.02, 9), (0.6, 9)])
@@ -65,7 +75,8 @@ def test_every_form_of_a_table_gives_the_same_model(model, density, high):
         max_iter=2, **({"n_components": 40} if isinstance(model, RBMTransformer) else {"hidden_layer_sizes": (40,)})
     )
     expected = output(model.fit(X, y), X)
-    for form in FORMS:
+    # One reader serves every model but that of images. Beyond it, a table is only dense or sparse, and of some dtype.
+    for form in FORMS if isinstance(model, DeepMLPClassifier | ConvNetClassifier) else FORMS_THAT_PASS_THE_READER:
         assert_allclose(output(model, form(X[:1])), expected[:1], atol=1e-6)
         assert_allclose(output(model.fit(form(X), y), form(X)), expected, atol=1e-6, err_msg=repr(form(X)))
 
@@ -113,28 +124,58 @@ def peak_memory(function):
         tracemalloc.stop()
 
 
-def test_sparse_input_is_never_made_dense(model):
-    X = sparse.random_array((20_000, 5_000), density=0.001, rng=0, format="csr") * 50
-    model.set_params(max_iter=1, **({"pretrain_iter": 1} if "pretrain_iter" in model.get_params() else {}))
-    assert peak_memory(lambda: output(model.fit(X, np.arange(20_000) % 3), X)) < 0.3 * 4 * np.prod(X.shape)
+def set_known(model, **parameters):
+    return model.set_params(**{name: value for name, value in parameters.items() if name in model.get_params()})
 
 
-def test_a_category_among_sparse_columns_leaves_them_sparse():
-    codes = np.arange(5000)[:, None] % 3
-    X = sparse.hstack([sparse.random_array((5000, 3000), density=0.001, rng=0), codes], "csr")
+#: Bytes for each cell. The smallest dense form of a table, a mask of booleans, takes twice this.
+SPARSE_MEMORY = 0.5
+
+
+@pytest.fixture(scope="module")
+def sparse_table():
+    X = sparse.random_array((20_000, 3000), density=0.0005, rng=0, format="csr") * 50
+    X.data[::8000] = np.nan
+    return X, np.arange(X.shape[0]) % 3
+
+
+def test_sparse_input_is_never_made_dense(model, sparse_table, monkeypatch):
+    # These dense blocks do not grow with the rows, but at their usual sizes a mask could hide behind them.
+    monkeypatch.setattr("skdeep.preprocessing._images._SAMPLE_CELLS", 2**17)
+    monkeypatch.setattr("skdeep.neural_network._autoencoder.MEMORY_ROWS", 32)
+    monkeypatch.setattr("skdeep._algorithms.stacking._BLOCK_ROWS", 256)
+    monkeypatch.setattr("skdeep._algorithms.inference.in_order", lambda rows, _: in_order(rows, widest=2**13))
+    if isinstance(model, ConvNetClassifier):  # each validation copy has such blocks, and validates as the others do
+        model.set_params(n_filters=1, early_stopping=False)
+    set_known(model, max_iter=1, pretrain_iter=1, batch_size=32, n_threads=1)
+    X, y = sparse_table
+    output(model.fit(X[:50], y[:50]), X[:50])  # compiling takes memory too
+    assert peak_memory(lambda: output(model.fit(X, y), X)) / np.prod(X.shape) < SPARSE_MEMORY
+
+
+def test_a_category_among_sparse_columns_leaves_them_sparse(sparse_table):
+    X, y = sparse.hstack([sparse_table[0], sparse_table[1][:, None]], "csr"), sparse_table[1]
     mlp = DeepMLPClassifier(8, max_iter=1, n_members=1, categorical_features=[3000], random_state=0)
-    assert peak_memory(lambda: mlp.fit(X, codes[:, 0])) < 0.15 * 4 * np.prod(X.shape)
+    mlp.fit(X[:50], y[:50])
+    assert peak_memory(lambda: mlp.fit(X, y)) / np.prod(X.shape) < SPARSE_MEMORY
     assert mlp.preprocessor_.categories_ == [[0, 1, 2]]
     assert_allclose(mlp.predict_proba(X[:9]), mlp.predict_proba(X[:9].toarray()), atol=1e-6)
 
 
-@pytest.mark.parametrize(("factor", "copies"), [(np.float32(1), 0), (np.float64(9), 1)])
-def test_fit_makes_at_most_one_float32_copy(table_model, factor, copies, tmp_path):
-    np.save(tmp_path / "X.npy", np.random.default_rng(0).random((50_000, 200), np.float32) * factor)
-    X = np.load(tmp_path / "X.npy", mmap_mode="r")
-    plain = {"n_members": 1, "numeric_embedding": None} if "n_members" in table_model.get_params() else {}
-    table_model.set_params(max_iter=1, **plain)
-    assert peak_memory(lambda: table_model.fit(X, np.arange(len(X)) % 3)) < (copies + 0.3) * 4 * X.size
+@pytest.fixture(scope="module", params=[(np.float32(1), 0), (np.float64(9), 1)], ids=["as it is", "to be scaled"])
+def mapped_table(request, tmp_path_factory):
+    """With the number of copies that it may take."""
+    (factor, copies), path = request.param, tmp_path_factory.mktemp("table") / "X.npy"
+    np.save(path, np.random.default_rng(0).random((50_000, 200), np.float32) * factor)
+    return np.load(path, mmap_mode="r"), copies
+
+
+# A classifier and a regressor of one family treat X alike.
+@pytest.mark.parametrize("name", sorted(set(EVERY) - {"ConvNetClassifier", "DBNRegressor", "DeepMLPClassifier"}))
+def test_fit_makes_at_most_one_float32_copy(name, mapped_table):
+    X, copies = mapped_table
+    model = set_known(clone(EVERY[name]), max_iter=1, pretrain_iter=1, n_members=1, numeric_embedding=None)
+    assert peak_memory(lambda: model.fit(X, np.arange(len(X)) % 3)) < (copies + 0.3) * 4 * X.size
 
 
 @pytest.mark.parametrize("index", [-1, 6, 2**31 - 1])

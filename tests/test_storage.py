@@ -56,11 +56,22 @@ def test_a_model_holds_no_training_rows(model):
     assert not any(row.tobytes() in saved for row in [*X[:100], *encoded])
 
 
-def test_a_newer_format_is_refused(model, monkeypatch):
+def test_pickled_weights_are_a_plain_list(network, blobs):
+    for arrays in network.fit(*blobs).coefs_, network.intercepts_:
+        saved = pickle.dumps(arrays)
+        assert b"skdeep" not in saved
+        assert type(pickle.loads(saved)) is list
+        np.testing.assert_equal(pickle.loads(saved), list(arrays))
+
+
+@pytest.mark.parametrize(
+    ("version", "advice"), [(1, "reads formats 2 to"), (persistence.FORMAT + 1, "upgrade skdeep")], ids=["old", "new"]
+)
+def test_a_format_that_cannot_be_read_is_refused(model, version, advice, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(persistence, "FORMAT", persistence.FORMAT + 1)
+        patch.setattr(persistence, "FORMAT", version)
         saved = pickle.dumps(model)
-    with pytest.raises(ValueError, match="upgrade skdeep"):
+    with pytest.raises(ValueError, match=f"{type(model).__name__} was saved in format {version}, .*{advice}"):
         pickle.loads(saved)
 
 

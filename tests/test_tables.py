@@ -6,6 +6,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from helpers import output
 from numpy.testing import assert_allclose, assert_array_equal
@@ -50,6 +51,23 @@ def test_every_kind_of_frame_gives_the_same_model(table_model, cells):
         pl.DataFrame(cells).cast({"city": pl.Categorical}),
     ):
         assert_allclose(output(table_model.fit(table, Y), table), expected, atol=1e-6)
+
+
+def test_an_arrow_table_gives_the_model_of_the_pandas_frame(table_model, cells):
+    frame, table = pd.DataFrame(cells), pa.table(cells)
+    expected = output(table_model.fit(frame, Y), frame)
+    for each in table, pa.concat_tables([table[:50], table[50:]]):
+        assert_array_equal(output(table_model.fit(each, Y), each), expected)
+        assert table_model.feature_names_in_.tolist() == list(cells)
+
+
+@pytest.mark.parametrize(
+    "last", ["Oslo", pytest.param(None, marks=pytest.mark.xfail(strict=True, reason="a null is read as a category"))]
+)
+def test_an_arrow_dictionary_is_read_like_its_strings(last):
+    cities = pa.array(["Oslo", "Lima", "Pune", last] * 5)
+    plain, coded = (Preprocessor().fit_transform(pa.table({"city": x})) for x in (cities, cities.dictionary_encode()))
+    assert_array_equal(coded, plain)
 
 
 def test_the_encoded_columns_are_named(cells):

@@ -1,16 +1,26 @@
 """Schedules, early stopping, resuming, weights and failure."""
 
 import pickle
+from unittest import mock
 
 import numpy as np
 import pytest
+from conftest import MINIBATCH
 from helpers import output, stream
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone, is_regressor
 from sklearn.datasets import make_classification
 from sklearn.metrics import recall_score
 
-from skdeep import DBNClassifier, DeepMLPClassifier, DeepMLPRegressor, RBMTransformer, StackedAutoencoder
+from skdeep import (
+    DBNClassifier,
+    DeepMLPClassifier,
+    DeepMLPRegressor,
+    HopfieldNetwork,
+    RBMTransformer,
+    StackedAutoencoder,
+)
+from skdeep._training.loop import EpochRunner
 from skdeep._training.schedules import SCHEDULES
 from skdeep._training.splits import hold_out
 
@@ -166,6 +176,56 @@ def test_a_failed_fit_leaves_the_previous_model(model, blobs, resume, change, me
         getattr(model, "partial_fit" if resume == "partial_fit" else "fit")(bad, y)
     assert_array_equal(output(model, X), before)
     assert model.n_iter_ == 4
+
+
+def with_each_solver(name, model):
+    solvers = [{"solver": "adam"}, {"solver": "sgd"}] if "solver" in model.get_params() else [{}]
+    return {"-".join([name, *solver.values()]): clone(model).set_params(**solver) for solver in solvers}
+
+
+STREAMS = {key: each for pair in MINIBATCH.items() for key, each in with_each_solver(*pair).items()}
+
+
+def assert_as_if_never_called(model, twin, X, y):
+    """The next call shows the moments, the chains and the count of steps, which no output does."""
+    assert model.loss_curve_ == twin.loss_curve_
+    assert_array_equal(output(model, X), output(twin, X))
+    assert_array_equal(output(stream(model, X, y), X), output(stream(twin, X, y), X))
+
+
+@pytest.mark.parametrize("rate", [1e-5, "auto"])
+@pytest.mark.parametrize("name", STREAMS)
+def test_an_interrupted_partial_fit_leaves_the_previous_model(name, rate, blobs, monkeypatch):
+    model, twin = (stream(clone(STREAMS[name]).set_params(learning_rate=rate), *blobs) for _ in range(2))
+
+    def train_and_interrupt(runner, advance=EpochRunner.advance):
+        advance(runner)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(EpochRunner, "advance", train_and_interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            stream(model, *blobs)
+    assert_as_if_never_called(model, twin, *blobs)
+
+
+@pytest.mark.parametrize("rule", ["projection", "hebbian"])
+def test_an_interrupted_hopfield_network_keeps_its_patterns(rule, monkeypatch):
+    X = np.random.default_rng(0).integers(2, size=(3, 100))
+    network = HopfieldNetwork(rule=rule).partial_fit(X[:2])
+    before = pickle.dumps(network)
+    monkeypatch.setattr(HopfieldNetwork, "_warn_if_full", mock.Mock(side_effect=KeyboardInterrupt))  # the last step
+    with pytest.raises(KeyboardInterrupt):
+        network.partial_fit(X[2:])
+    assert pickle.dumps(network) == before
+
+
+@pytest.mark.parametrize("name", STREAMS)
+def test_a_partial_fit_that_diverges_leaves_the_previous_model(name, blobs):
+    model, twin = (stream(clone(STREAMS[name]).set_params(alpha=0.0), *blobs) for _ in range(2))
+    with pytest.raises(ValueError, match="diverged"):
+        stream(model.set_params(learning_rate=1e30), *blobs)
+    assert_as_if_never_called(model.set_params(learning_rate=twin.settings_["learning_rate"]), twin, *blobs)
 
 
 @pytest.mark.parametrize(("rate", "factor"), [(0.006, 1e14), (1e3, 1)])

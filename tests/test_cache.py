@@ -1,11 +1,11 @@
 """The kernels' cache, as new processes meet it."""
 
+import json
 import os
 import shutil
 import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -17,6 +17,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="they move the u
 
 PACKAGE = Path(skdeep.__file__).parent
 HITS = "from skdeep._backends.cpu.rows import scatter; print(scatter.compiled.cache_hits)"
+INHERITED = {name: value for name, value in os.environ.items() if name not in ("NUMBA_CACHE_DIR", "XDG_CACHE_HOME")}
 
 
 @pytest.fixture
@@ -24,15 +25,23 @@ def home(tmp_path):
     return tmp_path / "home"
 
 
-@pytest.fixture
-def hits(home):
-    """Whether a process that starts in `folder`, and so imports the skdeep there, finds a kernel in the cache."""
-    inherited = {name: value for name, value in os.environ.items() if name not in ("NUMBA_CACHE_DIR", "XDG_CACHE_HOME")}
+@pytest.fixture(scope="module")
+def forker():
+    command = [sys.executable, Path(__file__).with_name("new_processes.py")]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=INHERITED) as forker:
+        yield forker
 
-    def hits(folder=PACKAGE.parent, before="", after="", **variables):
-        variables = inherited | {"HOME": str(home)} | variables
-        command = [sys.executable, "-c", f"{before}\n{HITS}\n{after}"]
-        return int(subprocess.check_output(command, cwd=folder, env=variables))
+
+@pytest.fixture
+def hits(forker, home):
+    """How many processes that start in `folder`, and so import the skdeep there, find a kernel in the cache."""
+
+    def hits(folder=PACKAGE.parent, before="", after="", processes=1, **variables):
+        request = [processes, f"{before}\n{HITS}\n{after}", str(folder), INHERITED | {"HOME": str(home)} | variables]
+        print(json.dumps(request), file=forker.stdin, flush=True)
+        answers = json.loads(forker.stdout.readline())
+        assert set(answers) <= {"0\n", "1\n"}, "".join(answers)
+        return sum(map(int, answers))
 
     return hits
 
@@ -53,8 +62,7 @@ def test_it_lies_outside_the_package_and_an_edit_to_any_back_end_file_starts_ano
 
 def test_numbas_variable_moves_it_and_it_survives_a_race_and_damage(hits, home, tmp_path):
     moved = {"NUMBA_CACHE_DIR": str(tmp_path / "moved")}
-    with ThreadPoolExecutor(3) as pool:
-        assert 0 in list(pool.map(lambda _: hits(**moved), range(3)))
+    assert hits(processes=3, **moved) < 3
     for suffix in "nbi", "nbc":
         assert hits(**moved) == 1
         (file,) = tmp_path.glob(f"moved/skdeep/*/*.{suffix}")

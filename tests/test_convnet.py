@@ -89,13 +89,20 @@ def test_a_channels_pixels_share_one_scaling():
     assert_allclose(encoded[:, 2], (pixels[:, 2] - 1e6 - 5e-4) / (1e-3 / 12**0.5), atol=0.1)
 
 
+NARROW = ConvNetClassifier(n_filters=(8, 16), max_iter=40, random_state=0)
+
+
+@pytest.fixture(scope="module")
+def clean_score():
+    return clone(NARROW).fit(X[:400], y[:400]).score(X[400:600], y[400:600])
+
+
 @pytest.mark.parametrize(("rows", "value"), [(1, 999), (1, 65535), (1, -9999), (400, 65535)])
-def test_an_outlying_pixel_does_not_drown_the_others(rows, value):
+def test_an_outlying_pixel_does_not_drown_the_others(rows, value, clean_score):
     images = X[:600].copy()
     images[:rows, 10] = images[400 : 400 + rows, 10] = value
-    model = ConvNetClassifier(n_filters=(8, 16), max_iter=40, random_state=0)
-    clean, soiled = (model.fit(each[:400], y[:400]).score(each[400:600], y[400:600]) for each in (X, images))
-    assert soiled > clean - 0.08 > 0.7
+    model = clone(NARROW)
+    assert model.fit(images[:400], y[:400]).score(images[400:], y[400:600]) > clean_score - 0.08 > 0.7
     encoding = model.preprocessor_
     assert_allclose(encoding.inverse_transform(encoding.transform(images)), images, rtol=1e-5)
     assert_array_equal(encoding.transform(sparse.csr_array(images)).toarray(), encoding.transform(images))
@@ -145,7 +152,7 @@ def test_a_motif_is_found_anywhere_in_a_signal():
 def test_distortions_teach_their_invariance(option):
     images = np.pad(X.reshape(-1, 8, 8), [(0, 0), (2, 2), (2, 2)])[:600]
     moved = np.roll(images, (2, -2), (1, 2)) if option == "shift" else images[:, :, ::-1]
-    plain = ConvNetClassifier(n_filters=(8, 16), max_iter=40, random_state=0)
+    plain = clone(NARROW)
     distorted = clone(plain).set_params(**{option: {"shift": 2, "flip": True}[option]}).fit(images, y[:600])
     assert distorted.score(moved, y[:600]) > 0.8 > plain.fit(images, y[:600]).score(moved, y[:600])
 

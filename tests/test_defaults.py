@@ -145,13 +145,12 @@ def test_weights_do_not_make_an_identifier_a_category():
     assert list(model.preprocessor_.get_feature_names_out()) == ["x"]
 
 
-@pytest.mark.parametrize("columns", [150, 1000])
-def test_useless_columns_cost_little(columns):
-    X, y = make_friedman1(1500, columns, noise=0.5, random_state=0)
-    few, many = (
-        DeepMLPRegressor(random_state=0).fit(X[:700, :n], y[:700]).score(X[700:, :n], y[700:]) for n in (5, columns)
+def test_useless_columns_cost_little():
+    X, y = make_friedman1(1500, 1000, noise=0.5, random_state=0)
+    few, *many = (
+        DeepMLPRegressor(random_state=0).fit(X[:700, :n], y[:700]).score(X[700:, :n], y[700:]) for n in (5, 150, 1000)
     )
-    assert many > few - 0.1
+    assert min(many) > few - 0.1
 
 
 def test_a_few_telling_columns_are_found_among_thousands(rng):

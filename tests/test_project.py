@@ -3,6 +3,7 @@
 import ast
 import re
 import sys
+from functools import partial
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -10,6 +11,8 @@ import pytest
 
 import skdeep
 from skdeep import demo
+from skdeep._training import loop
+from skdeep.comparison import baselines
 
 ROOT = Path(__file__).parents[1]
 PACKAGE = Path(skdeep.__file__).parent
@@ -64,7 +67,27 @@ def test_the_hierarchy_stays_shallow(name):
     assert 1 <= sum(cls.__module__.startswith("skdeep") for cls in getattr(skdeep, name).__mro__) <= 5
 
 
+@pytest.fixture
+def short_boosting(monkeypatch):
+    boosting = partial(baselines.HistGradientBoostingClassifier, max_iter=15, learning_rate=0.4, max_bins=16)
+    monkeypatch.setattr(baselines, "HistGradientBoostingClassifier", boosting)
+
+
+LESS_WORK = {"rbm__max_iter": 10, "code__hidden_layer_sizes": (), "code__max_iter": 10, "dbn__pretrain_iter": 3}
+LESS_WORK |= {f"{step}__hidden_layer_sizes": (64,) for step in ("dbn", "mlp")}
+LESS_WORK |= {"dbn__max_iter": 10, "mlp__max_iter": 10}
+
+
+@pytest.mark.usefixtures("short_boosting")
 def test_the_demo_compares_four_deep_models_with_the_baselines(capsys, monkeypatch):
+    def smaller(*arguments, usual=demo.candidates, **keywords):
+        searches = usual(*arguments, **keywords)
+        for search in searches.values():
+            known = search.estimator.get_params()
+            search.estimator.set_params(**{name: value for name, value in LESS_WORK.items() if name in known})
+        return searches
+
+    monkeypatch.setattr(demo, "candidates", smaller)
     monkeypatch.setattr(sys, "argv", ["demo"])
     demo.main()
     rows = re.findall(r"(-[\d.]+) ± \S+ +([\d.]+) ± .*  ([a-z ]*[a-z])", capsys.readouterr().out)
@@ -82,6 +105,11 @@ PAGES = [
 ]
 
 
+def for_a_few_epochs(learners, plan, threads, usual=loop.run_epochs):
+    return usual(learners, plan._replace(epochs=min(plan.epochs, 3)), threads)
+
+
+@pytest.mark.usefixtures("short_boosting")
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -90,5 +118,7 @@ def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
     for module in "sklearn.callback", "onnxruntime":  # the oldest scikit-learn lacks one, the newest Python the other
         if module in code:
             pytest.importorskip(module)
+    if "assert" not in code:  # nothing depends on how well these models learn
+        monkeypatch.setattr(loop, "run_epochs", for_a_few_epochs)
     exec(code, {})
     plt.close("all")

@@ -17,9 +17,12 @@ from sklearn.utils import estimator_checks
 
 from skdeep import DBNClassifier, DeepMLPClassifier, Preprocessor, RBMTransformer
 
+#: The checks that look at how well a model has learnt. The others need only a few epochs.
+NEED_LEARNING = "_train", "check_class_weight_", "check_classifiers_classes", "check_classifiers_one_label"
+
 
 def able_to_learn(model):
-    settings = {"max_iter": 30, "learning_rate": 0.03, "n_members": 2, "n_threads": 1}
+    settings = {"max_iter": 3, "learning_rate": 0.03, "n_members": 2, "n_threads": 1}
     return clone(model).set_params(**{name: value for name, value in settings.items() if name in model.get_params()})
 
 
@@ -34,6 +37,8 @@ def expected_failures(model):
     [*map(able_to_learn, SMALL), Preprocessor()], expected_failed_checks=expected_failures
 )
 def test_estimator_checks(estimator, check):
+    if any(name in check.func.__name__ for name in NEED_LEARNING):
+        estimator = clone(estimator).set_params(max_iter=30)
     check(estimator)
 
 
@@ -51,6 +56,7 @@ def test_estimator_checks(estimator, check):
     ],
 )
 def test_feature_names_and_output_containers(model, check):
+    model.set_params(max_iter=1, **({"early_stopping": False} if "early_stopping" in model.get_params() else {}))
     getattr(estimator_checks, check)(type(model).__name__, model)
 
 

@@ -1,3 +1,7 @@
+import gc
+import os
+
+import joblib
 import numpy as np
 import pytest
 from sklearn.base import clone, is_classifier
@@ -40,6 +44,22 @@ VARIANTS = {
 EVERY = {type(model).__name__: model for model in SMALL} | VARIANTS
 #: The Boltzmann machine has few of the others' abilities, and mostly tests of its own.
 MINIBATCH = EVERY | {"BoltzmannMachine": BoltzmannMachine(3, **QUICK)}
+
+
+def pytest_configure(config):
+    """Share the cores among the workers, which start after this. OpenMP, BLAS and our engine all obey."""
+    if workers := len(config.getoption("tx", [])):
+        for name in "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS":
+            os.environ[name] = str(max(1, joblib.cpu_count() // workers))
+
+
+def pytest_collection_modifyitems(items):
+    """These may have every kernel to compile, and would keep one worker busy long after the others."""
+    items.sort(key=lambda item: item.path.name != "test_processors.py")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full garbage collection would visit every library and every test
 
 
 def name_of(model):

@@ -38,7 +38,7 @@ def test_a_kernel_compiles_to_ptx(name):
 @pytest.mark.skipif(cuda.is_available(), reason="the GPU runs these tests")
 def test_the_gpus_tests_pass_on_an_emulated_driver():
     tests = Path(__file__).parent
-    command = [sys.executable, "-m", "pytest", "-qx", "-p", "emulated_driver", "-p", "no:cacheprovider"]
+    command = [sys.executable, "-m", "pytest", "-qx", "-n0", "-p", "emulated_driver", "-p", "no:cacheprovider"]
     paths = os.pathsep.join([str(tests), *sys.path])
     result = subprocess.run(
         [*command, "-k", "gpu and not simulator and not without", str(tests / "test_cuda.py")],

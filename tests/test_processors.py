@@ -23,16 +23,17 @@ llvm.initialize_all_targets(), llvm.initialize_all_asmprinters()
 machine = llvm.Target.from_triple("aarch64-unknown-linux-gnu").create_target_machine(features="+neon")
 modules = embedding, epilogues, chunks, multiply, packing, product, rows, sparse, thread_pool, units, windows
 for kernel in {value for module in modules for value in vars(module).values() if isinstance(value, Kernel)}:
-    module = llvm.parse_assembly(kernel.compiled.inspect_llvm())
+    module = kernel.compiled._library._get_module_for_linking().clone()  # inspect_llvm is empty for a cached kernel
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     assembly = machine.emit_assembly(module)
+    assert kernel.compiled.native_name in assembly
     assert "fmla" in assembly or kernel not in (multiply.dense, multiply.skipping)
 sys.exit(pytest.main(sys.argv[1:]))
 """
 
 
 def run(command, **variables):
-    arguments = [sys.executable, *command, "-qx", "-p", "no:cacheprovider", OPERATIONS]
+    arguments = [sys.executable, *command, "-qx", "-n0", "-p", "no:cacheprovider", "--noconftest", OPERATIONS]
     result = subprocess.run(arguments, env=os.environ | variables, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
 
@@ -43,5 +44,5 @@ def test_avx2():
 
 
 @pytest.mark.skipif(not host.X86, reason="the other tests already run this shape")
-def test_neon_shapes_are_right_and_compile_for_arm(tmp_path):
-    run(["-c", AS_ARM], NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="", NUMBA_CACHE_DIR=str(tmp_path))
+def test_neon_shapes_are_right_and_compile_for_arm():
+    run(["-c", AS_ARM], NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="")

@@ -251,7 +251,7 @@ def test_a_default_machine_keeps_the_shares_of_categories_that_follow_from_each_
     X = pd.DataFrame({"city": ["Lyon", "Graz", "Cork"] * 300, "country": ["France", "Austria", "Ireland"] * 300})
 
     def mean_error(**options):
-        machines = (RBMTransformer(random_state=seed, **options).fit(X) for seed in range(6))
+        machines = (RBMTransformer(random_state=seed, **options).fit(X) for seed in range(16))
         return np.mean([abs(np.exp(rbm.log_likelihood(X[:3], method="exact")) - 1 / 3).max() for rbm in machines])
 
     assert mean_error() < 0.12 < 0.4 < mean_error(algorithm="pcd")

@@ -144,7 +144,8 @@ def test_sparse_input_is_never_made_dense(model, sparse_table, monkeypatch):
     monkeypatch.setattr("skdeep.preprocessing._images._SAMPLE_CELLS", 2**17)
     monkeypatch.setattr("skdeep.neural_network._autoencoder.MEMORY_ROWS", 32)
     monkeypatch.setattr("skdeep._algorithms.stacking._BLOCK_ROWS", 256)
-    monkeypatch.setattr("skdeep._algorithms.inference.in_order", lambda rows, _: in_order(rows, widest=2**13))
+    for module in "_algorithms.inference", "_algorithms.stacking", "neural_network._trainer":
+        monkeypatch.setattr(f"skdeep.{module}.in_order", lambda rows, _: in_order(rows, widest=2**13))
     if isinstance(model, ConvNetClassifier):  # each validation copy has such blocks, and validates as the others do
         model.set_params(n_filters=1, early_stopping=False)
     set_known(model, max_iter=1, pretrain_iter=1, batch_size=32, n_threads=1)

@@ -23,7 +23,7 @@ LINEAR = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
 @pytest.mark.parametrize("kind", [DBNClassifier, DeepMLPClassifier])
 def test_defaults_on_raw_data_keep_up_with_scaled_logistic_regression(kind, name):
     X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
-    folds = StratifiedKFold(4 if len(X) < 500 else 2, shuffle=True, random_state=0)
+    folds = StratifiedKFold(2 if name == "digits" else 4, shuffle=True, random_state=0)
     ours, linear = (cross_val_score(model, X, y, cv=folds).mean() for model in (kind(random_state=0), LINEAR))
     assert ours > linear - 0.02
 

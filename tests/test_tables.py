@@ -1,4 +1,4 @@
-"""Raw tables: strings, categories, gaps and columns that cannot be used."""
+"""Raw tables: strings, categories, missing values and columns that cannot be used."""
 
 import datetime
 import pickle
@@ -6,6 +6,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from helpers import output
 from numpy.testing import assert_allclose, assert_array_equal
@@ -52,6 +53,23 @@ def test_every_kind_of_frame_gives_the_same_model(table_model, cells):
         assert_allclose(output(table_model.fit(table, Y), table), expected, atol=1e-6)
 
 
+def test_an_arrow_table_gives_the_model_of_the_pandas_frame(table_model, cells):
+    frame, table = pd.DataFrame(cells), pa.table(cells)
+    expected = output(table_model.fit(frame, Y), frame)
+    for each in table, pa.concat_tables([table[:50], table[50:]]):
+        assert_array_equal(output(table_model.fit(each, Y), each), expected)
+        assert table_model.feature_names_in_.tolist() == list(cells)
+
+
+@pytest.mark.parametrize(
+    "last", ["Oslo", pytest.param(None, marks=pytest.mark.xfail(strict=True, reason="a null is read as a category"))]
+)
+def test_an_arrow_dictionary_is_read_like_its_strings(last):
+    cities = pa.array(["Oslo", "Lima", "Pune", last] * 5)
+    plain, coded = (Preprocessor().fit_transform(pa.table({"city": x})) for x in (cities, cities.dictionary_encode()))
+    assert_array_equal(coded, plain)
+
+
 def test_the_encoded_columns_are_named(cells):
     names = Preprocessor().fit(pd.DataFrame(cells)).get_feature_names_out().tolist()
     numbers = ["income", "children", "member", "constant", "empty"]
@@ -69,7 +87,7 @@ def test_many_categories_are_capped_and_stay_sparse():
     assert encoded.shape == (5000, 256)
 
 
-def test_new_gaps_and_categories_are_accepted_and_teach_nothing(table_model, cells):
+def test_new_missing_values_and_categories_are_accepted_and_teach_nothing(table_model, cells):
     frame = pd.DataFrame(cells)
     before = pickle.dumps(table_model.fit(frame, Y))
     assert np.isfinite(output(table_model, frame.assign(city="Atlantis", constant=np.nan, income=1e300))).all()
@@ -84,7 +102,7 @@ def test_a_text_column_that_was_empty_in_training_takes_words(table_model):
 
 
 @pytest.mark.parametrize("column", [["a", "b", None], [1.0, 1.0, np.nan]])
-def test_categories_and_gaps_carry_signal(column):
+def test_categories_and_missing_values_carry_signal(column):
     X, y = pd.DataFrame({"x": column * 30}), [0, 0, 1] * 30
     assert DeepMLPClassifier((16,), random_state=0).fit(X, y).score(X, y) == 1
 
@@ -140,7 +158,7 @@ def test_without_preprocessing_only_numbers_pass(table_model, column):
         table_model.set_params(preprocessing=None).fit(pd.DataFrame({"odd": column}), [0, 1])
 
 
-def test_robust_scaling_is_scikit_learns_with_outliers_squashed():
+def test_robust_scaling_is_scikit_learns_with_outliers_clipped():
     X = np.random.default_rng(0).lognormal(0, 2, size=(101, 3))
     X[::9, 1] = np.nan
     z = np.nan_to_num(RobustScaler(unit_variance=True).fit_transform(X))
@@ -251,7 +269,7 @@ def test_targets_may_differ_in_type(classifier, blobs):
     assert (type(word), type(flag)) == (str, bool)
 
 
-@pytest.mark.parametrize("gap", [None, np.nan, pd.NA])
-def test_a_missing_label_is_refused(classifier, gap):
+@pytest.mark.parametrize("missing", [None, np.nan, pd.NA])
+def test_a_missing_label_is_refused(classifier, missing):
     with pytest.raises(ValueError, match="contains NaN"):
-        classifier.fit(np.eye(3), pd.Series(["a", "b", gap]))
+        classifier.fit(np.eye(3), pd.Series(["a", "b", missing]))

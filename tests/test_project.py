@@ -105,7 +105,7 @@ PAGES = [
 ]
 
 
-def for_a_few_epochs(learners, plan, threads, usual=loop.run_epochs):
+def for_a_few_epochs(learners, plan, threads=1, usual=loop.run_epochs):
     return usual(learners, plan._replace(epochs=min(plan.epochs, 3)), threads)
 
 

@@ -7,7 +7,6 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -75,11 +74,14 @@ def test_ctrl_c_ends_a_search(blobs, timer):
 
 
 def longest_deafness(call, seconds):
-    """The most processor time between two chances to see a signal, until the call ends or has had `seconds`."""
-    times = [time.process_time()]
+    """The most processor time between two chances to see a signal, until the call ends or has had `seconds`.
+
+    System time is left out: a virtual machine may take long to hand out fresh pages of memory.
+    """
+    times = [os.times().user]
 
     def listen(*_):
-        times.append(time.process_time())
+        times.append(os.times().user)
         if times[-1] - times[0] > seconds:
             signal.setitimer(signal.ITIMER_PROF, 0)
             raise KeyboardInterrupt
@@ -93,7 +95,7 @@ def longest_deafness(call, seconds):
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)
         signal.signal(signal.SIGPROF, previous)
-    return max(np.diff([*times, time.process_time()]))
+    return max(np.diff([*times, os.times().user]))
 
 
 needs_timers = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="no interval timers")

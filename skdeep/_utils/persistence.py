@@ -41,7 +41,7 @@ def _set_state(estimator: Any, state: dict[str, Any]) -> None:
     if (version := state.pop("_format")) not in (2, FORMAT):
         raise ValueError(
             f"This {type(estimator).__name__} was saved in format {version}, and this skdeep reads formats "
-            f"2 to {FORMAT}. For a newer format, upgrade skdeep."
+            f"2 to {FORMAT}. Fit an older model again. For a newer one, upgrade skdeep."
         )
     state = from_format_2(state) if version == 2 else state
     vars(estimator).update({name: _from_plain(value) for name, value in state.items()})

@@ -315,6 +315,7 @@ def test_groups_keep_copies_of_a_row_out_of_the_test_fold(routing, cv):
     assert honest.summary.accuracy["1nn"] < 0.7
 
 
+@pytest.mark.filterwarnings("ignore:The columns .* are ignored as identifiers")
 def test_every_learner_reads_a_raw_frame_in_pandas_or_polars(table):
     columns, labels = table
     model = DeepMLPClassifier(**TINY)

@@ -32,6 +32,7 @@ from skdeep import (
 from skdeep.dask import DistributedEstimator, reading, rounds, shards
 from skdeep.dask.tasks import constant
 
+has_identifier = pytest.mark.filterwarnings("ignore:The columns .* are ignored as identifiers")
 SMALL = {"hidden_layer_sizes": (16,), "n_members": 1, "max_iter": 3, "random_state": 0}
 
 
@@ -192,6 +193,7 @@ def test_a_pretrained_autoencoder_learns_more_than_by_plain_averaging(digits, mo
     assert ours < 0.95 * reconstruction_error(model, digits, n_workers=4)
 
 
+@has_identifier
 def test_a_frame_is_encoded_from_all_its_partitions(frame):
     lazy = dd.from_pandas(frame, npartitions=4)
     model = DeepMLPClassifier(**SMALL)
@@ -225,6 +227,7 @@ def test_a_frame_that_dask_has_sorted_is_never_paired_by_position(blobs):
                 method(lazy, labels)
 
 
+@has_identifier
 def test_what_the_sample_misses_still_counts(frame, monkeypatch):
     monkeypatch.setattr(reading, "SAMPLE_ROWS", 20)
     X, y, model = frame.drop(columns="label"), frame.label, DeepMLPClassifier(**SMALL).set_params(n_members="auto")
@@ -387,6 +390,7 @@ def test_a_search_runs_on_the_workers(client, blobs):
 
 
 @pytest.mark.filterwarnings("ignore:Running on a single-machine scheduler")  # on purpose; older Dask warns of it
+@has_identifier
 def test_workers_share_the_training_and_give_the_result_of_one_process(client, frame):
     lazy = dd.from_pandas(frame, npartitions=4)
     X, y, model = (

@@ -141,7 +141,8 @@ def test_a_table_that_lists_every_case_is_learnt_by_heart(rng):
 
 def test_weights_do_not_make_an_identifier_a_category():
     X = pd.DataFrame({"name": [f"n{n}" for n in range(100)], "x": np.arange(100)})
-    model = DeepMLPRegressor(4, max_iter=1).fit(X, X.x, np.resize([1, 10], 100))
+    with pytest.warns(UserWarning, match="ignored as identifiers"):
+        model = DeepMLPRegressor(4, max_iter=1).fit(X, X.x, np.resize([1, 10], 100))
     assert list(model.preprocessor_.get_feature_names_out()) == ["x"]
 
 

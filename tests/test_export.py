@@ -8,6 +8,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import skl2onnx
+from helpers import orders
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from skl2onnx.common.data_types import DoubleTensorType, FloatTensorType, StringTensorType
@@ -16,10 +17,11 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import StackingClassifier, VotingRegressor
 from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline, make_union
-from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardScaler
+from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardScaler, scale
 from sklearn.svm import LinearSVC
 
 from skdeep import DBNClassifier, DeepMLPClassifier, DeepMLPRegressor, Preprocessor, RBMTransformer
@@ -27,6 +29,7 @@ from skdeep._backends.operations import Activation
 from skdeep.export import register_converters, to_onnx
 
 QUICK = {"hidden_layer_sizes": (8,), "max_iter": 4, "random_state": 0, "early_stopping": False}
+pytestmark = pytest.mark.filterwarnings("ignore:The columns .* are ignored as identifiers")
 
 
 def run(exported, X):
@@ -282,3 +285,62 @@ def test_what_cannot_be_exported_is_refused(blobs, monkeypatch):
     monkeypatch.setattr(model, "_member_layers", lambda: [[Novel(3)]])
     with pytest.raises(NotImplementedError, match="A Novel layer"):
         to_onnx(model)
+
+
+def in_seconds(X):
+    """As the export takes dates and durations."""
+    times = X.select_dtypes(["datetime", "timedelta"])
+    return X.assign(
+        **{
+            name: (x - (x.iloc[0] - x.iloc[0] if x.dtype.kind == "m" else pd.Timestamp(0))).dt.total_seconds()
+            for name, x in times.items()
+        }
+    )
+
+
+def dated_table(n, seed):
+    X, y = orders(n, seed)
+    X["day"] = (X.day + X.wait / 7).dt.floor("s").mask(np.arange(n) == 0)
+    X["code"] = pd.Categorical(np.random.default_rng(seed).choice([np.nan, 0.1, *(10**10 + np.arange(60))], n))
+    return X[["day", "wait", "shop", "code", "size", "weight"]].assign(constant=seed, empty=seed or np.nan), y
+
+
+@pytest.mark.parametrize("model", [DeepMLPRegressor(**QUICK), RBMTransformer(4, max_iter=1)], ids=["mlp", "rbm"])
+def test_dates_large_categories_and_silent_columns_match(model):
+    new = dated_table(100, seed=1)[0].replace({"shop": {"s1": "unknown shop"}}).astype({"code": float})
+    new.loc[1, "code"] = 5
+    (result,) = run(to_onnx(model.fit(*dated_table(400, seed=0))), in_seconds(new))
+    assert_allclose(result, model.predict(new)[:, None] if is_regressor(model) else model.transform(new), atol=1e-4)
+
+
+def test_text_is_refused_with_a_remedy():
+    X, y = orders(200)
+    with pytest.raises(ValueError, match=r"'review'.*column_types"):
+        to_onnx(DeepMLPRegressor(**QUICK).fit(X, y))
+    assert to_onnx(DeepMLPRegressor(**QUICK, column_types={"review": "category"}).fit(X, y)).graph.input
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("method", ["sigmoid", "isotonic", "temperature", "frozen"])
+def test_a_calibrated_model_takes_a_raw_table(table, method, n_classes):
+    if method == "temperature":
+        pytest.importorskip("sklearn", "1.8")
+    (X, y, new), network = table, DeepMLPClassifier(n_members=2, **QUICK)
+    y = np.array(["a", "b", "c"])[(y + X.owner) % n_classes]
+    is_frozen = method == "frozen"
+    model = CalibratedClassifierCV(FrozenEstimator(network.fit(X, y)) if is_frozen else network, cv=2)
+    model.set_params(method="sigmoid" if is_frozen else method).fit(X, y)
+    label, probabilities = run(to_onnx(model), new)
+    assert_allclose(probabilities, model.predict_proba(new), atol=1e-4)
+    assert_array_equal(label, model.classes_[probabilities.argmax(axis=1)])
+    inputs = [
+        (each.name, (DoubleTensorType if each.type.tensor_type.elem_type == 11 else StringTensorType)([None, 1]))
+        for each in to_onnx(model).graph.input
+    ]
+    assert_array_equal(run(skl2onnx.convert_sklearn(model, initial_types=inputs), new)[1], probabilities)
+
+
+def test_the_calibration_of_other_models_is_left_to_skl2onnx(blobs):
+    X, y = scale(blobs[0]).astype(np.float32), blobs[1]
+    model = CalibratedClassifierCV(LogisticRegression(), cv=2).fit(X, y)
+    assert_matches(model, X, converted(model, X, options={"zipmap": False}))

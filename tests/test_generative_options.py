@@ -18,7 +18,9 @@ def test_other_hidden_units_learn_useful_features(hidden, data):
     rbm = RBMTransformer(32, hidden=hidden, random_state=0).fit(data[0])
     features = rbm.transform(data[0])
     assert (features.min() == 0) == (hidden == "rectified")
-    assert rbm.loss_curve_[-1] < rbm.loss_curve_[0]
+    assert rbm.score(data[0]) > RBMTransformer(32, hidden=hidden, max_iter=1, random_state=0).fit(data[0]).score(
+        data[0]
+    )
     assert (
         LogisticRegression(max_iter=500)
         .fit(scale(features)[::2], data[1][::2])

@@ -11,7 +11,8 @@ from sklearn.base import clone
 
 from skdeep import DBNClassifier, DeepMLPClassifier, RBMTransformer
 from skdeep._algorithms import blocks
-from skdeep.preprocessing import _memory_map, _numbers, _ranges, _scalers
+from skdeep.preprocessing import _ranges, _scalers, _scaling
+from skdeep.preprocessing._tables import memory_map
 
 
 def on_disk(X, path):
@@ -22,11 +23,11 @@ def on_disk(X, path):
 @pytest.fixture
 def tiny_blocks(monkeypatch):
     """So that a small table takes the path of a large one."""
-    monkeypatch.setattr(_memory_map, "_MOST_COPIED_CELLS", 0)
+    monkeypatch.setattr(memory_map, "_MOST_COPIED_CELLS", 0)
     monkeypatch.setattr(blocks, "_BLOCK_CELLS", 500)
     monkeypatch.setattr(_scalers, "_BLOCK_CELLS", 10)
     monkeypatch.setattr(_ranges, "_BLOCK_CELLS", 160)
-    monkeypatch.setattr(_numbers, "SAMPLE_ROWS", 100)
+    monkeypatch.setattr(_scaling, "SAMPLE_ROWS", 100)
 
 
 @pytest.mark.usefixtures("tiny_blocks")

@@ -17,13 +17,12 @@ from skdeep._algorithms.inputs import Inputs
 from skdeep._backends.cpu import CPU
 from skdeep._backends.operations import Loss
 from skdeep._base.validation import as_counts
-from skdeep._training.data import TrainingData
+from skdeep._training.data import INDEPENDENT, TrainingData
 from skdeep._training.plan import Job
 from skdeep._training.stopping import Average, EarlyStopping
 from skdeep.neural_network._selection import ridge
 from skdeep.neural_network._selection.blending import blend
 from skdeep.neural_network._selection.duplicates import group_duplicates
-from skdeep.neural_network._selection.folds import INDEPENDENT
 from skdeep.neural_network._selection.links import Link
 from skdeep.neural_network._selection.moments import measure
 from skdeep.neural_network._selection.screening import screen

@@ -11,7 +11,7 @@ from conftest import MINIBATCH
 from helpers import output, stream
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
-from stored.write import table
+from stored.write import MODELS, table
 
 from skdeep._utils import persistence
 
@@ -79,7 +79,7 @@ STORED = sorted(Path(__file__).with_name("stored").glob("*.pickle"))
 
 
 def test_the_current_format_has_a_fixture_of_each_kind():
-    assert {f"{name}-{persistence.FORMAT}" for name in MINIBATCH} <= {path.stem for path in STORED}
+    assert {f"{name}-{persistence.FORMAT}" for name in MODELS} <= {path.stem for path in STORED}
 
 
 @pytest.mark.parametrize("path", STORED, ids=lambda path: path.stem)

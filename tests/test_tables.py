@@ -35,6 +35,7 @@ def cells():
 
 
 Y = np.arange(120) % 3
+pytestmark = pytest.mark.filterwarnings("ignore:The columns .* are ignored as identifiers")
 
 
 def test_every_kind_of_frame_gives_the_same_model(table_model, cells):
@@ -81,7 +82,7 @@ def test_identifiers_are_neither_encoded_nor_stored(table_model, cells):
 
 
 def test_many_categories_are_capped_and_stay_sparse():
-    encoded = Preprocessor().fit_transform(pd.DataFrame({"shop": (np.arange(5000) % 1000).astype(str)}))
+    encoded = Preprocessor().fit_transform(pd.DataFrame({"shop": [f"s{n % 1000}" for n in range(5000)]}))
     assert sparse.issparse(encoded)
     assert encoded.shape == (5000, 256)
 
@@ -122,17 +123,12 @@ def test_measurements_read_as_text_are_numbers():
 @pytest.mark.parametrize(
     "column",
     [
-        pd.date_range("2020-01-01", periods=40),
-        pd.date_range("2020-01-01", periods=40, tz="UTC"),
-        [datetime.date(2020, 1, 1)] * 40,
-        pd.to_timedelta(np.arange(40)),
-        ["a", 1] * 20,
+        [datetime.date(2020, 1, 1), 7] * 20,
         [[1, 2]] * 40,
         [1j] * 40,
         [np.inf] * 40,
-        pd.date_range("2020-01-01", periods=40).astype(str),
-        ["?", *map(str, range(39))],
-        ["?", *(str(i + 0.5) for i in range(39))],
+        ["01/02/2020", "03/04/2020"] * 20,
+        [f"{n} {unit}" for n in range(20) for unit in ("kg", "lb")],
     ],
 )
 def test_an_unusable_column_is_named(table_model, column):
@@ -140,29 +136,29 @@ def test_an_unusable_column_is_named(table_model, column):
         table_model.fit(pd.DataFrame({"fine": np.arange(40), "text": "a", "odd": column}), Y[:40])
 
 
-def test_a_lazy_frame_and_categories_of_dates_are_told_what_to_do(table_model):
+def test_a_lazy_frame_is_told_what_to_do(table_model):
     with pytest.raises(TypeError, match=r"X\.collect\(\)"):
         table_model.fit(pl.LazyFrame({"a": np.arange(40)}), Y[:40])
     with pytest.raises(TypeError, match=r"X\.collect\(\)"):
         compare(DeepMLPClassifier(), pl.LazyFrame({"a": np.arange(40)}), Y[:40])
-    days = pd.Series(pd.date_range("2020-01-01", periods=2).repeat(20), dtype="category")
-    with pytest.raises(ValueError, match=r"categories of the type datetime.*rename_categories\(str\)"):
-        table_model.fit(days.to_frame("day"), Y[:40])
-    assert len(Preprocessor().fit(days.cat.rename_categories(str).to_frame("day")).categories_[0]) == 2
 
 
-@pytest.mark.parametrize("column", [["a", "b"], [1, np.nan]])
+@pytest.mark.parametrize("column", [["a", "b"], [1, np.nan], pd.date_range("2020", periods=2)])
 def test_without_preprocessing_only_numbers_pass(table_model, column):
     with pytest.raises(ValueError, match=r"Column 'odd'.*preprocessing='auto'"):
         table_model.set_params(preprocessing=None).fit(pd.DataFrame({"odd": column}), [0, 1])
 
 
-def test_robust_scaling_is_scikit_learns_with_outliers_clipped():
-    X = np.random.default_rng(0).lognormal(0, 2, size=(101, 3))
+def test_robust_scaling_is_scikit_learns_with_long_tails_compressed():
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.normal(5, 2, 101), rng.lognormal(0, 2, size=(101, 2))]
     X[::9, 1] = np.nan
     z = np.nan_to_num(RobustScaler(unit_variance=True).fit_transform(X))
     for table in X, np.ma.array(np.nan_to_num(X), mask=np.isnan(X)):
-        assert_allclose(Preprocessor().fit_transform(table)[:, :3], z / np.sqrt(1 + z**2 / 9), atol=1e-4)
+        scaled = Preprocessor().fit_transform(table)[:, :3]
+        assert np.corrcoef(scaled[:, 0], z[:, 0])[0, 1] > 0.99999
+        assert_allclose(scaled[:, 1:][abs(z[:, 1:]) < 0.1], z[:, 1:][abs(z[:, 1:]) < 0.1], atol=1e-3)
+        assert_allclose(np.sort(scaled[:, 1:], axis=0)[-3], 4, atol=0.01)
     assert_array_equal(Preprocessor().fit_transform(sparse.csr_array(X)).toarray(), Preprocessor().fit_transform(X))
 
 

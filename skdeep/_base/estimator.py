@@ -21,7 +21,8 @@ from skdeep._base.validation import check_output
 from skdeep._training import SCHEDULES, Callback, History, Job, Plan, State, Trainer, TrainingData, copy_state, train
 from skdeep._utils import limits, parameters as p
 from skdeep.preprocessing import Preprocessor
-from skdeep.preprocessing._columns import Columns, read_columns
+from skdeep.preprocessing._description import columns_as_html
+from skdeep.preprocessing._tables.columns import Columns, read_columns
 
 Settings = dict[str, Any]
 
@@ -57,15 +58,20 @@ class BaseDeepEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
     preprocessing: str | None = p.parameter(
         "auto",
         p.one_of("auto", None),
-        "'auto' scales numbers unless they lie in [0, 1], fills missing values, and encodes categories. "
-        "None takes finite numbers as they are.",
+        "'auto' scales numbers unless they lie in [0, 1], fills missing values, and encodes categories, dates and "
+        "text. None takes finite numbers as they are.",
         structural=True,
     )
     categorical_features: Any = p.parameter(
         "from_dtype",
         p.one_of("from_dtype", None) | p.Rule("array-like", lambda value: np.ndim(value) == 1),
-        "Columns of strings, or of a categorical dtype, are categories. Names, positions or a mask add others. "
-        "None means that there are none.",
+        "Columns of a categorical dtype are categories, and so are strings that are not numbers, dates or text. "
+        "Names, positions or a mask add others. None means that there are none.",
+    )
+    column_types: dict[Any, str] | None = p.parameter(
+        None,
+        p.instance("dict", dict) | p.NONE,
+        "Overrides how columns are read, by name or position: as 'number', 'category', 'date' or 'text', or 'ignore'.",
     )
     precision: str = p.parameter(
         "auto",
@@ -135,7 +141,7 @@ class BaseDeepEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         """The fitted layers behind `transform`."""
 
     def _make_preprocessor(self, X: Any) -> Preprocessor:
-        return Preprocessor(self.preprocessing is not None, self.categorical_features)
+        return Preprocessor(self.preprocessing is not None, self.categorical_features, False, self.column_types)
 
     def _make_target_encoder(self) -> Any:
         """An unfitted `ClassTargets` or `NumericTargets`, if the model has targets."""
@@ -143,8 +149,8 @@ class BaseDeepEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
     def _check_range(self, columns: Columns, first: bool) -> None:
         """Refuse training rows that this model cannot describe."""
 
-    def _group_duplicates(self, data: TrainingData) -> TrainingData:
-        """Say which rows a validation split must keep together, where the user has not."""
+    def _group_duplicates(self, data: TrainingData, always: bool = False) -> TrainingData:
+        """Say which rows belong together, where the user has not: `always`, or if a validation split needs that."""
         return data
 
     def _train(self, data: TrainingData, plan: Plan, first: bool) -> History:
@@ -250,18 +256,19 @@ class BaseDeepEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
     def _columns(self, X: Any) -> tuple[Columns, type]:
         """X checked, and the dtype to answer in."""
         self._check_fitted()
-        columns = read_columns(self, self.preprocessor_._as_table(X), fitted=self.preprocessor_.is_categorical_)
+        columns = read_columns(self, self.preprocessor_._as_table(X), self.preprocessor_.encoder_.schema)
         return columns, np.float32 if columns.numbers.dtype == np.float32 else np.float64
 
     def _inputs(self, X: Any) -> tuple[Inputs, type]:
         """X encoded, and the dtype to answer in."""
-        columns, dtype = self._columns(X)
-        return Inputs(self.preprocessor_.encoder_.transform_lazily(columns)), dtype
+        (columns, dtype), encoder = self._columns(X), self.preprocessor_.encoder_
+        encoder.check_brightness(columns)
+        return Inputs(encoder.transform_lazily(columns)), dtype
 
     def _decode(self, encoded: Array, dtype: Any, named: bool = True) -> Any:
         """Decode rows to the original columns and units. If `named`, even plain numbers get their names back."""
         rows = self.preprocessor_.inverse_transform(check_output(encoded))
-        if self.preprocessor_.categories_:
+        if not isinstance(rows, np.ndarray) or rows.dtype == object:
             return rows
         rows = rows.astype(dtype, copy=False)
         return self.preprocessor_._as_frame(rows) if named and hasattr(self, "feature_names_in_") else rows
@@ -283,6 +290,10 @@ class BaseDeepEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
     def _n_features_out(self) -> int:
         layers = self._feature_layers()
         return layers[-1].width if layers else self._n_inputs
+
+    def _html_repr(self) -> str:
+        """What a notebook shows."""
+        return super()._html_repr() + (columns_as_html(self.preprocessor_) if self.__sklearn_is_fitted__() else "")
 
     def __sklearn_is_fitted__(self) -> bool:
         return "n_iter_" in vars(self)

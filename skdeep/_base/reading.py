@@ -1,5 +1,7 @@
 """From the arguments of ``fit`` to encoded rows."""
 
+import copy
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -9,12 +11,19 @@ from skdeep._algorithms import Inputs
 from skdeep._backends import Array
 from skdeep._base.callbacks import without_callbacks
 from skdeep._base.scale_checks import check_same_scale, pipeline_remedy
+from skdeep._base.target_means import learn_target_means
 from skdeep._base.validation import as_counts, read_groups, read_weights
 from skdeep._training import TrainingData
-from skdeep.preprocessing import _memory_map
-from skdeep.preprocessing._columns import Columns, on_host, read_columns
-from skdeep.preprocessing._numbers import sample_rows
-from skdeep.preprocessing._preprocessor import Statistics, measure
+from skdeep.preprocessing._description import warn_of_identifiers
+from skdeep.preprocessing._preprocessor import Statistics, Task, measure
+from skdeep.preprocessing._ranges import measure_ranges
+from skdeep.preprocessing._scaling import sample_rows
+from skdeep.preprocessing._table_encoder import TableEncoder
+from skdeep.preprocessing._tables import memory_map
+from skdeep.preprocessing._tables.columns import Columns, read_columns, survey_columns
+from skdeep.preprocessing._tables.containers import on_host
+from skdeep.preprocessing._tables.inference import Survey
+from skdeep.preprocessing._tables.schema import Schema
 
 if TYPE_CHECKING:
     from skdeep._base.estimator import BaseDeepEstimator
@@ -45,18 +54,22 @@ class Reader:
             model.preprocessor_, model._targets = model._make_preprocessor(X), model._make_target_encoder()
             copy_column_attributes(model.preprocessor_, model)
         self.model, self.preprocessor, self.targets, self.first = model, model.preprocessor_, model._targets, first
-        self.is_categorical: Array | None = getattr(self.preprocessor, "is_categorical_", None)
+        self.schema: Schema | None = (
+            self.preprocessor.encoder_.schema if hasattr(self.preprocessor, "encoder_") else None
+        )
         #: Each target's total weight by class, if that is known for more rows than are being read.
         self.class_totals: list[Array] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"model": without_callbacks(self.model)}
 
+    def survey_X(self, X: Any) -> dict[int, Survey]:
+        return survey_columns(self.model, self.preprocessor._as_table(X))
+
     def read_X(self, X: Any) -> Columns:
-        """The first rows that are read decide the kind of each column."""
-        X = self.preprocessor._as_table(X)
-        columns = read_columns(self.model, X, self.model.categorical_features, self.is_categorical)
-        self.is_categorical = columns.is_categorical
+        """Unless there is a `schema`, the first rows that are read decide it."""
+        columns = read_columns(self.model, self.preprocessor._as_table(X), self.schema)
+        self.schema = columns.schema
         self.model._check_range(columns, self.first)
         return columns
 
@@ -70,11 +83,11 @@ class Reader:
             weights = self.targets.apply_class_weight(encoded, weights, class_weight, self.class_totals)
         return encoded, weights
 
-    def fit_preprocessor(self, sample: Columns, statistics: Statistics, X: Any) -> None:
+    def fit_preprocessor(self, sample: Columns, statistics: Statistics, X: Any, is_stream: bool = False) -> None:
         """A frozen pretrainer's is fitted already, and stays as it is."""
         if not hasattr(self.preprocessor, "encoder_"):
             copy_column_attributes(self.model, self.preprocessor)
-            self.preprocessor._fit(sample, statistics, X)
+            self.preprocessor._fit(sample, statistics, X, Task(self.targets.width if self.targets else 0, is_stream))
 
     def update_weight_totals(self, total: float, n_rows: int, running: bool = False) -> tuple[float, int]:
         """Weights are relative to their mean, which runs over all calls of partial_fit: chunks may differ in weight."""
@@ -92,20 +105,58 @@ class Reader:
         targets, weights = self.encode_y(y, weights, is_unseen=not self.first)
         rows, every_row = _weighted_rows(weights, n, "sample_weight", running), columns
         if given.X_unlabeled is not None:
-            every_row = _memory_map.append(columns, self._read_like(columns, given.X_unlabeled, "X_unlabeled"))
+            every_row = memory_map.append(columns, self._read_like(columns, given.X_unlabeled, "X_unlabeled"))
         unlabeled = np.arange(n, every_row.numbers.shape[0])
         if not hasattr(self.preprocessor, "encoder_"):
             seen = np.r_[rows, unlabeled]
             repeats = None if counts is None else np.r_[counts[rows], np.ones(len(unlabeled), int)]
             statistics = measure(every_row, self.preprocessor.enabled, None if len(rows) == n else seen, repeats)
-            sample = every_row if len(rows) == n else every_row.take(seen[sample_rows(len(seen))])
-            self.fit_preprocessor(sample, statistics, given.X)
+            seen = seen[sample_rows(len(seen))] if columns.schema.is_plain else seen
+            self.fit_preprocessor(
+                every_row if len(rows) == n else every_row.take(seen), statistics, given.X, given.incremental
+            )
+        elif len(rows) and not self.first:
+            self._extend_numbers(columns, rows)
         totals = self.update_weight_totals(float(n if weights is None else weights.sum()), len(rows), running)
-        data = self._assemble(every_row, rows, unlabeled, targets, weights, totals)
+        data = self._assemble(rows, unlabeled, targets, weights, totals)
         if given.groups is not None:
             check_consistent_length(columns.numbers, given.groups)
             data = data._replace(groups=read_groups(given.groups, len(unlabeled)))
-        return data._replace(validation=self._validation(columns, given), counts=counts, incremental=given.incremental)
+        data = self.encode_X(every_row, data._replace(counts=counts, incremental=given.incremental))
+        return data._replace(validation=self._validation(columns, given))
+
+    def encode_X(self, columns: Columns, data: TrainingData) -> TrainingData:
+        """Give `data` its table. The target means learn from its rows on the way."""
+        encoder = self.preprocessor.encoder_
+        if self.targets and encoder.features and len(data.rows):
+            if not data.incremental or data.inputs.weights is not None:  # which may be counts
+                identities, groups = encoder.identify(columns)
+                grouped = self.model._group_duplicates(
+                    data.with_table(identities)._replace(one_hot=groups), always=True
+                )
+                data = grouped._replace(one_hot=data.one_hot)
+            encoder, data = learn_target_means(encoder, self.targets, columns, data, self.first)
+            self.replace_encoder(encoder)
+        else:
+            data = data.with_table(encoder.transform_lazily(columns))
+        if self.first:
+            warn_of_identifiers(self.preprocessor)
+        return data
+
+    def replace_encoder(self, encoder: TableEncoder) -> None:
+        """The old preprocessor stays as it was, for the model that a failure leaves."""
+        self.preprocessor = self.model.preprocessor_ = copy.copy(self.preprocessor)
+        self.preprocessor.encoder_ = encoder
+
+    def _extend_numbers(self, columns: Columns, rows: Array) -> None:
+        """Take in the columns that vary for the first time."""
+        encoder = self.preprocessor.encoder_
+        if encoder.numbers.is_unsettled:
+            ranges = columns.check_ranges(measure_ranges(columns.numbers, rows))
+            numbers = encoder.numbers.extend(columns.numbers, rows, ranges)
+            if numbers is not encoder.numbers:
+                self.replace_encoder(encoder := replace(encoder, numbers=numbers))
+        encoder.check_brightness(columns)
 
     def _validation(self, columns: Columns, given: FitArguments) -> TrainingData | None:
         if given.X_val is None:
@@ -120,29 +171,34 @@ class Reader:
         targets, weights = self.encode_y(self.targets and self.targets.check(given.y_val, n), weights, is_unseen=True)
         rows = _weighted_rows(weights, n, "sample_weight_val")
         totals = float(n if weights is None else weights.sum()), len(rows)
-        return self._assemble(held_out, rows, rows[:0], targets, weights, totals)
+        table = self.preprocessor.encoder_.transform_lazily(held_out)
+        return self._assemble(rows, rows[:0], targets, weights, totals).with_table(table)
 
     def _read_like(self, columns: Columns, X: Any, name: str) -> Columns:
         """Rows that must be like those of `columns`."""
         X = self.preprocessor._as_table(X)
         try:
-            others = read_columns(self.model, X, fitted=columns.is_categorical)
+            others = read_columns(self.model, X, columns.schema)
         except ValueError as error:
             raise ValueError(f"{name} does not match X: {error} {pipeline_remedy(name)}") from error
-        check_same_scale(columns.numbers, others.numbers, name, warn=name != "X_val")  # which may be a later period
+        tables = columns.numbers, others.numbers
+        # Dates may well be of another period.
+        if dates := [columns.schema.place(each.column) for each in columns.schema.times]:
+            tables = np.delete(columns.numbers, dates, axis=1), np.delete(others.numbers, dates, axis=1)
+        check_same_scale(*tables, name, warn=name != "X_val")
         return others
 
     def _assemble(
-        self, columns: Columns, rows: Array, unlabeled: Array, targets: Any, weights: Any, totals: tuple[float, int]
+        self, rows: Array, unlabeled: Array, targets: Any, weights: Any, totals: tuple[float, int]
     ) -> TrainingData:
+        """All but the table."""
         if weights is not None:
             weights = np.maximum(weights / totals[0] * totals[1], _LIGHTEST * (weights > 0))
             weights = np.r_[weights, np.ones(len(unlabeled))].astype(np.float32)[:, None]
         if len(unlabeled) and targets is not None:
             targets = np.pad(targets, [(0, len(unlabeled)), (0, 0)])
         encoder = self.preprocessor.encoder_
-        inputs = Inputs(encoder.transform_lazily(columns), weights)
-        return TrainingData(inputs, rows, encoder.unit_range, encoder.groups, unlabeled, targets)
+        return TrainingData(Inputs(None, weights), rows, encoder.unit_range, encoder.groups, unlabeled, targets)
 
 
 def read_in_memory(model: "BaseDeepEstimator", given: FitArguments, first: bool) -> TrainingData:

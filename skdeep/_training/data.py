@@ -6,10 +6,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 import numpy as np
 
 from skdeep._algorithms import Inputs
-from skdeep._backends import Array
+from skdeep._backends import Array, Table
 
 if TYPE_CHECKING:
     from skdeep._training.plan import History, Job, Plan, Trainer
+
+
+#: In place of a group: each time that the row is listed, it is a group of its own.
+INDEPENDENT = -1
 
 
 class Remote(Protocol):
@@ -51,6 +55,9 @@ class TrainingData(NamedTuple):
         weights = self.inputs.weights
         return np.ones(len(self.rows)) if weights is None else weights[self.rows, 0].astype(float)
 
+    def with_table(self, table: Table) -> "TrainingData":
+        return self._replace(inputs=self.inputs._replace(table=table))
+
     @property
     def has_all_rows(self) -> bool:
         """Whether all the rows are here."""
@@ -59,3 +66,9 @@ class TrainingData(NamedTuple):
     @property
     def n_rows(self) -> int:
         return self.n_total_rows or len(self.rows)
+
+
+def independent_units(rows: Array, groups: Array | None) -> Array:
+    """A number for each of the rows, which only those of one group share."""
+    own = np.arange(len(rows))
+    return own if groups is None else np.where(groups[rows] == INDEPENDENT, own, groups[rows] + len(rows))

@@ -9,6 +9,8 @@ _SCALERS = {"none": "Identity", "stretched": "Linear", "shared": "Pixel", "dampe
 
 
 def from_format_2(attributes: Attributes) -> Attributes:
+    if "enabled" in attributes:  # a preprocessor, fitted or not
+        attributes["column_types"] = None
     if "scaling_" in attributes:
         _preprocessor(attributes)
     if "n_iter_" in attributes:
@@ -24,8 +26,10 @@ def _preprocessor(old: Attributes) -> None:
     old["encoder_"] = {
         "_record": "TableEncoder",
         "numbers": numbers | {"marked": old.pop("marked_"), "allows_missing": old["enabled"]},
-        "categories": [{"_record": "CategoryEncoder", "categories": each} for each in old.pop("categories_")],
-        "is_categorical": is_categorical,
+        "categories": [
+            {"_record": "CategoryEncoder", "categories": each, "is_lenient": False} for each in old.pop("categories_")
+        ],
+        "schema": {"_record": "Schema", "is_categorical": is_categorical},
         "unit_range": old.pop("unit_range_"),
     }
     old["_library"] = old["_library"] if old["_library"] in ("pandas", "polars") else None

@@ -1,7 +1,7 @@
 """How a model is stored: as plain data, with the version of its layout."""
 
-from dataclasses import dataclass
-from typing import Any, TypeVar, dataclass_transform
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar, TypeVar, dataclass_transform
 
 from skdeep._utils.migration import from_format_2
 
@@ -15,6 +15,8 @@ _RECORDS: dict[str, type] = {}
 @dataclass_transform(eq_default=False)
 class Record:
     """A fitted collaborator. It is a dataclass that is stored as a dict, so that skops need not trust its class."""
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
 
     def __init_subclass__(cls) -> None:
         _RECORDS[cls.__name__] = dataclass(cls, eq=False)
@@ -51,15 +53,16 @@ def _set_state(estimator: Any, state: dict[str, Any]) -> None:
 
 def _to_plain(value: Any) -> Any:
     if isinstance(value, Record):
-        return {"_record": type(value).__name__} | {name: _to_plain(field) for name, field in vars(value).items()}
+        stored = {each.name: _to_plain(getattr(value, each.name)) for each in fields(value)}  # and not what it caches
+        return {"_record": type(value).__name__} | stored
     is_records = isinstance(value, list) and value and isinstance(value[0], Record)
     return list(map(_to_plain, value)) if is_records else value
 
 
 def _from_plain(value: Any) -> Any:
     if _is_record(value):
-        fields = {name: _from_plain(field) for name, field in value.items() if name != "_record"}
-        return _RECORDS[value["_record"]](**fields)
+        stored = {name: _from_plain(field) for name, field in value.items() if name != "_record"}
+        return _RECORDS[value["_record"]](**stored)
     is_records = isinstance(value, list) and value and _is_record(value[0])
     return list(map(_from_plain, value)) if is_records else value
 

@@ -1,5 +1,6 @@
 """The usual preprocessing for shallow models, on any table that the deep ones can read."""
 
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -11,8 +12,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, OneHotEncoder, OrdinalEncoder, StandardScaler
 
 from skdeep._backends import Array, Table
-from skdeep.preprocessing._columns import read_columns
+from skdeep.preprocessing._features.choice import fit_features
 from skdeep.preprocessing._matrices import dense
+from skdeep.preprocessing._tables.columns import Columns, read_columns
+from skdeep.preprocessing._vocabulary import Vocabulary
 
 #: Histogram boosting takes no more. The rarest categories share the last code.
 _MOST_LEVELS = 255
@@ -29,26 +32,49 @@ class ZeroEmptyColumns(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return np.where(self.empty_, 0, X)
 
 
+class WithDerivedFeatures(TransformerMixin, BaseEstimator):
+    """Reads a table as floats, and adds the cycles of its dates and the topics of its text."""
+
+    def __init__(self, read: Callable[[Any], tuple[Columns, Array]]) -> None:
+        self.read = read
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        self.features_ = fit_features(self.read(X)[0], is_stream=False)
+        return self
+
+    def transform(self, X: Any) -> Array:
+        columns, floats = self.read(X)
+        return np.hstack([floats, *(each.transform(columns) for each in self.features_)])
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """The output is always an array."""
+        return self
+
+
 class PreprocessingSteps(BaseEstimator):
     """Pipeline steps for one table. They read it as floats: a code for each category, and then the numbers.
 
     The kinds of column and the arbitrary codes come from all the rows. The steps learn all else within a fold.
     """
 
-    def fit(self, X: Any, categorical_features: Any) -> Self:
-        columns = read_columns(self, X, "from_dtype" if sparse.issparse(X) else categorical_features)
-        self.is_categorical_, self.is_sparse_ = columns.is_categorical, sparse.issparse(columns.numbers)
-        self.codes_ = [{label: code for code, label in enumerate(dict.fromkeys(each))} for each in columns.labels]
-        self.categorical_ = list(range(len(self.codes_)))
+    def __init__(self, categorical_features: Any = "from_dtype", column_types: Any = None) -> None:
+        self.categorical_features = categorical_features
+        self.column_types = column_types
+
+    def fit(self, X: Any) -> Self:
+        columns = read_columns(self, X)
+        self.schema_, self.is_sparse_ = columns.schema, sparse.issparse(columns.numbers)
+        self.vocabularies_ = [Vocabulary(each.texts, is_lenient=False) for each in columns.labels]
+        self.categorical_ = list(range(len(columns.labels)))
         self.n_rows_ = columns.numbers.shape[0]
-        self.filled_per_row_ = (columns.numbers != 0).sum() / self.n_rows_ + len(self.codes_)
+        self.filled_per_row_ = (columns.numbers != 0).sum() / self.n_rows_ + len(columns.labels)
         return self
 
     def standardised(self) -> list[Any]:
         """The steps for linear and kernel models: no missing values, one scale, and one-hot categories."""
         if self.is_sparse_:  # centring would fill it
             zeros = SimpleImputer(strategy="constant", add_indicator=True, keep_empty_features=True)
-            return [FunctionTransformer(self._as_floats), zeros, MaxAbsScaler()]
+            return [FunctionTransformer(self._read_sparse), zeros, MaxAbsScaler()]
         medians = SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True)
         one_hot = OneHotEncoder(handle_unknown="infrequent_if_exist", max_categories=_MOST_LEVELS)
         return self._column_steps(one_hot, numbers=make_pipeline(medians, StandardScaler()))
@@ -56,18 +82,21 @@ class PreprocessingSteps(BaseEstimator):
     def ordinal(self) -> list[Any]:
         """The steps for trees, which handle missing values and categories themselves, but need a dense table."""
         if self.is_sparse_:
-            return [FunctionTransformer(self._as_floats), FunctionTransformer(dense), ZeroEmptyColumns()]
+            return [FunctionTransformer(self._read_sparse), FunctionTransformer(dense), ZeroEmptyColumns()]
         codes = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=np.nan, max_categories=_MOST_LEVELS)
         return self._column_steps(codes, numbers=ZeroEmptyColumns())
 
     def _column_steps(self, categories: Any, numbers: Any) -> list[Any]:
         columns = make_column_transformer((categories, self.categorical_), remainder=numbers)
-        return [FunctionTransformer(self._as_floats), columns]
+        return [WithDerivedFeatures(self._read), columns]
 
-    def _as_floats(self, X: Any) -> Table:
-        columns = read_columns(self, X, fitted=self.is_categorical_)
-        numbers = columns.numbers.astype(float)
-        if self.is_sparse_:  # this constructor narrows the indices to 32 bits, which libsvm needs
-            return sparse.csr_matrix((numbers.data, numbers.indices, numbers.indptr), numbers.shape)
-        coded = ([codes[label] for label in each] for codes, each in zip(self.codes_, columns.labels, strict=True))
-        return np.column_stack([*coded, numbers])
+    def _read(self, X: Any) -> tuple[Columns, Array]:
+        columns = read_columns(self, X, self.schema_)
+        pairs = zip(self.vocabularies_, columns.labels, strict=True)
+        codes = [vocabulary.find(each.texts)[each.codes] for vocabulary, each in pairs]
+        return columns, np.column_stack([*codes, columns.numbers.astype(float)])
+
+    def _read_sparse(self, X: Any) -> Table:
+        numbers = read_columns(self, X, self.schema_).numbers.astype(float)
+        # This constructor narrows the indices to 32 bits, which libsvm needs.
+        return sparse.csr_matrix((numbers.data, numbers.indices, numbers.indptr), numbers.shape)

@@ -6,6 +6,7 @@ from collections.abc import Container, Mapping
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import is_classifier, is_regressor
 from sklearn.exceptions import FitFailedWarning
 from sklearn.model_selection import cross_validate
@@ -18,8 +19,8 @@ from skdeep.comparison.log_loss import LogLossEvaluator
 from skdeep.comparison.preprocessing import PreprocessingSteps
 from skdeep.comparison.result import Comparison
 from skdeep.preprocessing._class_targets import ClassTargets, side_by_side
-from skdeep.preprocessing._columns import as_frame
 from skdeep.preprocessing._images import flatten
+from skdeep.preprocessing._tables.containers import as_frame
 from skdeep.preprocessing._targets import check_targets
 
 
@@ -167,12 +168,13 @@ def _read_targets(y: Any, classify: bool) -> Array:
 
 
 def _baselines(models: dict[str, Any], X: Any, y: Array, classify: bool, scoring: Any, rows: int) -> dict[str, Any]:
-    # Numbers that a given model is told are categories are categories for the baselines too.
+    # What a given model is told about the columns goes for the baselines too, unless they would have to densify X.
     declared = (getattr(model, "categorical_features", "from_dtype") for model in models.values())
     categorical = next((each for each in declared if np.ndim(each) == 1), "from_dtype")
+    types = next(filter(None, (getattr(model, "column_types", None) for model in models.values())), None)
     try:
-        inputs = PreprocessingSteps().fit(X, categorical)
-    except ValueError as error:  # a given Pipeline may read what they cannot, such as dates or documents
+        inputs = (PreprocessingSteps() if sparse.issparse(X) else PreprocessingSteps(categorical, types)).fit(X)
+    except ValueError as error:  # a given Pipeline may read what they cannot, such as a list of documents
         warnings.warn(f"The baselines cannot read X, so only the dummy runs: {error}", FitFailedWarning, stacklevel=3)
         return baselines.dummy(classify)
     return baselines.dummy(classify) | baselines.learners(inputs, y, classify, scoring, rows)

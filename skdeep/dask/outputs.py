@@ -17,7 +17,7 @@ def lazy_output(model: BaseDeepEstimator, method: str, X: Any) -> Any:
     """The output of a model's `method` as a Dask array, or as a list of them where the method returns a list."""
     check_rows(X)
     blocks, da = blocks_of(X), require("dask.array", "dask")
-    example, shared = getattr(model, method)(_blank_row(X)), constant(without_callbacks(model))
+    example, shared = getattr(model, method)(_blank_row(model, X)), constant(without_callbacks(model))
     examples, unknown = _as_arrays(example), [np.nan] * len(blocks)
     outputs = [task(partial(_apply, method, examples), shared, block) for block in blocks]
     arrays = []
@@ -42,12 +42,16 @@ def score(model: BaseDeepEstimator, X: Any, y: Any, weights: Any) -> float:
     return float(np.mean(1 - np.divide(error, variance, out=np.sign(error), where=variance > 0)))
 
 
-def _blank_row(X: Any) -> Any:
+def _blank_row(model: BaseDeepEstimator, X: Any) -> Any:
     """A row of zeros. Its output shows the shape and type of all others, and whether X has the right columns."""
+    dates = [each.column for each in model.preprocessor_.encoder_.schema.times]  # which are missing instead
     if is_array(X):
-        return np.zeros((1, *X.shape[1:]), X.dtype if X.dtype.kind in "biuf" else object)
+        row = np.zeros((1, *X.shape[1:]), X.dtype if X.dtype.kind in "biuf" and not dates else object)
+        row[:, dates] = None if dates else 0
+        return row
     dtypes = (each if isinstance(each, np.dtype) and each.kind in "biuf" else float for each in X.dtypes)
     cells = {number: np.zeros(1, dtype) for number, dtype in enumerate(dtypes)}
+    cells |= {column: np.full(1, np.nan) for column in dates if column in cells}
     return require("pandas", "dask").DataFrame(cells).set_axis(X.columns, axis=1)
 
 

@@ -17,7 +17,7 @@ from skdeep._training.probes import evenly_spaced, with_probe_loss
 from skdeep._training.state import fixed, new_state, random_weights
 from skdeep._utils import limits, parameters as p, versioned
 from skdeep.preprocessing import Preprocessor
-from skdeep.preprocessing._columns import Columns
+from skdeep.preprocessing._tables.columns import Columns
 
 _MOST_UNITS, _MOST_UNITS_TO_ENUMERATE = 2048, 24
 
@@ -120,7 +120,7 @@ class BoltzmannMachine(BaseDeepEstimator):
             self.preprocessor_.encoder_.check_near_unit_range(columns)
 
     def _make_preprocessor(self, X: Any) -> Preprocessor:
-        return Preprocessor(self.preprocessing is not None, self.categorical_features, to_unit_range=True)
+        return Preprocessor(self.preprocessing is not None, self.categorical_features, True, self.column_types)
 
     def _layer_sizes(self) -> tuple[list[int], int]:
         n_units = self._n_inputs + self.n_components

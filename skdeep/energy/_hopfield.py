@@ -15,9 +15,10 @@ from skdeep._algorithms import BLOCK_CELLS
 from skdeep._algorithms.energy import hopfield
 from skdeep._backends import Array, Table
 from skdeep._utils import parameters as p, versioned
-from skdeep.preprocessing._columns import read_columns
 from skdeep.preprocessing._matrices import dense
 from skdeep.preprocessing._ranges import measure_ranges
+from skdeep.preprocessing._tables.columns import read_columns
+from skdeep.preprocessing._tables.schema import Schema
 
 _RULES = {"projection": hopfield.projection, "hebbian": hopfield.hebbian}
 #: Their weights take 2 GB.
@@ -132,7 +133,9 @@ class HopfieldNetwork(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             # With any others, the energy need not fall, and recall might never end.
             if np.shape(weights) != (width, width) or weights.diagonal().any() or not issymmetric(weights, atol=1e-12):
                 raise ValueError(f"weights_ must be symmetric, of shape ({width}, {width}), with a zero diagonal.")
-        columns = read_columns(self, X, None, None if first else np.zeros(self.n_features_in_, bool))
+        columns = read_columns(self, X, None if first else Schema(np.zeros(self.n_features_in_, bool)))
+        if columns.schema.times:
+            raise ValueError(f"Column {columns.name(columns.schema.times[0].column)!r} of X must hold numbers.")
         columns.check_bounds()
         return columns.numbers
 

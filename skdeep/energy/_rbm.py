@@ -19,8 +19,8 @@ from skdeep._training.probes import evenly_spaced
 from skdeep._utils import limits, parameters as p, versioned
 from skdeep.energy._rbm_trainer import RBMTrainer, build_rbm
 from skdeep.energy._visible_units import looks_binary, noise_for
-from skdeep.preprocessing._columns import Columns
 from skdeep.preprocessing._matrices import dense, missing_mask
+from skdeep.preprocessing._tables.columns import Columns
 
 #: The most states to enumerate, times the other layer's width: by default a few seconds' work, and on request minutes'.
 _EXACT_WORK, _MOST_EXACT_WORK = 2**27, 2**34
@@ -155,13 +155,11 @@ class RBMTransformer(BaseDeepEstimator):
         costs half its squared distance from that range.
         """
         (columns, dtype), rbm, scores = self._columns(X), self._rbm(), []
-        for block, v in self.preprocessor_.encoder_.transform_blocks(columns):
+        for block, v in (encoder := self.preprocessor_.encoder_).transform_blocks(columns):
             v = v.clip(0, 1) if rbm.visible.kind == Distribution.BERNOULLI else v
             terms = likelihood.log_conditionals(self._backend(), rbm, v)
-            terms[:, : block.numbers.shape[1]][dense(missing_mask(block.numbers))] = 0
-            numbers = self.preprocessor_.encoder_.numbers
-            outliers = numbers.scaler.outlier_cost(dense(block.numbers)).sum(axis=1) if numbers.allows_missing else 0
-            scores.append(terms.sum(axis=1) - outliers)
+            terms[:, encoder.n_derived : encoder.n_continuous][dense(missing_mask(block.numbers))] = 0
+            scores.append(terms.sum(axis=1) - encoder.numbers.outlier_costs(block.numbers))
         return check_output(np.concatenate(scores).astype(dtype))
 
     def score(self, X: Any, y: None = None) -> float:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -12,12 +13,14 @@ from skdeep._backends import Array
 from skdeep._utils import Graph, Tensor, require
 from skdeep.energy import RBMTransformer
 from skdeep.export import heads
+from skdeep.export.calibration import add_probabilities, calibrated_networks
 from skdeep.neural_network._base import BaseNetwork
 from skdeep.preprocessing import Preprocessor
-from skdeep.preprocessing._columns import column_names
+from skdeep.preprocessing._tables.containers import column_names
 
 #: The estimators that can be exported.
 EXPORTABLE = Preprocessor, RBMTransformer, BaseNetwork
+_CALIBRATED = "SkdeepCalibratedClassifierCV"
 #: skl2onnx's name for each type.
 _TYPES: dict[Any, str] = {
     np.float32: "FloatTensorType",
@@ -50,6 +53,10 @@ def register_converters() -> None:
         options = {name: [False, True] for name in names}
         register = require("skl2onnx", "onnx").update_registered_converter
         register(cls, f"Skdeep{cls.__name__}", _set_types, _convert, parser=_parse, options=options)
+    registration = require("skl2onnx.common._registration", "onnx")
+    registration.register_converter(_CALIBRATED, _convert_calibrated, overwrite=True)
+    registration.register_shape_calculator(_CALIBRATED, _set_types, overwrite=True)
+    require("skl2onnx", "onnx").update_registered_parser(CalibratedClassifierCV, _parse_calibrated)
 
 
 def is_supervised(model: Any) -> bool:
@@ -77,6 +84,14 @@ def _parse(scope: Any, model: Any, inputs: list[Any], custom_parsers: Any = None
     return operator.outputs
 
 
+def _parse_calibrated(scope: Any, model: Any, inputs: list[Any], custom_parsers: Any = None) -> Any:
+    """Other libraries' classifiers are left to skl2onnx."""
+    from skl2onnx._parse import _parse_sklearn_classifier
+
+    parse = _parse if calibrated_networks(model) else _parse_sklearn_classifier
+    return parse(scope, model, inputs, custom_parsers)
+
+
 def _set_types(operator: Any) -> None:
     for variable, output in zip(operator.outputs, _outputs(operator), strict=True):
         variable.type = tensor_type(output)
@@ -89,6 +104,19 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
     raw_scores = is_classifier(model) and container.get_options(model, {"raw_scores": False})["raw_scores"]
     x = _encode(graph, _read_inputs(operator), preprocessor_of(model))
     results = heads.add_outputs(graph, x, model, _predicts(operator), raw_scores)
+    _connect(graph, container, operator, results)
+
+
+def _convert_calibrated(scope: Any, operator: Any, container: Any) -> None:
+    model, graph, inputs, scores = operator.raw_operator, Graph(scope, container), _read_inputs(operator), []
+    for network in calibrated_networks(model):
+        x = _encode(graph, inputs, network.preprocessor_)
+        scores.append(heads.add_outputs(graph, x, network, predicts=True, raw_scores=True)[1])
+    probabilities = add_probabilities(graph, model, scores)
+    _connect(graph, container, operator, [heads.add_label(graph, probabilities, model.classes_), probabilities])
+
+
+def _connect(graph: Graph, container: Any, operator: Any, results: list[str]) -> None:
     for result, output, variable in zip(results, _outputs(operator), operator.outputs, strict=True):
         result = result if output.dtype is np.str_ else graph.cast(result, output.dtype)
         container.add_node("Identity", result, variable.full_name)
@@ -102,6 +130,8 @@ def _predicts(operator: Any) -> bool:
 def _outputs(operator: Any) -> list[Tensor]:
     floats = {_dtype(variable) for variable in operator.inputs} & {np.float32, np.float64}
     float_type = np.float32 if floats == {np.float32} else np.float64
+    if calibrated_networks(operator.raw_operator):
+        return heads.declare_classes(operator.raw_operator.classes_, float_type)
     return heads.declare_outputs(operator.raw_operator, float_type, _predicts(operator))
 
 
@@ -115,6 +145,7 @@ def _dtype(variable: Any) -> type:
 def _read_inputs(operator: Any) -> list[Tensor]:
     """Check that the inputs, side by side, are the model's columns."""
     model, variables = operator.raw_operator, operator.inputs
+    model = next(iter(calibrated_networks(model)), model)
     columns, given = column_names(model), [variable.raw_name for variable in variables]
     shapes = [list(variable.type.shape) for variable in variables]
     if shapes == [[None, None]]:  # some steps do not tell their width
@@ -129,6 +160,9 @@ def _read_inputs(operator: Any) -> list[Tensor]:
 def _encode(graph: Graph, inputs: list[Tensor], preprocessor: Preprocessor) -> str:
     """Add the nodes that encode X in float32. The inputs, side by side, are the columns of X."""
     names, blocks = np.array(column_names(preprocessor), object), []
+    for each in preprocessor.encoder_.features:
+        (column,) = _select(graph, inputs, np.array([each.column]))
+        blocks.append(each.to_onnx(graph, column, names[each.column]))
     for encoder, columns, _ in preprocessor.encoder_.parts:
         if encoder.width:
             blocks += encoder.to_onnx(graph, _select(graph, inputs, columns), names[columns].tolist())

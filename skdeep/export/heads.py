@@ -23,9 +23,15 @@ def declare_outputs(model: Any, dtype: type, predicts: bool) -> list[Tensor]:
     outputs = []
     for target, classes in enumerate(model._targets.classes):
         suffix = f"_{target}" if model._targets.kind == "several" else ""
-        outputs.append(Tensor(f"label{suffix}", _labels(classes).dtype.type, None))
-        outputs.append(Tensor(f"probabilities{suffix}", dtype, len(classes)))
+        outputs += declare_classes(classes, dtype, suffix)
     return outputs
+
+
+def declare_classes(classes: Array, dtype: type, suffix: str = "") -> list[Tensor]:
+    return [
+        Tensor(f"label{suffix}", _labels(classes).dtype.type, None),
+        Tensor(f"probabilities{suffix}", dtype, len(classes)),
+    ]
 
 
 def add_outputs(graph: Graph, x: str, model: Any, predicts: bool, raw_scores: bool) -> list[str]:
@@ -49,6 +55,10 @@ def add_outputs(graph: Graph, x: str, model: Any, predicts: bool, raw_scores: bo
     return _add_classes(graph, members, targets, raw_scores)
 
 
+def add_label(graph: Graph, scores: str, classes: Array) -> str:
+    return graph("Gather", _labels(classes), graph("ArgMax", scores, axis=1, keepdims=0))
+
+
 def _add_classes(graph: Graph, members: list[str], targets: ClassTargets, raw_scores: bool) -> list[str]:
     """Each target's label, and its probabilities or raw scores."""
     results = []
@@ -57,7 +67,7 @@ def _add_classes(graph: Graph, members: list[str], targets: ClassTargets, raw_sc
         if outputs.stop - outputs.start == 1:  # two classes share one logit
             logits = [graph("Mul", z, [-0.5, 0.5]) for z in logits]
         scores = graph.mean([graph("Softmax", z, axis=1) for z in logits])
-        label = graph("Gather", _labels(classes), graph("ArgMax", scores, axis=1, keepdims=0))
+        label = add_label(graph, scores, classes)
         if raw_scores:
             scores = logits[0] if len(logits) == 1 else graph("Log", scores)
             if len(classes) == 2:  # skl2onnx wants the decision function beside its negative

@@ -11,9 +11,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from skdeep._utils import Tensor, require, steps_of
 from skdeep.energy import BoltzmannMachine, HopfieldNetwork
+from skdeep.export.calibration import calibrated_networks
 from skdeep.export.converter import EXPORTABLE, is_supervised, preprocessor_of, register_converters, tensor_type
 from skdeep.preprocessing import Preprocessor
-from skdeep.preprocessing._columns import column_names
+from skdeep.preprocessing._tables.containers import column_names
 
 _OPSETS = {"": 17, "ai.onnx.ml": 3}
 _ADVICE = (
@@ -28,8 +29,8 @@ def to_onnx(model: Any) -> Any:
     Parameters
     ----------
     model : estimator or Pipeline
-        One of skdeep's networks or RBMs, or a Pipeline whose other steps skl2onnx can convert.
-        A Pipeline that starts with one of those must take a matrix of numbers.
+        One of skdeep's networks or RBMs, a CalibratedClassifierCV around one, or a Pipeline whose other steps
+        skl2onnx can convert. A Pipeline that starts with one of those must take a matrix of numbers.
 
     Returns
     -------
@@ -51,7 +52,7 @@ def to_onnx(model: Any) -> Any:
     for step in steps:
         if isinstance(step, BoltzmannMachine | HopfieldNetwork):
             raise TypeError(f"A {type(step).__name__} cannot be exported to ONNX: it updates one unit at a time.")
-    if not isinstance(model, (*EXPORTABLE, Pipeline)):
+    if not (isinstance(model, (*EXPORTABLE, Pipeline)) or calibrated_networks(model)):
         raise TypeError(
             "to_onnx takes one of skdeep's estimators or a Pipeline, such as a search's best_estimator_. "
             f"Got {type(model).__name__}."
@@ -91,6 +92,7 @@ def _selects_by_name(step: Any) -> bool:
 
 def _inputs(first: Any) -> list[Tensor]:
     """The inputs of the first step. skl2onnx turns their names into distinct identifiers."""
+    first = next(iter(calibrated_networks(first)), first)
     types = _column_types(preprocessor_of(first)) if isinstance(first, EXPORTABLE) else []
     if np.str_ not in types:
         return [Tensor("X", np.float64, first.n_features_in_)]
@@ -98,7 +100,6 @@ def _inputs(first: Any) -> list[Tensor]:
 
 
 def _column_types(preprocessor: Preprocessor) -> list[type]:
-    """The type in which each column can be fed without loss. An identifier has no categories, and may be any text."""
-    encoders = preprocessor.encoder_.categories
-    types = (np.float64 if each.width and each.fits_in(np.float64) else np.str_ for each in encoders)
+    """The type in which each column can be fed without loss."""
+    types = (np.float64 if each.is_numeric else np.str_ for each in preprocessor.encoder_.categories)
     return [next(types) if categorical else np.float64 for categorical in preprocessor.is_categorical_]

@@ -21,7 +21,7 @@ from skdeep.neural_network._network import Network, dense_arrays
 from skdeep.neural_network._pretraining import PRETRAINING_CURVES, copy_layers, pretrain
 from skdeep.neural_network._selection.folds import split
 from skdeep.neural_network._trainer import NetworkTrainer
-from skdeep.preprocessing._columns import Columns
+from skdeep.preprocessing._tables.columns import Columns
 
 #: The parameters that the one-layer autoencoders of pre-training take from the whole.
 _SHARED = "corruption noise tied_weights solver momentum learning_rate schedule alpha batch_size"

@@ -187,9 +187,10 @@ class BaseNetwork(BaseDeepEstimator):
         options = map(self._value, ("early_stopping", "validation_fraction", "n_iter_no_change", "linear_path"))
         return Validation(self._targets, *options)
 
-    def _group_duplicates(self, data: TrainingData) -> TrainingData:
-        splits_itself = self._targets and data.groups is None and not data.validation
-        is_wanted = splits_itself and self._make_validation(data).applies_to(data)
+    def _group_duplicates(self, data: TrainingData, always: bool = False) -> TrainingData:
+        if not self._targets or data.groups is not None:
+            return data
+        is_wanted = always or (not data.validation and self._make_validation(data).applies_to(data))
         return group_duplicates(self._backend(), data) if is_wanted else data
 
     def _train(self, data: TrainingData, plan: Plan, first: bool) -> History:

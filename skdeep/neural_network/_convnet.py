@@ -20,8 +20,8 @@ from skdeep.neural_network._network import Network, dense_arrays
 from skdeep.neural_network._selection.validation import Validation
 from skdeep.neural_network._trainer import NetworkTrainer
 from skdeep.preprocessing import ImagePreprocessor
-from skdeep.preprocessing._columns import read_columns
 from skdeep.preprocessing._images import as_window, flatten, guess_shape, read_shape
+from skdeep.preprocessing._tables.columns import read_columns
 
 _SHAPE = p.Rule(
     "a tuple of 1 to 3 ints >= 1",
@@ -127,7 +127,7 @@ class ConvNetClassifier(NetworkClassifier):
 
     def _make_preprocessor(self, X: Any) -> ImagePreprocessor:
         X, shape = flatten(X)
-        width = len(read_columns(self, X).is_categorical)
+        width = len(read_columns(self, X).schema.is_categorical)
         if isinstance(self.image_shape, str):
             shape = read_shape(shape) if shape else guess_shape(width)
         else:
@@ -135,7 +135,9 @@ class ConvNetClassifier(NetworkClassifier):
         if math.prod(shape) != width:
             raise ValueError(f"image_shape={shape} holds {math.prod(shape)} values, but X has {width} feature(s).")
         channels = as_window(shape).channels
-        preprocessor = ImagePreprocessor(self.preprocessing is not None, self.categorical_features, channels)
+        preprocessor = ImagePreprocessor(
+            self.preprocessing is not None, self.categorical_features, channels, self.column_types
+        )
         self.image_shape_ = preprocessor._image_shape = shape
         return preprocessor
 

@@ -26,7 +26,7 @@ from skdeep.neural_network._regressor import NetworkRegressor
 from skdeep.neural_network._selection.validation import Validation
 from skdeep.neural_network._trainer import NetworkTrainer
 from skdeep.preprocessing import Preprocessor
-from skdeep.preprocessing._columns import Columns
+from skdeep.preprocessing._tables.columns import Columns
 
 _FINE_TUNERS = {"backprop": FineTuner(), "head": HeadOnly(), "up_down": UpDown()}
 _PRETRAINERS = {

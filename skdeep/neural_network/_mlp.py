@@ -75,8 +75,8 @@ class BaseMLP(BaseNetwork):
     )
 
     def _resolve_defaults(self, data: TrainingData) -> Settings:
-        defaults, numbers = super()._resolve_defaults(data), self.preprocessor_.encoder_.numbers
-        suits = numbers.n_columns <= _MOST_EMBEDDED and not isinstance(numbers.scaler, PixelScaler)
+        defaults, encoder = super()._resolve_defaults(data), self.preprocessor_.encoder_
+        suits = encoder.n_continuous <= _MOST_EMBEDDED and not isinstance(encoder.numbers.scaler, PixelScaler)
         defaults["numeric_embedding"] = self._value("numeric_embedding", "periodic" if suits else None)
         network = self._build_network(self._settings(defaults))
         n_weights = (network.dense_part if isinstance(network, EmbeddedNetwork) else network).n_weights
@@ -87,7 +87,7 @@ class BaseMLP(BaseNetwork):
     def _build_network(self, settings: Settings) -> Network:
         if settings["numeric_embedding"] is None:
             return Network(*self._network_arguments(settings))
-        return EmbeddedNetwork(*self._network_arguments(settings), self.preprocessor_.encoder_.numbers.n_columns)
+        return EmbeddedNetwork(*self._network_arguments(settings), self.preprocessor_.encoder_.n_continuous)
 
 
 @versioned

@@ -9,8 +9,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from skdeep._base import BaseDeepEstimator
 from skdeep._utils import steps_of
-from skdeep.preprocessing._columns import column_names
 from skdeep.preprocessing._images import guess_shape
+from skdeep.preprocessing._tables.containers import column_names
 
 
 class PlottedModel:

@@ -6,13 +6,16 @@ from dataclasses import field
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.utils import check_array
 from sklearn.utils.multiclass import type_of_target
 
 from skdeep._algorithms import Head
-from skdeep._backends import Array, Loss
+from skdeep._backends import Array, Loss, Table
 from skdeep._utils import Record, limits
-from skdeep.preprocessing._columns import as_frame, is_missing, to_array
+from skdeep.preprocessing._matrices import one_hot
+from skdeep.preprocessing._tables.containers import as_frame, to_array
+from skdeep.preprocessing._tables.labels import is_missing
 from skdeep.preprocessing._targets import check_targets
 
 
@@ -83,6 +86,12 @@ class ClassTargets(Record):
     def inverse_transform(self, codes: Array) -> Array:
         labels = [classes[code] for classes, code in zip(self.classes, codes.T, strict=True)]
         return labels[0] if self.kind == "single" else side_by_side(labels)
+
+    def responses(self, encoded: Array) -> Table:
+        """What target means are means of: an indicator for each logit."""
+        pairs = zip(encoded.T.astype(int), self.classes, strict=True)
+        blocks = [one_hot(codes - 1, 1) if len(each) == 2 else one_hot(codes, len(each)) for codes, each in pairs]
+        return sparse.hstack(list(map(sparse.csr_array, blocks)), "csr")
 
     def strata(self, encoded: Array, rows: Array) -> Array:
         return encoded[:, 0]

@@ -8,12 +8,14 @@ import numpy as np
 
 from skdeep._backends import Array, Window
 from skdeep._utils import versioned
-from skdeep.preprocessing._columns import Columns
 from skdeep.preprocessing._matrices import dense
-from skdeep.preprocessing._numbers import sample_rows
-from skdeep.preprocessing._preprocessor import Preprocessor, Statistics
+from skdeep.preprocessing._numbers import NumberEncoder
+from skdeep.preprocessing._preprocessor import Preprocessor, Statistics, Task
+from skdeep.preprocessing._ranges import measure_brightness
 from skdeep.preprocessing._scalers import ArcsinhScaler, IdentityScaler, PixelScaler
+from skdeep.preprocessing._scaling import sample_rows
 from skdeep.preprocessing._table_encoder import TableEncoder
+from skdeep.preprocessing._tables.columns import Columns
 
 #: A row of 4, 9, ... or 49 numbers is seldom an image.
 _SMALLEST_SIDE = 8
@@ -82,7 +84,7 @@ class ImagePreprocessor(Preprocessor):
 
     Parameters
     ----------
-    enabled, categorical_features
+    enabled, categorical_features, column_types
         As in `Preprocessor`.
 
     channels : int, default=1
@@ -92,8 +94,14 @@ class ImagePreprocessor(Preprocessor):
     #: A convolutional network sets this, and arrays of images of another shape are then refused.
     _image_shape: tuple[int, ...] = ()
 
-    def __init__(self, enabled: bool = True, categorical_features: Any = "from_dtype", channels: int = 1) -> None:
-        super().__init__(enabled, categorical_features)
+    def __init__(
+        self,
+        enabled: bool = True,
+        categorical_features: Any = "from_dtype",
+        channels: int = 1,
+        column_types: Any = None,
+    ) -> None:
+        super().__init__(enabled, categorical_features, column_types=column_types)
         self.channels = channels
 
     def _as_table(self, X: Any) -> Any:
@@ -102,12 +110,12 @@ class ImagePreprocessor(Preprocessor):
             raise ValueError(f"The images have the shape {shape}, but the model is for {self._image_shape}.")
         return X
 
-    def _fit_encoder(self, sample: Columns, statistics: Statistics) -> TableEncoder:
-        if sample.labels:
-            name = sample.name(sample.is_categorical.argmax())
-            raise ValueError(f"Column {name!r} of X holds categories, which make no image.")
-        encoder, (n, width) = super()._fit_encoder(sample, statistics), sample.numbers.shape
-        encoder.numbers.marked = encoder.numbers.marked[:0]
+    def _fit_encoder(self, sample: Columns, statistics: Statistics, X: Any, task: Task) -> TableEncoder:
+        if (column := sample.schema.first_non_number()) is not None:
+            raise ValueError(
+                f"Column {sample.name(column)!r} of X holds categories, dates or text, which make no image."
+            )
+        encoder, (n, width) = super()._fit_encoder(sample, statistics, X, Task()), sample.numbers.shape
         if not self.enabled:
             return encoder
         extremes, rows = encoder.numbers.scaler.range, np.arange(n)[sample_rows(n)]
@@ -116,9 +124,17 @@ class ImagePreprocessor(Preprocessor):
         channels = zip(pixels.reshape(-1, self.channels).T, lows.min(axis=0), highs.max(axis=0), strict=True)
         center, scale, signed, damped = map(np.array, zip(*itertools.starmap(_fit_channel, channels), strict=True))
         kind = ArcsinhScaler if damped.any() else PixelScaler if signed.any() or (scale != 1).any() else IdentityScaler
-        encoder.numbers.scaler = kind(np.resize(center, width), np.resize(scale, width), extremes)
-        encoder.unit_range = not (signed | damped).any()
-        return encoder
+        scaler, unit_range = (
+            kind(np.resize(center, width), np.resize(scale, width), extremes),
+            not (signed | damped).any(),
+        )
+        numbers, high = NumberEncoder(scaler, encoder.numbers.fill, np.zeros(0, int)), statistics.ranges.bounds[1]
+        brightness = (
+            measure_brightness(sample.numbers, high)
+            if not damped.any() and statistics.ranges.bounds[0] >= 0 < high
+            else None
+        )
+        return TableEncoder(numbers, [], sample.schema, unit_range, brightness=brightness)
 
 
 def _fit_channel(sample: Array, low: float, high: float) -> tuple[float, float, bool, bool]:

@@ -35,3 +35,42 @@ def in_kernel_layout(table: Table) -> Table:
         table.indices = np.ascontiguousarray(table.indices, np.int32)
         table.indptr = np.ascontiguousarray(table.indptr, np.int64)
     return table
+
+
+def clip(X: Table, bound: float) -> Table:
+    if sparse.issparse(X):
+        return sparse.csr_array((X.data.clip(-bound, bound), X.indices, X.indptr), X.shape)
+    return X.clip(-bound, bound)
+
+
+def pin_columns(X: Table, columns: Array, values: Array) -> Table:
+    """X with one value throughout each of these columns, which are sorted. It is copied only if that changes it."""
+    if sparse.issparse(X):
+        is_pinned = columns[np.searchsorted(columns, X.indices).clip(max=len(columns) - 1)] == X.indices
+        rest = sparse.csr_array((np.where(is_pinned, 0, X.data), X.indices, X.indptr), X.shape)
+        if not values.any():
+            return rest
+        (row := np.zeros(X.shape[1], X.dtype))[columns] = values
+        return subtract_row(rest, -row).astype(X.dtype)
+    if (X.take(columns, axis=1) != values).any():
+        (X := X.copy())[:, columns] = values
+    return X
+
+
+def one_hot(codes: Array, width: int) -> Table:
+    """A code of -1 gives a row of zeros. A few rows are dense, since a sparse array takes long to make."""
+    if len(codes) * width <= 2**12:
+        return (codes[:, None] == np.arange(width)).astype(np.float32)
+    known = codes[codes >= 0]
+    return sparse.csr_array(
+        (np.ones(len(known), np.float32), known, np.r_[0, (codes >= 0).cumsum()]), (len(codes), width)
+    )
+
+
+def side_by_side(blocks: list[Table], as_sparse: bool) -> Table:
+    """In float32, as kernels read it. A single block stays as it is."""
+    if as_sparse:
+        return in_kernel_layout(sparse.hstack([sparse.csr_array(each, dtype=np.float32) for each in blocks], "csr"))
+    if len(blocks) == 1:
+        return in_kernel_layout(blocks[0])
+    return np.ascontiguousarray(np.hstack([dense(each) for each in blocks], dtype=np.float32))

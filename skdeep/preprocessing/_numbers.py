@@ -1,19 +1,28 @@
-"""The encoder of numeric columns, and how their scaling is chosen."""
+"""The encoder of numeric columns."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import field, replace
+from enum import IntEnum
+from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 
 from skdeep._backends import Array, Table
 from skdeep._utils import Graph, Record, Tensor
-from skdeep.preprocessing._matrices import dense, fill_missing, missing_mask, subtract_row
+from skdeep.preprocessing._matrices import clip, dense, fill_missing, missing_mask, pin_columns
 from skdeep.preprocessing._ranges import Ranges
-from skdeep.preprocessing._scalers import LARGEST, ClippingScaler, IdentityScaler, LinearScaler, PixelScaler
+from skdeep.preprocessing._scalers import BOUND, IdentityScaler, LinearScaler, TailScaler
+from skdeep.preprocessing._scaling import choose_scaler, fit_robustly, sample_rows
 
-#: Medians and spreads come from this many rows.
-SAMPLE_ROWS = 10_000
-_BLOCK_COLUMNS = 32
+#: A chunk of this many rows settles the scale of a column.
+_ENOUGH_ROWS = 20
+
+
+class Seen(IntEnum):
+    """What training has shown of a column. One that is empty or constant keeps its value, whatever comes later."""
+
+    EMPTY, CONSTANT, FEW_VALUES, ENOUGH = range(4)
 
 
 class NumberEncoder(Record):
@@ -25,6 +34,10 @@ class NumberEncoder(Record):
     #: The columns that have an indicator.
     marked: Array
     allows_missing: bool = True
+    #: What has been `Seen` of each column. If this is empty, that is enough of all.
+    seen: Array = field(default_factory=lambda: np.zeros(0, np.int8))
+    #: The largest size of a scaled value, if the scaler sets none.
+    bound: float = math.inf
 
     @property
     def n_columns(self) -> int:
@@ -38,12 +51,54 @@ class NumberEncoder(Record):
     def groups(self) -> list[int]:
         return [1] * len(self.marked)
 
+    @cached_property
+    def silent(self) -> Array:
+        return np.flatnonzero(self.seen <= Seen.CONSTANT)
+
+    @cached_property
+    def is_unsettled(self) -> bool:
+        return bool((self.seen < Seen.ENOUGH).any())
+
     def feature_names(self, names: Array) -> list[str]:
         return [*names, *(f"{name}_missing" for name in names[self.marked])]
 
-    def transform(self, X: Table, has_missing: bool = True) -> list[Table]:
-        scaled = self.scaler.transform(fill_missing(X, self.fill) if has_missing else X)
-        return [scaled, missing_mask(X[:, self.marked])] if len(self.marked) else [scaled]
+    def transform(self, X: Table, bounds: tuple[float, float] = (math.nan, math.nan)) -> list[Table]:
+        """The `bounds` of X save work, unless they are NaN."""
+        scaled = self.scaler.transform(fill_missing(X, self.fill) if math.isnan(bounds[0]) else X)
+        if self.bound < math.inf and not self._is_identity_for(*bounds):
+            scaled = clip(scaled, self.bound)
+        if len(self.silent):
+            scaled = pin_columns(scaled, self.silent, self._pinned)
+        if not len(self.marked):
+            return [scaled]
+        missing = missing_mask(X[:, self.marked])
+        return [scaled, dense(missing) | self._is_empty if self._is_empty.any() else missing]
+
+    def leaves_unchanged(self, ranges: Ranges) -> bool:
+        is_pinned = (ranges.lowest[self.silent] == self._pinned) & (ranges.highest[self.silent] == self._pinned)
+        is_complete = not (len(self.marked) or ranges.has_missing.any())
+        return self._is_identity_for(*ranges.bounds) and is_complete and bool(is_pinned.all())
+
+    def extend(self, X: Table, rows: Array, ranges: Ranges) -> "NumberEncoder":
+        """Return an encoder that has also seen these rows, and so can scale the columns that now vary."""
+        known = np.where(self.seen == Seen.EMPTY, np.nan, self.scaler.range)
+        extremes = np.array([np.fmin(known[0], ranges.lowest), np.fmax(known[1], ranges.highest)])
+        has_grown = (extremes != known).any(axis=0) & ~np.isnan(extremes[0])
+        columns = np.flatnonzero(has_grown & (self.seen < Seen.ENOUGH))
+        if not len(columns):
+            return self
+        extremes, seen, fill = extremes[:, columns], self.seen.copy(), self.fill.copy()
+        seen[columns] = np.where(varies := extremes[1] > extremes[0], Seen.FEW_VALUES, Seen.CONSTANT)
+        if not isinstance(self.scaler, TailScaler):
+            scale = np.maximum(self.scaler.scale[columns], abs(extremes).max(axis=0))
+            part = LinearScaler(self.scaler.center[columns], scale, extremes)
+            fill[columns] = fill[columns].clip(*extremes)
+        else:
+            is_enough = len(rows) >= _ENOUGH_ROWS
+            few = np.vstack([extremes, fill[columns].clip(*extremes)])  # whose median stays where it was
+            part = fit_robustly(X[rows[sample_rows(len(rows))]][:, columns] if is_enough else few, extremes)
+            fill[columns], seen[columns[varies & is_enough]] = part.center, Seen.ENOUGH
+        return replace(self, scaler=self.scaler.with_columns(columns, part), fill=fill, seen=seen)
 
     def transform_with_nan(self, X: Table) -> tuple[Array, Array]:
         # The indicators are off. Left on, they would ask the model for the median.
@@ -53,13 +108,17 @@ class NumberEncoder(Record):
     def inverse_transform(self, encoded: Array, allow_missing: bool) -> Array:
         return self.scaler.inverse_transform(encoded[:, : self.n_columns])
 
-    @np.errstate(over="ignore")  # the quotients are clipped
     def squared_errors(self, X: Table, encoded: Array, decoded: Array) -> Array:
-        """Numbers are compared in scaled units, but with no clipping of outliers."""
-        differences = (dense(X) - self.inverse_transform(decoded, True)) / self.scaler.scale
-        errors = np.nan_to_num(differences.clip(-LARGEST, LARGEST)) ** 2
+        """Numbers are compared in scaled units, but with no bound on outliers."""
+        errors = np.nan_to_num(self.scaler.differences(dense(X), decoded[:, : self.n_columns])) ** 2
+        errors[:, np.flatnonzero(self.seen == Seen.EMPTY)] = 0
         errors[:, self.marked] += np.square(encoded - decoded, dtype=float)[:, self.n_columns :]
         return errors
+
+    def outlier_costs(self, X: Table) -> Array:
+        """For each row, what a likelihood of its encoding leaves out, in nats."""
+        costs = self.scaler.outlier_cost(dense(X)) if self.allows_missing else np.zeros(X.shape)
+        return np.delete(costs, np.flatnonzero(self.seen == Seen.EMPTY), axis=1).sum(axis=1)
 
     def to_onnx(self, graph: Graph, inputs: list[Tensor], names: Sequence[str]) -> list[str]:
         starts = np.cumsum([0, *(tensor.width or 0 for tensor in inputs)])
@@ -69,68 +128,38 @@ class NumberEncoder(Record):
         x = graph.join(*(graph.cast(tensor.name, np.float64) for tensor in inputs))
         if not self.allows_missing:
             return [x]
-        missing = graph("IsNaN", x)
-        scaled = self.scaler.to_onnx(graph, graph("Where", missing, self.fill.astype(float), x))
-        return [scaled, graph.take(missing, self.marked)] if len(self.marked) else [scaled]
+        missing, is_silent = graph("IsNaN", x), np.isin(np.arange(self.n_columns), self.silent)
+        scaled = self.scaler.to_onnx(graph, graph("Where", graph("Or", missing, is_silent), self.fill.astype(float), x))
+        if self.bound < math.inf:
+            scaled = graph("Clip", graph.cast(scaled, np.float64), -self.bound, self.bound)
+        return [scaled, graph("Or", graph.take(missing, self.marked), self._is_empty)] if len(self.marked) else [scaled]
+
+    @cached_property
+    def _pinned(self) -> Array:
+        """The scaled value of each silent column."""
+        return self.scaler.transform(self.fill[None])[0, self.silent] if len(self.silent) else np.zeros(0)
+
+    @cached_property
+    def _is_empty(self) -> Array:
+        """For each indicator."""
+        return np.isin(self.marked, np.flatnonzero(self.seen == Seen.EMPTY))
+
+    def _is_identity_for(self, low: float, high: float) -> bool:
+        return isinstance(self.scaler, IdentityScaler) and -self.bound <= low and high <= self.bound
 
 
-def sample_rows(n: int) -> Array | slice:
-    return np.sort(np.random.default_rng(0).choice(n, SAMPLE_ROWS, False)) if n > SAMPLE_ROWS else slice(None)
-
-
-def fit_numbers(X: Table, ranges: Ranges, enabled: bool) -> NumberEncoder:
+def fit_numbers(X: Table, ranges: Ranges, enabled: bool, is_supervised: bool) -> NumberEncoder:
     """X may be a sample of the table whose `ranges` are given."""
-    (low, high), (n, width), marked = ranges.bounds, X.shape, np.flatnonzero(ranges.has_missing)
+    (n, width), marked = X.shape, np.flatnonzero(ranges.has_missing)
     if not (enabled and width):
         identity = IdentityScaler(np.zeros(width), np.ones(width), np.zeros((2, 0)))
         return NumberEncoder(identity, np.zeros(width), marked, enabled)
-    sample, extremes = X[sample_rows(n)], np.nan_to_num([ranges.lowest, ranges.highest])
-    if low >= 0 and high <= 1:
-        return NumberEncoder(*_fit_unit(sample, extremes, top=high if 0 < high < 0.01 else 1.0), marked)
-    varied = extremes[1][extremes[1] > extremes[0]]
-    has_background = (sample != 0).sum() < 0.75 * sample.shape[0] * width
-    if low == 0 and has_background and len(varied) >= 16 and np.median(varied) >= 0.75 * high:  # pixels
-        return NumberEncoder(*_fit_unit(sample, extremes, top=high), marked)
-    size = width if sparse.issparse(sample) else _BLOCK_COLUMNS  # the work takes several float64 copies
-    blocks = [slice(first, first + size) for first in range(0, width, size)]
-    center, scale = np.hstack([_center_and_scale(sample[:, block], extremes[:, block]) for block in blocks])
-    return NumberEncoder(ClippingScaler(center, scale, extremes), center, marked)
-
-
-def min_max_scaler(extremes: Array) -> LinearScaler:
-    """Takes each column's range to [0, 1]."""
-    low, high = extremes
-    if len(levels := np.unique(extremes)) == 2:  # such as -1 and 1, which a column may not both have shown yet
-        low, high = (np.full(len(low), level) for level in levels)
-    return LinearScaler(low, np.where(high > low, high - low, 1), extremes)
-
-
-def _fit_unit(sample: Table, extremes: Array, top: float) -> tuple[LinearScaler, Array]:
-    """Divide by `top`. A well-filled column of a table that spans little of that would be lost, and is stretched."""
-    medians, spans = _quartiles(sample[:: sample.shape[0] // 256 + 1])[1], extremes[1] - extremes[0]
-    little = 0.1 if top == 1 else 0.25 * top  # beside pixels, such a column is some other measurement
-    narrow = (medians > 0) & (spans > 0) & (spans < little) & (sample.shape[0] >= 20) & (sample.shape[1] <= 1000)
-    kind = PixelScaler if top != 1 else LinearScaler if narrow.any() else IdentityScaler
-    return kind(np.where(narrow, extremes[0], 0), np.where(narrow, spans, top), extremes), medians
-
-
-def _center_and_scale(sample: Table, extremes: Array) -> Array:
-    lower, center, upper = _quartiles(sample)
-    distances = abs(subtract_row(fill_missing(sample, center), center))
-    total, count = distances.sum(axis=0), sample.shape[0] - missing_mask(sample).sum(axis=0)
-    # Both estimate a normal column's standard deviation. Outliers inflate the second, and two clusters the first.
-    spread = np.minimum((upper - lower) / 1.349, total / np.maximum(count, 1) * 1.253)
-    # A column that mostly holds one value is scaled by how far its other values lie.
-    spreads = [spread, total / np.maximum((distances != 0).sum(axis=0), 1), extremes[1] - extremes[0]]
-    return np.array([center, np.select([spread > 0 for spread in spreads], spreads, default=1.0)])
-
-
-def _quartiles(X: Table) -> Array:
-    quartiles = np.zeros((3, X.shape[1]))
-    busy = np.flatnonzero((X != 0).sum(axis=0) >= (X.shape[0] - 1) / 4)  # other columns' quartiles are zero
-    for block in np.array_split(busy, len(busy) // 256 + 1):
-        ranked = np.sort(dense(X[:, block]).T.astype(float, order="C"))  # missing values come last
-        positions = np.array([[0.25], [0.5], [0.75]]) * np.maximum((~np.isnan(ranked)).sum(axis=1) - 1, 0)
-        below, above = (ranked[np.arange(len(block)), end(positions).astype(int)] for end in (np.floor, np.ceil))
-        quartiles[:, block] = np.nan_to_num(below + (above - below) * (positions % 1))
-    return quartiles
+    extremes = np.nan_to_num([ranges.lowest, ranges.highest])
+    scaler, fill = choose_scaler(X[sample_rows(n)], extremes, *ranges.bounds)
+    is_robust, is_constant = isinstance(scaler, TailScaler), extremes[0] == extremes[1]
+    # To a model of probabilities, a pixel that is never lit does say something.
+    constant = Seen.CONSTANT if is_robust or is_supervised else Seen.ENOUGH
+    varied = Seen.FEW_VALUES if is_robust and n < _ENOUGH_ROWS else Seen.ENOUGH
+    seen = np.select([np.isnan(ranges.lowest), is_constant], [Seen.EMPTY, constant], varied).astype(np.int8)
+    fill = np.where(is_constant, extremes[0], fill)
+    return NumberEncoder(scaler, fill, marked, seen=seen, bound=math.inf if is_robust else BOUND)

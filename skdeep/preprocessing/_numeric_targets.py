@@ -78,6 +78,10 @@ class NumericTargets(Record):
             raise ValueError(f"y reaches {farthest:g}, far beyond the targets that fixed the model's scaling.")
         return np.ascontiguousarray(scaled.clip(-1e12, 1e12), np.float32)
 
+    def responses(self, encoded: Array) -> Array:
+        """What target means are means of: the targets, with their outliers damped."""
+        return 2 * np.arcsinh(encoded / 2)
+
     def strata(self, encoded: Array, rows: Array) -> Array:
         """What a validation split should keep in proportion: equal shares of the rows, by their first target."""
         strata, n = np.zeros(len(encoded), int), len(rows)

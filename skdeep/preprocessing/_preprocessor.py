@@ -10,14 +10,30 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skdeep._backends import Array, Table
-from skdeep._utils import versioned
-from skdeep.preprocessing._categories import CategoryCounts, count_categories, fit_categories
-from skdeep.preprocessing._columns import Columns, as_frame, column_names, read_columns
+from skdeep._utils import require, versioned
+from skdeep.preprocessing._categories import CategoryCounts, CategoryEncoder, count_categories, fit_categories
+from skdeep.preprocessing._description import describe_columns, warn_of_identifiers
+from skdeep.preprocessing._features.choice import choose_means, fit_features
 from skdeep.preprocessing._matrices import dense
-from skdeep.preprocessing._numbers import fit_numbers, min_max_scaler
-from skdeep.preprocessing._ranges import Ranges, measure_ranges
+from skdeep.preprocessing._numbers import NumberEncoder, fit_numbers
+from skdeep.preprocessing._ranges import Ranges, measure_brightness, measure_ranges
 from skdeep.preprocessing._scalers import PixelScaler
+from skdeep.preprocessing._scaling import min_max_scaler
 from skdeep.preprocessing._table_encoder import TableEncoder
+from skdeep.preprocessing._tables.columns import Columns, read_columns
+from skdeep.preprocessing._tables.containers import as_frame, column_names, listed_categories
+
+#: Fewer columns make no image.
+_FEWEST_PIXELS = 16
+
+
+class Task(NamedTuple):
+    """What the encoding is for."""
+
+    #: The width of the targets' responses, or 0 if there are no targets.
+    n_responses: int = 0
+    #: Whether more rows will follow, as in partial_fit.
+    is_stream: bool = False
 
 
 class Statistics(NamedTuple):
@@ -39,7 +55,7 @@ def measure(columns: Columns, enabled: bool, rows: Array | None = None, repeats:
     else:  # nothing but the bounds will be used, so the table need not be read again
         low, high = columns.check_bounds(allow_missing=False)
         ranges = Ranges(np.array([low]), np.array([high]), np.array([False]))
-    counts = [count_categories(column if rows is None else column[rows], repeats) for column in columns.labels]
+    counts = [count_categories(column if rows is None else column.take(rows), repeats) for column in columns.labels]
     return Statistics(columns.numbers.shape[0] if rows is None else len(rows), ranges, counts)
 
 
@@ -47,8 +63,10 @@ def measure(columns: Columns, enabled: bool, rows: Array | None = None, repeats:
 class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """The encoding behind ``preprocessing="auto"``. A fitted model has one as ``preprocessor_``.
 
-    Its output is the numeric columns, scaled; an indicator for each of those that had missing values;
-    and a one-hot column for each common category.
+    Its output is the features that it derives from dates, text and large categories; the numeric columns, scaled;
+    an indicator for each of those that had missing values; and a one-hot column for each common category.
+    Only a classifier's or regressor's has target means. On the rows that it was fitted to, they include the
+    row's own target.
 
     Parameters
     ----------
@@ -60,6 +78,10 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
 
     to_unit_range : bool, default=False
         Whether numbers that do not lie in [0, 1] are stretched to fill it, instead of being scaled robustly.
+        No features are derived then.
+
+    column_types : dict, default=None
+        As on the estimators.
 
     Attributes
     ----------
@@ -68,10 +90,10 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         data in [0, 1] alone, and "stretched" widens its narrow columns. "shared" divides
         intensities, such as pixels, by their common maximum.
         "damped" is for images with outliers: see `ImagePreprocessor`.
-        "robust" scales each column by its median and quartiles, and clips outliers smoothly into (-3, 3).
+        "robust" scales each column by its median and quartiles, compresses a long tail, and clips at -6 and 6.
 
     is_categorical_ : ndarray of bool
-        Which columns of X hold categories.
+        Which columns of X are not read as numbers or dates.
 
     categories_ : list of list
         The categories that each of them has a one-hot column for.
@@ -83,17 +105,22 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         Whether the encoded training data lies in [0, 1].
     """
 
-    is_categorical_ = property(lambda self: self.encoder_.is_categorical)
+    is_categorical_ = property(lambda self: self.encoder_.schema.is_categorical)
     categories_ = property(lambda self: [encoder.categories for encoder in self.encoder_.categories])
     marked_ = property(lambda self: self.encoder_.numbers.marked)
     unit_range_ = property(lambda self: self.encoder_.unit_range)
 
     def __init__(
-        self, enabled: bool = True, categorical_features: Any = "from_dtype", to_unit_range: bool = False
+        self,
+        enabled: bool = True,
+        categorical_features: Any = "from_dtype",
+        to_unit_range: bool = False,
+        column_types: Any = None,
     ) -> None:
         self.enabled = enabled
         self.categorical_features = categorical_features
         self.to_unit_range = to_unit_range
+        self.column_types = column_types
 
     @property
     def scaling_(self) -> dict[str, Any]:
@@ -102,23 +129,25 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
 
     def fit(self, X: Any, y: None = None) -> Self:
         """Learn the encoding of X."""
-        columns = read_columns(self, self._as_table(X), self.categorical_features)
-        return self._fit(columns, measure(columns, self.enabled), X)
+        columns = read_columns(self, self._as_table(X))
+        self._fit(columns, measure(columns, self.enabled), X, Task())
+        warn_of_identifiers(self)
+        return self
 
     def transform(self, X: Any) -> Table:
         """Return X as the model sees it. It is sparse if X is, or if it is mostly one-hot columns."""
         check_is_fitted(self)
-        encoded = self.encoder_.transform(read_columns(self, self._as_table(X), fitted=self.is_categorical_))
+        encoded = self.encoder_.transform(read_columns(self, self._as_table(X), self.encoder_.schema))
         return encoded.copy() if sparse.issparse(encoded) else encoded  # which gives its indices the usual dtypes
 
     def inverse_transform(self, X: Table) -> Any:
-        """Return encoded rows in the original columns and units: a frame, if categories came in one.
+        """Return encoded rows in the original columns and units: a frame, if categories or dates came in one.
 
         A category is the largest of its one-hot columns, or None if they are all zero, as for a rare one.
         """
         check_is_fitted(self)
         table = self.encoder_.inverse_transform(dense(X))
-        return self._as_frame(table) if self.categories_ else table
+        return self._as_frame(table) if table.dtype == object else table
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Return the names of the encoded columns."""
@@ -126,8 +155,18 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         names = np.array(column_names(self) if input_features is None else input_features, object)
         if len(names) != self.n_features_in_:
             raise ValueError(f"input_features should have length equal to {self.n_features_in_}, got {len(names)}.")
-        each = (encoder.feature_names(names[columns]) for encoder, columns, _ in self.encoder_.parts)
-        return np.array([name for names in each for name in names], object)
+        lists = [each.feature_names(names[each.column]) for each in self.encoder_.features]
+        lists += [encoder.feature_names(names[columns]) for encoder, columns, _ in self.encoder_.parts]
+        return np.array([name for each in lists for name in each], object)
+
+    def describe(self) -> Any:
+        """Return a pandas DataFrame that says, for each column of X, how it is read and what becomes of it.
+
+        Its columns are the ``kind``, the ``encoding`` in words, and the number of encoded ``features``.
+        """
+        check_is_fitted(self)
+        rows = describe_columns(self, range(self.n_features_in_))
+        return require("pandas", "notebook").DataFrame(rows).set_index("column")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -139,29 +178,42 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         """X as rows by columns."""
         return X
 
-    def _fit(self, sample: Columns, statistics: Statistics, X: Any) -> Self:
+    def _fit(self, sample: Columns, statistics: Statistics, X: Any, task: Task) -> None:
         """The `sample` may be all the rows. X shows which kind of frame they came in."""
-        self.encoder_ = self._fit_encoder(sample, statistics)
+        self.encoder_ = self._fit_encoder(sample, statistics, X, task)
         frame = as_frame(X)
         self._library = None if frame is None else frame.implementation.name.lower()
         names = [] if frame is None else frame.columns  # scikit-learn records only strings
         self._numeric_names = names if all(isinstance(name, int | float) for name in names) else []
-        return self
 
-    def _fit_encoder(self, sample: Columns, statistics: Statistics) -> TableEncoder:
-        if sample.labels and not self.enabled:
-            name = sample.name(sample.is_categorical.argmax())
-            raise ValueError(f"Column {name!r} of X holds categories, which need preprocessing='auto'.")
-        numbers, (low, high) = fit_numbers(sample.numbers, statistics.ranges, self.enabled), statistics.ranges.bounds
+    def _fit_encoder(self, sample: Columns, statistics: Statistics, X: Any, task: Task) -> TableEncoder:
+        schema, (low, high) = sample.schema, statistics.ranges.bounds
+        if not self.enabled and (column := schema.first_non_number()) is not None:
+            kind = schema.kind_of(column)
+            raise ValueError(
+                f"Column {sample.name(column)!r} of X is of the kind {kind!r}, which needs preprocessing='auto'."
+            )
+        numbers = fit_numbers(sample.numbers, statistics.ranges, self.enabled, task.n_responses > 0)
         unit_range = isinstance(numbers.scaler, PixelScaler) or (low >= 0 and high <= 1)
+        is_image = self.enabled and unit_range and numbers.n_columns >= _FEWEST_PIXELS and high > 0
         if self.to_unit_range and not unit_range:
             if not self.enabled:
                 raise ValueError(f"preprocessing=None needs data in [0, 1], but X ranges from {low:g} to {high:g}.")
-            numbers.scaler, unit_range = min_max_scaler(numbers.scaler.range), True
-        categories = [fit_categories(counts, statistics.n_rows) for counts in statistics.counts]
-        if not (encoder := TableEncoder(numbers, categories, sample.is_categorical, unit_range)).width:
-            raise ValueError("X has nothing to learn from: each of its columns is text that hardly ever repeats.")
-        return encoder
+            numbers, unit_range = (
+                NumberEncoder(min_max_scaler(numbers.scaler.range), numbers.fill, numbers.marked),
+                True,
+            )
+
+        categories = []
+        for column, counts in zip(np.flatnonzero(schema.is_categorical).tolist(), statistics.counts, strict=True):
+            expected = listed_categories(X, column) if task.is_stream else []
+            categories.append(
+                CategoryEncoder([]) if column in schema.ignored else fit_categories(counts, statistics.n_rows, expected)
+            )
+        features = [] if self.to_unit_range else fit_features(sample, task.is_stream)
+        features += choose_means(sample, categories, *task) if task.n_responses else []
+        brightness = measure_brightness(sample.numbers, high) if is_image else None
+        return TableEncoder(numbers, categories, schema, unit_range and not features, features, brightness)
 
     def _as_frame(self, table: Array) -> Any:
         """Decoded rows in the kind of frame that X was, if it was one."""
@@ -169,7 +221,7 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
             return table
         names = getattr(self, "feature_names_in_", self._numeric_names or range(self.n_features_in_))
         columns: dict[Any, Any] = {
-            name: column.tolist() if is_categorical else column.astype(float) if table.dtype == object else column
-            for name, column, is_categorical in zip(names, table.T, self.is_categorical_, strict=True)
+            name: column.tolist() if table.dtype == object else column
+            for name, column in zip(names, table.T, strict=True)
         }
         return nw.from_dict(columns, backend=self._library).to_native()

@@ -1,4 +1,4 @@
-"""What a sample of rows could miss about numeric columns: their extremes, and whether any value is missing."""
+"""The extent of numeric columns: their extremes, whether any value is missing, and how bright an image is."""
 
 from functools import reduce
 from typing import NamedTuple
@@ -7,8 +7,12 @@ import numpy as np
 from scipy import sparse
 
 from skdeep._backends import Array, Table
+from skdeep._utils import Record
+from skdeep.preprocessing._matrices import dense
 
 _BLOCK_CELLS = 2**19
+#: The scale of X is judged by its first rows, if this many of their cells are not zero.
+_JUDGED_ROWS, _FEWEST_LIT = 64, 8
 
 
 class Ranges(NamedTuple):
@@ -26,6 +30,33 @@ class Ranges(NamedTuple):
     def merge(self, other: "Ranges") -> "Ranges":
         lowest, highest = np.fmin(self.lowest, other.lowest), np.fmax(self.highest, other.highest)
         return Ranges(lowest, highest, self.has_missing | other.has_missing)
+
+
+class Brightness(Record):
+    """The scale of images, or of other intensities, in training."""
+
+    #: The largest value of the dimmest row that is not blank, and of the brightest.
+    dimmest: float
+    brightest: float
+
+    def check(self, X: Table, high: float) -> None:
+        """Refuse rows on another scale, such as 0 to 1 in place of 0 to 255. `high` is their largest value."""
+        is_dim = 0 < high <= (self.dimmest / 8 if high <= 1 else self.dimmest / 50)
+        if not (is_dim or high > 6 * self.brightest):
+            return
+        rows = X[:_JUDGED_ROWS]
+        lit = (cells := rows.data if sparse.issparse(rows) else rows)[cells > 0]
+        if len(lit) >= _FEWEST_LIT and (is_dim or np.median(lit) > 6 * self.brightest):
+            raise ValueError(
+                f"X ranges from 0 to {high:g}, but the model was fitted on values from 0 to {self.brightest:g}. "
+                "Bring X to that scale."
+            )
+
+
+def measure_brightness(sample: Table, high: float) -> Brightness:
+    rows = sample[:: sample.shape[0] // 1000 + 1]
+    peaks = dense(rows.nanmax(axis=1)) if sparse.issparse(rows) else np.fmax.reduce(rows, axis=1)
+    return Brightness(float(peaks[peaks > 0].astype(float).min(initial=high)), high)
 
 
 def measure_ranges(X: Table, rows: Array | None = None) -> Ranges:

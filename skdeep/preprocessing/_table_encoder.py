@@ -1,9 +1,9 @@
 """A whole table's encoding: an encoder for each kind of column, with their outputs side by side."""
 
 import itertools
-import math
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from dataclasses import field, replace
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -13,12 +13,16 @@ from skdeep._algorithms import BLOCK_CELLS, LazyTable
 from skdeep._backends import Array, Table
 from skdeep._utils import Graph, Record, Tensor
 from skdeep.preprocessing._categories import CategoryEncoder
-from skdeep.preprocessing._columns import Columns
-from skdeep.preprocessing._fill import with_cells
-from skdeep.preprocessing._matrices import dense, in_kernel_layout
-from skdeep.preprocessing._memory_map import stays_on_disk
+from skdeep.preprocessing._features.choice import Features
+from skdeep.preprocessing._features.replays import SeenRows
+from skdeep.preprocessing._features.target_means import Evidence, TargetMeans
+from skdeep.preprocessing._matrices import dense, one_hot, side_by_side
 from skdeep.preprocessing._numbers import NumberEncoder
-from skdeep.preprocessing._scalers import IdentityScaler
+from skdeep.preprocessing._ranges import Brightness, measure_ranges
+from skdeep.preprocessing._tables.columns import Columns
+from skdeep.preprocessing._tables.fill import with_cells
+from skdeep.preprocessing._tables.memory_map import stays_on_disk
+from skdeep.preprocessing._tables.schema import Schema
 
 
 class ColumnEncoder(Protocol):
@@ -56,67 +60,104 @@ class Part(NamedTuple):
 
 
 class TableEncoder(Record):
+    """Its output is the derived features, the numbers, their missing-value indicators, and the one-hot columns."""
+
     numbers: NumberEncoder
     categories: list[CategoryEncoder]
-    is_categorical: Array
+    schema: Schema
     #: Whether the encoded training rows lie in [0, 1].
     unit_range: bool
+    features: list[Features] = field(default_factory=list)
+    brightness: Brightness | None = None
+    seen_rows: SeenRows = field(default_factory=SeenRows)
 
     @property
     def parts(self) -> list[Part]:
         """Each encoder and its place, in the order of `Columns.cells`."""
         encoders: list[ColumnEncoder] = [self.numbers, *self.categories]
-        columns = [np.flatnonzero(~self.is_categorical), *np.flatnonzero(self.is_categorical)[:, None]]
-        ends = itertools.pairwise(itertools.accumulate((encoder.width for encoder in encoders), initial=0))
-        return list(map(Part, encoders, columns, itertools.starmap(slice, ends)))
+        is_categorical = self.schema.is_categorical
+        columns = [np.flatnonzero(~is_categorical), *np.flatnonzero(is_categorical)[:, None]]
+        ends = itertools.accumulate((encoder.width for encoder in encoders), initial=self.n_derived)
+        return list(map(Part, encoders, columns, itertools.starmap(slice, itertools.pairwise(ends))))
 
     @property
     def groups(self) -> list[int]:
         """The sizes of the one-hot groups that follow the numbers. A missing-value indicator is a group of one."""
         return [*self.numbers.groups, *(size for encoder in self.categories for size in encoder.groups)]
 
+    @cached_property
+    def n_derived(self) -> int:
+        return sum(each.width for each in self.features)
+
+    @property
+    def n_continuous(self) -> int:
+        return self.n_derived + self.numbers.n_columns
+
     @property
     def width(self) -> int:
-        return self.numbers.width + sum(encoder.width for encoder in self.categories)
+        return self.n_derived + self.numbers.width + sum(encoder.width for encoder in self.categories)
 
-    def transform(self, columns: Columns) -> Table:
+    @property
+    def target_means(self) -> list[TargetMeans]:
+        return [each for each in self.features if isinstance(each, TargetMeans)]
+
+    def transform(self, columns: Columns, derived: Sequence[Array] | None = None) -> Table:
         """The result is sparse if the numbers are, or if it is mostly one-hot columns."""
         columns.check_bounds(self.numbers.scaler.limit, self.numbers.allows_missing)
-        blocks = self.numbers.transform(columns.numbers, has_missing=math.isnan(columns.bounds[0]))
+        blocks = [each.transform(columns) for each in self.features] if derived is None else list(derived)
+        blocks += self.numbers.transform(columns.numbers, columns.bounds)
         for encoder, column in zip(self.categories, columns.labels, strict=True):
             blocks += encoder.transform(column)
-        if len(blocks) == 1:
-            return in_kernel_layout(blocks[0])
-        if sparse.issparse(columns.numbers) or self.width > 8 * len(self.is_categorical):
-            return in_kernel_layout(sparse.hstack([sparse.csr_array(each, dtype=np.float32) for each in blocks], "csr"))
-        return np.ascontiguousarray(np.hstack([dense(each) for each in blocks], dtype=np.float32))
+        n_filled = self.n_derived + len(self.schema.is_categorical)
+        return side_by_side(blocks, len(blocks) > 1 and (sparse.issparse(columns.numbers) or self.width > 8 * n_filled))
 
     def transform_lazily(self, columns: Columns) -> Table:
         """Like `transform`, but the rows of a large memory map are encoded whenever they are read."""
         if not stays_on_disk(X := columns.numbers):
             return self.transform(columns)
-        is_ready = isinstance(X, np.ndarray) and X.dtype == np.float32 and X.flags.c_contiguous and X.flags.aligned
-        is_unchanged = isinstance(self.numbers.scaler, IdentityScaler) and not self.groups
-        if is_ready and is_unchanged and not math.isnan(columns.bounds[0]):
-            return self.transform(columns)  # which is X itself
         columns.check_bounds(self.numbers.scaler.limit, self.numbers.allows_missing)
+        is_ready = isinstance(X, np.ndarray) and X.dtype == np.float32 and X.flags.c_contiguous and X.flags.aligned
+        if is_ready and self.width == X.shape[1] and self.numbers.leaves_unchanged(measure_ranges(X)):
+            return X
         return LazyTable((X.shape[0], self.width), partial(self._transform_rows, columns))
+
+    def identify(self, columns: Columns) -> tuple[Table, list[int]]:
+        """An encoding that tells rows apart without derived features, and the sizes of its one-hot groups."""
+        blocks, sources = self.numbers.transform(columns.numbers), {each.column for each in self.features}
+        for (encoder, (position,), _), column in zip(self.parts[1:], columns.labels, strict=True):
+            blocks += [one_hot(column.codes, len(column.values))] if position in sources else encoder.transform(column)
+        table = side_by_side(blocks, as_sparse=bool(columns.labels) or sparse.issparse(columns.numbers))
+        return table, [table.shape[1] - self.numbers.n_columns]
+
+    def learn(self, columns: Columns, evidence: Evidence, keeps_all: bool) -> tuple["TableEncoder", Table]:
+        """Return an encoder whose target means know these rows, and the rows encoded without their own targets.
+
+        Unless it `keeps_all`, it drops the means that told no row anything.
+        """
+        features, derived = [], []
+        for each in self.features:
+            each, block = (
+                each.learn(columns, evidence) if isinstance(each, TargetMeans) else (each, each.transform(columns))
+            )
+            if keeps_all or not isinstance(each, TargetMeans) or block[:, :-1].any():
+                features.append(each)
+                derived.append(block)
+        return (learnt := replace(self, features=features)), learnt.transform(columns, derived)
 
     def transform_blocks(self, columns: Columns) -> Iterator[tuple[Columns, Array]]:
         """A few rows at a time, beside their dense encoding."""
         for rows in self._split(np.arange(columns.numbers.shape[0])):
             yield (block := columns.take(rows)), dense(self.transform(block))
 
-    def inverse_transform(self, encoded: Array, allow_missing: bool = True) -> Array:
-        if not self.categories:
-            return self.numbers.inverse_transform(encoded, allow_missing)
-        table = np.full((len(encoded), len(self.is_categorical)), None)
-        for encoder, columns, outputs in self.parts:
-            table[:, columns] = encoder.inverse_transform(encoded[:, outputs], allow_missing)
+    def inverse_transform(self, encoded: Array) -> Array:
+        """The table holds objects if it has categories or dates."""
+        table = self._decode(encoded, allow_missing=True)
+        for each in self.schema.times:
+            table[:, each.column] = list(map(each.restore, table[:, each.column]))
         return table
 
     def squared_errors(self, columns: Columns, encoded: Array, decoded: Array) -> Array:
-        errors = np.zeros((len(encoded), len(self.is_categorical)))
+        errors = np.zeros((len(encoded), len(self.schema.is_categorical)))
         for (encoder, positions, outputs), cells in zip(self.parts, columns.cells, strict=True):
             errors[:, positions] = encoder.squared_errors(cells, encoded[:, outputs], decoded[:, outputs])
         return errors
@@ -127,13 +168,20 @@ class TableEncoder(Record):
         for rows in self._split(columns.incomplete_rows()):
             (block := columns.take(rows)).check_bounds(self.numbers.scaler.limit)
             known = np.empty((len(rows), self.width), np.float32)
-            missing = np.empty((len(rows), len(self.is_categorical)), bool)
+            missing = np.empty((len(rows), len(self.schema.is_categorical)), bool)
             for (encoder, positions, outputs), own in zip(self.parts, block.cells, strict=True):
                 known[:, outputs], missing[:, positions] = encoder.transform_with_nan(own)
+            if self.features:
+                derived = [np.where(missing[:, [each.column]], np.nan, each.transform(block)) for each in self.features]
+                known[:, : self.n_derived] = np.hstack(derived)
             i, j = np.nonzero(missing)
-            cells.append((rows[i], j, self.inverse_transform(complete(known), allow_missing=False)[i, j]))
+            cells.append((rows[i], j, self._decode(complete(known), allow_missing=False)[i, j]))
         i, j, values = map(np.concatenate, zip(*cells, strict=True))
-        return with_cells(X, i, j, values, self.is_categorical)
+        return with_cells(X, i, j, values, self.schema)
+
+    def check_brightness(self, columns: Columns) -> None:
+        if self.brightness:
+            self.brightness.check(columns.numbers, columns.check_bounds()[1])
 
     def check_near_unit_range(self, columns: Columns) -> None:
         """For models that go on learning probabilities from data that was in [0, 1] at first."""
@@ -143,6 +191,14 @@ class TableEncoder(Record):
                 f"X ranges from {low:g} to {high:g}, but the first fit took the data to lie between 0 and {top:g}. "
                 "Start again with rows that are typical, or scale the data."
             )
+
+    def _decode(self, encoded: Array, allow_missing: bool) -> Array:
+        if not (self.categories or self.schema.times):
+            return self.numbers.inverse_transform(encoded, allow_missing)
+        table = np.full((len(encoded), len(self.schema.is_categorical)), None)
+        for encoder, columns, outputs in self.parts:
+            table[:, columns] = encoder.inverse_transform(encoded[:, outputs], allow_missing)
+        return table
 
     def _transform_rows(self, columns: Columns, rows: Array) -> Table:
         return self.transform(columns.take(rows))

@@ -11,8 +11,9 @@ from scipy.spatial import distance
 from skdeep._algorithms import Dense, Inputs, outputs
 from skdeep._backends import Array, Backend
 from skdeep._training import TrainingData, fixed
+from skdeep._training.data import INDEPENDENT
 from skdeep._training.probes import evenly_spaced
-from skdeep.neural_network._selection.folds import FEWEST_ROWS, INDEPENDENT
+from skdeep.neural_network._selection.folds import FEWEST_ROWS
 from skdeep.preprocessing._matrices import dense
 
 #: Distances are measured along this many random directions, and among this many similar rows.

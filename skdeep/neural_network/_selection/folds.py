@@ -7,9 +7,8 @@ import numpy as np
 
 from skdeep._backends import Array
 from skdeep._training import TrainingData
+from skdeep._training.data import independent_units
 
-#: In place of a group: each time that the row is listed, it is a group of its own.
-INDEPENDENT = -1
 #: With fewer rows than this, a validation score is noise and the rows are better spent on training.
 FEWEST_ROWS = 10
 #: A fit validates on this many rows, and on this many of a class in the minority, if it can.
@@ -71,7 +70,7 @@ def hold_out(
     """
     if len(rows) < FEWEST_ROWS:
         return rows, rows[:0]
-    _, first, group = np.unique(_units(rows, groups), return_index=True, return_inverse=True)
+    _, first, group = np.unique(independent_units(rows, groups), return_index=True, return_inverse=True)
     stratum = np.zeros(len(rows), int) if strata is None else strata[rows]
     rank = np.lexsort((np.random.default_rng(seed).random(len(first)), stratum[first])).argsort() + fold
     held = (np.floor((rank + 0.5) * fraction) != np.floor((rank - 0.5) * fraction))[group]
@@ -86,11 +85,5 @@ def effective_size(rows: Array, groups: Array | None, weights: Array) -> float:
 
     The rows of a large group are not all alike, and a few heavy rows do not silence the others, so there is a floor.
     """
-    totals = np.bincount(_units(rows, groups), weights)
+    totals = np.bincount(independent_units(rows, groups), weights)
     return max(float(totals.sum() ** 2 / (totals**2).sum()), len(rows) / 10)
-
-
-def _units(rows: Array, groups: Array | None) -> Array:
-    """A number for each of the rows, which only those of one group share."""
-    own = np.arange(len(rows))
-    return own if groups is None else np.where(groups[rows] == INDEPENDENT, own, groups[rows] + len(rows))

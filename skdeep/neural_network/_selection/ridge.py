@@ -89,6 +89,7 @@ def ridge_path(
             size = _dot(descent, steepest := preconditioner * descent)
             if (size <= enough).all():
                 break
+            size *= size > 1e-6 * enough  # a system that is solved would go on with nothing but rounding errors
             direction, before = steepest + _ratio(size, before) * direction, size
             change = gram(direction)
             step = _ratio(size, _dot(direction, change + penalty * direction))

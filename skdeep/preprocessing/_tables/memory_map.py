@@ -8,8 +8,8 @@ import numpy as np
 
 from skdeep._algorithms import LazyTable
 from skdeep._backends import Array, Table
-from skdeep.preprocessing._columns import Columns
 from skdeep.preprocessing._matrices import dense
+from skdeep.preprocessing._tables.columns import Columns
 
 #: Smaller tables are encoded once, which is faster than in every epoch.
 _MOST_COPIED_CELLS = 2**22

@@ -9,17 +9,19 @@ import numpy as np
 from scipy import sparse
 
 from skdeep._backends import Array
-from skdeep.preprocessing._columns import as_frame, to_array
+from skdeep.preprocessing._tables.containers import as_frame, to_array
+from skdeep.preprocessing._tables.labels import objects
+from skdeep.preprocessing._tables.schema import Schema
 
 
-def with_cells(X: Any, rows: Array, columns: Array, values: Array, is_categorical: Array) -> Any:
+def with_cells(X: Any, rows: Array, columns: Array, values: Array, schema: Schema) -> Any:
     """No other cell changes, and a column keeps its dtype unless that cannot hold the new categories."""
     if sparse.issparse(X):
         table = X.tocsr(copy=True)
         table.sum_duplicates()
         table[rows, columns] = values.astype(table.dtype)
         return table.asformat(X.format)
-    if isinstance(X, np.ndarray) and X.dtype.kind == "f" and not is_categorical.any():
+    if isinstance(X, np.ndarray) and X.dtype.kind == "f" and not schema.is_categorical.any():
         (table := np.array(X))[rows, columns] = values
         return table
     if (frame := as_frame(X)) is None:
@@ -28,7 +30,9 @@ def with_cells(X: Any, rows: Array, columns: Array, values: Array, is_categorica
         is_pandas = frame.implementation.is_pandas()
         table, replace = frame.clone().to_native(), _replace_in_pandas if is_pandas else _replace_in_frame
     for j in np.unique(columns).tolist():
-        table = replace(table, j, rows[columns == j], values[columns == j].tolist(), is_categorical[j])
+        cells, is_categorical = values[columns == j].tolist(), schema.is_categorical[j]
+        cells = cells if is_categorical else list(map(schema.format_of(j).restore, cells))
+        table = replace(table, j, rows[columns == j], cells, is_categorical)
     return table
 
 
@@ -45,7 +49,7 @@ def _replace_in_pandas(table: Any, j: int, rows: Array, values: list[Any], is_ca
     if old.dtype == "category":
         old, fits = old.cat.add_categories(list(set(cells) - set(old.cat.categories) - {None})), True
     new = old.astype(object)
-    new.iloc[rows] = np.array(cells, object)
+    new.iloc[rows] = objects(cells)
     table.isetitem(j, new.astype(old.dtype) if fits or old.dtype == object else new.infer_objects())
     return table
 
@@ -65,7 +69,7 @@ def _replace_in_frame(table: Any, j: int, rows: Array, values: list[Any], is_cat
 def _adapt(values: list[Any], known: Array, is_categorical: bool) -> tuple[list[Any], bool]:
     """The values as cells to stand among the `known` ones, and whether their column's dtype can hold them."""
     if not all(isinstance(value, Real | np.bool_) for value in values):
-        return values, known.dtype == object
+        return values, known.dtype == object or (known.dtype.kind in "mM" and not isinstance(values[0], str))
     cells = _nearest(values, known)
     if is_categorical and cells != values:
         return values, False

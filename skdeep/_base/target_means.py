@@ -1,0 +1,37 @@
+"""Let a table's target means learn from the training rows, while those rows are encoded."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from skdeep._algorithms import Inputs
+from skdeep._training import TrainingData
+from skdeep._training.data import independent_units
+from skdeep.preprocessing._features.target_means import weigh
+from skdeep.preprocessing._matrices import in_kernel_layout
+from skdeep.preprocessing._table_encoder import TableEncoder
+from skdeep.preprocessing._tables.columns import Columns
+
+
+def learn_target_means(
+    encoder: TableEncoder, targets: Any, columns: Columns, data: TrainingData, first: bool
+) -> tuple[TableEncoder, TrainingData]:
+    """Return the new encoder, and the data with its table. A row that was listed several times becomes several rows."""
+    if not encoder.target_means:
+        return encoder, data.with_table(encoder.transform(columns))
+    is_whole = np.array_equal(data.rows, np.arange(columns.numbers.shape[0]))
+    labelled, y = columns if is_whole else columns.take(data.rows), data.targets[data.rows]
+    encoder = replace(encoder, seen_rows=encoder.seen_rows.after(labelled, y))
+    status = "replace" if not data.incremental else "seen" if encoder.seen_rows.is_replay else "new"
+    evidence = weigh(targets.responses(y), data.weights, independent_units(data.rows, data.groups), status)
+    encoder, table = encoder.learn(labelled, evidence, keeps_all=data.incremental or not first)
+    if len(data.unlabeled):
+        tables = table, encoder.transform(columns.take(data.unlabeled))
+        table = in_kernel_layout(sparse.vstack(tables, "csr")) if sparse.issparse(table) else np.vstack(tables)
+
+    order, n = np.r_[data.rows, data.unlabeled], len(data.rows)
+    weights, groups = (None if each is None else each[order] for each in (data.inputs.weights, data.groups))
+    rows = {"rows": np.arange(n), "unlabeled": np.arange(n, len(order)), "groups": groups, "counts": None}
+    return encoder, data._replace(inputs=Inputs(table, weights), targets=data.targets[order], **rows)  # type: ignore[arg-type]

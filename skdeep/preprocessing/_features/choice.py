@@ -1,0 +1,66 @@
+"""Which features each kind of column gets."""
+
+from typing import Protocol
+
+import numpy as np
+
+from skdeep._backends import Array
+from skdeep._utils import Graph, Tensor
+from skdeep.preprocessing._categories import CategoryEncoder
+from skdeep.preprocessing._features.calendar import fit_calendar
+from skdeep.preprocessing._features.target_means import empty_means
+from skdeep.preprocessing._features.topics import fit_topics
+from skdeep.preprocessing._tables.columns import Columns
+from skdeep.preprocessing._tables.inference import FEW_VALUES
+from skdeep.preprocessing._tables.labels import Labels
+
+#: A column is an identifier unless values that recur have this many rows, for each row whose value does not.
+_FEWEST_RECURRING = 0.02
+
+
+class Features(Protocol):
+    """Numbers that are computed from one column, and that are never turned back into it."""
+
+    column: int
+
+    @property
+    def width(self) -> int: ...
+
+    def describe(self) -> str: ...
+
+    def feature_names(self, name: str) -> list[str]: ...
+
+    def transform(self, columns: Columns) -> Array: ...
+
+    def to_onnx(self, graph: Graph, column: Tensor, name: str) -> str: ...
+
+
+def fit_features(sample: Columns, is_stream: bool) -> list[Features]:
+    """Those that need no targets."""
+    features: list[Features] = []
+    for each in sample.schema.times:
+        features += fit_calendar(each.column, sample.numbers_of(each.column), each.kind, is_stream)
+    for column in sample.schema.texts:
+        features += fit_topics(column, sample.labels_of(column))
+    return features
+
+
+def choose_means(sample: Columns, one_hots: list[CategoryEncoder], n_responses: int, is_stream: bool) -> list[Features]:
+    """Target means, yet to be learnt, for all that one-hot columns leave out. In a stream, that may be yet to come."""
+    schema, sources = sample.schema, [(column, "ngrams") for column in sample.schema.texts]
+    encoders = dict(zip(np.flatnonzero(schema.is_categorical).tolist(), one_hots, strict=True))
+    codes = [each.column for each in schema.formats if getattr(each, "may_be_codes", False)]
+    for column in sorted({*encoders, *codes} - {*schema.ignored}):
+        labels = sample.labels_of(column)
+        is_many = len(labels.values) > FEW_VALUES
+        is_identifier = is_many and _is_identifier(labels, encoders.get(column, CategoryEncoder([])))
+        if (is_many and not is_identifier) or (is_stream and column in encoders):
+            sources.append((column, "hash" if is_identifier or column in schema.texts else "category"))
+    return [empty_means(column, source, n_responses, sample.numbers.shape[0]) for column, source in sources]
+
+
+def _is_identifier(labels: Labels, one_hot: CategoryEncoder) -> bool:
+    counts = labels.counts
+    n_single = (counts == 1).sum()
+    recurring = counts[(counts > 1) & (one_hot.vocabulary.find(labels.texts) < 0)].sum()
+    return bool(n_single > FEW_VALUES and recurring < _FEWEST_RECURRING * n_single)

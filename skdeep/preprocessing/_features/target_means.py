@@ -1,0 +1,173 @@
+"""The mean target of a category, or of a text's n-grams.
+
+A training row gets the means of the rows before it in a random order (Prokhorenkova and others, 2018). Neither its own
+target nor its duplicates' has any part in them. Means over all the other folds would not do: beside a category's
+total, which a network can learn, they give away the targets of the row's own fold.
+"""
+
+from dataclasses import field, replace
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from skdeep._backends import Array
+from skdeep._utils import Graph, Record, Tensor
+from skdeep.preprocessing._features.topics import no_export
+from skdeep.preprocessing._tables.columns import Columns
+from skdeep.preprocessing._vocabulary import Vocabulary
+
+#: The shrinkage of an n-gram's mean. That of a category's is estimated.
+_NGRAM_PRIOR_ROWS = 10.0
+#: The random order is one of blocks of rows.
+_BLOCKS = 32
+_MOST_HASHES = 2**22
+_MOST_OUTPUTS = 32
+
+
+class Evidence(NamedTuple):
+    """What some rows say about the targets."""
+
+    #: For each row: its weight, and that times each of its responses.
+    terms: Array
+    #: Their sums, above the sums with squared responses.
+    totals: Array
+    blocks: Array
+    #: Whether the rows are "new", or were "seen" before, or "replace" all earlier rows of their categories.
+    status: Literal["new", "seen", "replace"]
+
+
+def weigh(responses: Any, weights: Array, units: Array, status: Any = "new") -> Evidence:
+    """Rows of one unit fall in one block. Many responses are summed up by a random projection."""
+    if responses.shape[1] > _MOST_OUTPUTS:
+        responses = responses @ np.random.RandomState(0).standard_normal((responses.shape[1], _MOST_OUTPUTS))
+    values = np.c_[np.ones(len(weights)), responses.toarray() if sparse.issparse(responses) else responses]
+    terms, unit = weights[:, None] * values, np.unique(units, return_inverse=True)[1]
+    blocks = (np.random.default_rng(0).permutation(unit.max() + 1) % _BLOCKS)[unit]
+    return Evidence(terms, np.array([terms.sum(axis=0), (terms * values).sum(axis=0)]), blocks, status)
+
+
+class TargetMeans(Record):
+    """Shrunk means of each response, in its standard deviations, and then how common the key is."""
+
+    column: int
+    #: What the keys are: each "category", a "hash" of it where the values must not be stored, or its "ngrams".
+    source: str
+    vocabulary: Vocabulary
+    #: The sums of the `Evidence.terms` for each key, and the `Evidence.totals`.
+    sums: Array
+    totals: Array = field(default_factory=lambda: np.zeros((2, 1)))
+    #: Frequencies are counts among this many rows, however many there come to be.
+    n_rows: float = 1000.0
+    #: A mean is shrunk as if its key had this many more rows, with the overall mean as their target.
+    prior_rows: float = _NGRAM_PRIOR_ROWS
+
+    @property
+    def width(self) -> int:
+        return self.sums.shape[1]
+
+    def describe(self) -> str:
+        return f"target means of {len(self.sums):,} {'n-grams' if self.source == 'ngrams' else 'values'}"
+
+    def feature_names(self, name: str) -> list[str]:
+        name = f"{name}_ngrams" if self.source == "ngrams" else name
+        return [*(f"{name}_target_mean{n}" for n in range(self.width - 1)), f"{name}_frequency"]
+
+    def transform(self, columns: Columns) -> Array:
+        keys, occurrences, codes = self._read(columns)
+        sums = self._sums_at(self.vocabulary.find(keys))
+        return np.c_[self._means(occurrences, sums), self._frequencies(occurrences, sums[:, 0])][codes]
+
+    def learn(self, columns: Columns, evidence: Evidence) -> tuple["TargetMeans", Array]:
+        """Return a copy that knows these rows too, and their features."""
+        keys, occurrences, codes = self._read(columns)
+        places = self.vocabulary.add(keys)
+        before, added = self._sums_at(places), _sum_by_key(occurrences, codes, evidence.terms)
+        if evidence.status != "new":  # start from what was known without them
+            is_left = (evidence.status == "seen") & (before[:, :1] > added[:, :1])
+            before = np.where(is_left, before - added, 0)
+        totals = {"new": self.totals + evidence.totals, "seen": self.totals, "replace": evidence.totals}
+        sums = np.pad(self.sums, [(0, len(self.vocabulary.keys) - len(self.sums)), (0, 0)])
+        sums[places] = before
+        np.add.at(sums, places, added.astype(np.float32))  # two spellings may have one place
+        learnt = replace(self, sums=sums, totals=totals[evidence.status])
+        if self.source != "ngrams":
+            learnt.prior_rows = learnt._estimate_prior(before + added)
+
+        features = np.empty((len(codes), self.width), np.float32)
+        features[:, -1] = learnt._frequencies(occurrences[codes], (before + added)[:, 0], own=evidence.terms[:, 0])
+        for block in range(evidence.blocks.max() + 1):
+            own = occurrences[codes[rows := np.flatnonzero(evidence.blocks == block)]]
+            features[rows, :-1] = learnt._means(own, before)
+            before += own.T @ evidence.terms[rows]
+        return learnt, features
+
+    def tally(self, columns: Columns, evidence: Evidence) -> "TargetMeans":
+        """The sums of these rows alone."""
+        keys, occurrences, codes = self._read(columns)
+        vocabulary = Vocabulary(keys, self.vocabulary.is_lenient)
+        sums = _sum_by_key(occurrences, codes, evidence.terms).astype(np.float32)
+        return replace(self, vocabulary=vocabulary, sums=sums, totals=evidence.totals)
+
+    def merge(self, other: "TargetMeans") -> "TargetMeans":
+        vocabulary = Vocabulary(list(self.vocabulary.keys), self.vocabulary.is_lenient)
+        places = vocabulary.add(other.vocabulary.keys[: len(other.sums)])
+        np.add.at(sums := np.pad(self.sums, [(0, len(vocabulary.keys) - len(self.sums)), (0, 0)]), places, other.sums)
+        return replace(self, vocabulary=vocabulary, sums=sums, totals=self.totals + other.totals)
+
+    def to_onnx(self, graph: Graph, column: Tensor, name: str) -> str:
+        if self.source != "category":
+            raise no_export(name)
+        sums = self._sums_at(np.r_[: len(self.vocabulary.keys), -1])
+        each = sparse.eye_array(len(sums), format="csr")
+        table = np.c_[self._means(each, sums), self._frequencies(each, sums[:, 0])].astype(np.float32)
+        codes = self.vocabulary.to_onnx(graph, column, name)
+        return graph("Gather", table, graph("Reshape", codes, np.array([-1], np.int64)))
+
+    def _read(self, columns: Columns) -> tuple[list[Any], Any, Array]:
+        """The keys that occur; those of each distinct value, as a sparse row; and the value of each row."""
+        labels = columns.labels_of(self.column)
+        if self.source == "ngrams":
+            return labels.ngrams.hashes.tolist(), labels.ngrams.occurrences, labels.codes
+        if self.source == "category":
+            return labels.texts, sparse.eye_array(len(labels.values), format="csr"), labels.codes
+        hashes, codes = np.unique(labels.hashes % _MOST_HASHES, return_inverse=True)
+        return hashes.tolist(), sparse.eye_array(len(hashes), format="csr"), codes[labels.codes]
+
+    def _sums_at(self, places: Array) -> Array:
+        sums, is_known = np.zeros((len(places), self.width)), (places >= 0) & (places < len(self.sums))
+        sums[is_known] = self.sums[places[is_known]]
+        return sums
+
+    def _standardised(self, sums: Array) -> Array:
+        """The sums that standardised responses would have."""
+        mean, square = self.totals[:, 1:] / (weight := self.totals[0, 0])
+        return (sums[:, 1:] - sums[:, :1] * mean) / np.sqrt(np.maximum(square - mean**2, 0) + 1 / weight)
+
+    def _estimate_prior(self, sums: Array) -> float:
+        """The variance within categories over that between them, by the analysis of variance.
+
+        A shrunk mean is then the expected target however few rows are behind it. So it means the same to a row that
+        comes early in the order as to a new row.
+        """
+        between = (np.mean(self._standardised(sums) ** 2, axis=1) / sums[:, 0].clip(1e-30)).sum() - len(sums)
+        share = (between + 5) / (max(sums[:, 0].sum() - len(sums), 0) + 20)  # as if 20 more rows had shown a quarter
+        return float(1 / np.clip(share, 0.01, 0.95) - 1)
+
+    def _means(self, occurrences: Any, sums: Array) -> Array:
+        shrunk = self._standardised(sums) / (sums[:, :1] + self.prior_rows)
+        return 2 * np.arcsinh(occurrences @ shrunk / np.sqrt(np.diff(occurrences.indptr).clip(1))[:, None] / 2)
+
+    def _frequencies(self, occurrences: Any, weights: Array, own: Array | float = 0.0) -> Array:
+        """The logarithm of the mean count of a row's keys, without the row's `own` weight."""
+        counts = occurrences @ weights / np.diff(occurrences.indptr).clip(1) - own
+        return np.log1p(np.maximum(counts, 0) * self.n_rows / self.totals[0, 0]) / 2
+
+
+def empty_means(column: int, source: str, n_responses: int, n_rows: int) -> TargetMeans:
+    sums = np.zeros((0, 1 + min(n_responses, _MOST_OUTPUTS)), np.float32)
+    return TargetMeans(column, source, Vocabulary([], source == "category"), sums, n_rows=max(n_rows, 1000))
+
+
+def _sum_by_key(occurrences: Any, codes: Array, terms: Array) -> Array:
+    return occurrences.T @ np.column_stack([np.bincount(codes, each, occurrences.shape[0]) for each in terms.T])

@@ -1,0 +1,91 @@
+"""How each column is read. It is fixed in ``fit``, so that one row reads as it would among many."""
+
+from collections.abc import Sequence
+from dataclasses import field
+from functools import cached_property
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+
+from skdeep._backends import Array, Table
+from skdeep._utils import Record
+from skdeep.preprocessing._tables.containers import LARGEST_EXACT, Cells, cells_of, columns_of
+from skdeep.preprocessing._tables.labels import ColumnError, Labels, objects
+from skdeep.preprocessing._tables.number_formats import NumberFormat
+from skdeep.preprocessing._tables.time_formats import TimeFormat
+
+
+class Schema(Record):
+    #: Which columns are read as labels. The others are read as numbers.
+    is_categorical: Array
+    #: For those of the others that were not plain numbers in training.
+    formats: list[NumberFormat | TimeFormat] = field(default_factory=list)
+    #: The positions of the columns of labels that are more than categories, and of those that are never read.
+    texts: list[int] = field(default_factory=list)
+    ignored: list[int] = field(default_factory=list)
+
+    @cached_property
+    def is_plain(self) -> bool:
+        return not (self.is_categorical.any() or self.formats)
+
+    @property
+    def times(self) -> list[TimeFormat]:
+        return [each for each in self.formats if isinstance(each, TimeFormat)]
+
+    def format_of(self, position: int) -> NumberFormat | TimeFormat:
+        return self._formats.get(position) or NumberFormat(position)
+
+    def kind_of(self, position: int) -> str:
+        if not self.is_categorical[position]:
+            return self.format_of(position).kind
+        return "text" if position in self.texts else "ignore" if position in self.ignored else "category"
+
+    def first_non_number(self) -> int | None:
+        return min([*np.flatnonzero(self.is_categorical).tolist(), *(each.column for each in self.times)], default=None)
+
+    def place(self, position: int) -> int:
+        """Where a column stands among the labels, or among the numbers."""
+        return int((self.is_categorical[:position] == self.is_categorical[position]).sum())
+
+    def read(self, table: Any, names: Sequence[str], known: dict[int, Cells]) -> tuple[Array, list[Labels]]:
+        """The numbers and the labels of a frame or an array, some of whose cells may be `known` already."""
+        numbers, labels = [], []
+        for j, (name, column) in enumerate(zip(names, columns_of(table), strict=True)):
+            if j in self.ignored:
+                labels.append(Labels([None], np.zeros(len(column), np.intp)))
+                continue
+            cells = known[j] if j in known else cells_of(column, name)
+            try:
+                if self.is_categorical[j]:
+                    labels.append(_as_labels(cells))
+                else:
+                    numbers.append(self.format_of(j).read(cells))
+            except (ValueError, TypeError, OverflowError) as error:
+                raise ColumnError(f"Column {name!r} is read as the kind {self.kind_of(j)!r}, but {error}.") from error
+        return np.array(numbers).T if numbers else np.empty((table.shape[0], 0)), labels
+
+    def read_sparse(self, table: Table) -> tuple[Table, list[Labels]]:
+        if self.times:
+            raise ColumnError(f"Column {self.times[0].column} holds dates, which a sparse matrix cannot.")
+        positions = np.flatnonzero(self.is_categorical)
+        cells = table[:, positions].toarray().T
+        labels = [
+            Labels.of(np.full(len(each), None) if j in self.ignored else each)
+            for j, each in zip(positions, cells, strict=True)
+        ]
+        return table[:, np.flatnonzero(~self.is_categorical)], labels
+
+    @cached_property
+    def _formats(self) -> dict[int, NumberFormat | TimeFormat]:
+        return {each.column: each for each in self.formats}
+
+
+def _as_labels(cells: Cells) -> Labels:
+    if isinstance(cells, nw.Series):
+        return Labels.of(objects(cells.to_list()))
+    if isinstance(cells, Labels):
+        return cells
+    if cells.dtype.kind == "f" and ((abs(cells) > LARGEST_EXACT) & (abs(cells) <= 2.0**64)).any():
+        raise ValueError("its long codes came as floats, which have lost their last digits. Read them as strings")
+    return Labels.of(cells.astype("M8[us]").astype(object) if cells.dtype.kind == "M" else cells)

@@ -1,0 +1,128 @@
+"""Large categories are learnt from, and their targets never leak."""
+
+import pickle
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.metrics import log_loss, r2_score
+
+from skdeep import DBNRegressor, DeepMLPClassifier, DeepMLPRegressor
+from skdeep._base import FitArguments
+from skdeep._base.reading import read_in_memory
+from skdeep.dask import DistributedEstimator, reading
+
+SMALL = {"hidden_layer_sizes": (32,), "max_iter": 20, "random_state": 0}
+
+
+def shops(n, n_shops, effect=1.0, spell="s{}".format):
+    """The target is a shop's effect, plus x, plus noise of 0.5."""
+    rng = np.random.default_rng(0)
+    codes, x = rng.integers(n_shops, size=n), rng.normal(size=n)
+    y = effect * rng.normal(size=n_shops)[codes] + x + 0.5 * rng.normal(size=n)
+    return pd.DataFrame({"shop": list(map(spell, codes)), "x": x}), y
+
+
+@pytest.mark.parametrize("spell", ["s{}", "{:05d}", "{}"])
+@pytest.mark.parametrize("kind", [DeepMLPRegressor, DBNRegressor])
+def test_every_category_is_learnt_from(kind, spell):
+    X, y = shops(6000, 600, effect=3, spell=spell.format)
+    means = (y - X.x)[:5000].groupby(X.shop).mean()
+    best = r2_score(y[5000:], X.x[5000:] + X.shop[5000:].map(means).fillna(0))
+    assert kind(**SMALL).fit(X[:5000], y[:5000]).score(X[5000:], y[5000:]) > best - 0.04
+
+
+def test_the_means_are_those_of_pandas():
+    X, y = shops(1000, 100)
+    preprocessor = DeepMLPClassifier(4, max_iter=1).fit(X, y := y > 0).preprocessor_
+    groups = pd.Series(y - y.mean()).groupby(X.shop)
+    shrunk = groups.transform("sum") / (groups.transform("size") + 3) / np.sqrt(y.var() + 1 / 1000)
+    expected = np.c_[2 * np.arcsinh(shrunk / 2), np.log1p(groups.transform("size")) / 2]
+    assert_allclose(preprocessor.transform(X)[:, :2].toarray(), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("copies", ["none", "duplicates", "groups"])
+def test_a_row_does_not_see_its_own_target_or_that_of_its_copies(copies):
+    X, y = shops(2000, 700, effect=0)
+    X, y, rows = X, y - X.x.to_numpy(), np.arange(2000).repeat(1 if copies == "none" else 3)
+    X, y = (
+        X.iloc[rows].assign(x=np.random.default_rng(0).random(len(rows))) if copies == "groups" else X.iloc[rows],
+        y[rows],
+    )
+    model = DeepMLPRegressor()
+    data = read_in_memory(model, FitArguments(X, y, groups=rows if copies == "groups" else None), first=True)
+    means, leaky = data.inputs.table[data.rows][:, 0].toarray(), model.preprocessor_.transform(X)[:, 0].toarray()
+    assert abs(np.corrcoef(means, data.targets[data.rows, 0])[0, 1]) < 0.06
+    assert np.corrcoef(leaky, y)[0, 1] > 0.4
+
+
+@pytest.mark.parametrize("n_shops", [40, 400, 2000])
+def test_validation_is_not_flattered(n_shops):
+    X, y = shops(4000, n_shops, effect=0)
+    y, model = y - X.x.to_numpy(), DeepMLPRegressor(**SMALL | {"max_iter": 40}, validation_fraction=0.2)
+    model.fit(X[:3000], y[:3000])
+    useless = DeepMLPRegressor(**SMALL, validation_fraction=0.2).fit(X[["x"]][:3000], y[:3000])
+    assert max(model.validation_scores_) < 0.98 * max(useless.validation_scores_)  # both are negative
+    assert model.score(X[3000:], y[3000:]) > -0.01
+
+
+def test_a_lone_category_and_its_table_of_counts_give_its_rates():
+    rng = np.random.default_rng(0)
+    codes, rates = rng.integers(400, size=16_000), rng.beta(1, 2, 400)
+    X, y = pd.DataFrame({"shop": [f"s{n}" for n in codes]}), rng.random(16_000) < rates[codes]
+    counts = X[:12_000].assign(y=y[:12_000]).value_counts().reset_index()
+    model, best = DeepMLPClassifier(**SMALL | {"max_iter": 5}), log_loss(y[12_000:], rates[codes[12_000:]])
+    for arguments in (X[:12_000], y[:12_000]), (counts[["shop"]], counts.y, counts["count"]):
+        assert log_loss(y[12_000:], model.fit(*arguments).predict_proba(X[12_000:])) < best + 0.03
+
+
+def test_a_category_may_decide_among_many_classes():
+    codes = np.random.default_rng(0).integers(1000, size=8000)
+    X, y = pd.DataFrame({"shop": [f"s{n}" for n in codes]}), codes % 50
+    assert DeepMLPClassifier(**SMALL, n_members=1).fit(X[:7000], y[:7000]).score(X[7000:], y[7000:]) > 0.95
+
+
+@pytest.mark.parametrize("how", ["epochs", "fit, then chunks", "warm start"])
+def test_rows_that_come_again_do_not_leak(how):
+    X, y = shops(7000, 4000, effect=0)
+    model, rng = DeepMLPRegressor(**SMALL | {"max_iter": 4}, n_members=1, warm_start=True), np.random.default_rng(0)
+    for epoch in range(4):
+        if how == "warm start" or (how != "epochs" and not epoch):
+            model.fit(X[:6000], y[:6000])
+        else:
+            for rows in rng.permutation(6000).reshape(-1, 500):
+                model.partial_fit(X.iloc[rows], y[rows])
+    assert model.score(X[6000:], y[6000:]) > 0.75  # the best is 0.8
+
+
+def test_a_failed_call_leaves_the_means_as_they_were():
+    X, y = shops(600, 100)
+    model = DeepMLPRegressor(4, max_iter=1).fit(X[:200], y[:200])
+    twin, expected = pickle.loads(pickle.dumps(model)), model.predict(X)
+    with pytest.raises(ValueError, match="must be below 1"):
+        model.set_params(alpha=1e9).partial_fit(X[200:], y[200:])
+    assert_array_equal(model.predict(X), expected)
+    model.set_params(alpha="auto").partial_fit(X[200:], y[200:])
+    assert_array_equal(model.predict(X), twin.partial_fit(X[200:], y[200:]).predict(X))
+
+
+def test_held_out_and_unlabelled_rows_add_nothing():
+    X, y = shops(900, 100)
+    plain = DBNRegressor(4, max_iter=1, pretrain_iter=1).fit(X[:300], y[:300]).preprocessor_
+    more = {"X_val": X[300:600], "y_val": y[300:600], "X_unlabeled": X[600:]}
+    other = DBNRegressor(4, max_iter=1, pretrain_iter=1).fit(X[:300], y[:300], **more).preprocessor_
+    assert_array_equal(other.encoder_.target_means[0].sums, plain.encoder_.target_means[0].sums)
+
+
+@pytest.mark.parametrize("sampled", [2000, 10_000])
+def test_dask_learns_every_category_without_a_leak(sampled, monkeypatch):
+    for name in "SAMPLE_ROWS", "_MOST_SAMPLED":
+        monkeypatch.setattr(reading, name, sampled)
+    X, y = shops(7000, 1000, effect=2)
+    lazy, model = dd.from_pandas(X.assign(y=y)[:6000], npartitions=3), DeepMLPRegressor(**SMALL, n_members=1)
+    ours = DistributedEstimator(model, n_workers=1).fit(lazy[list(X)], lazy.y).estimator_
+    model.fit(X[:6000], y[:6000])
+    assert_allclose(*(each.preprocessor_.transform(X)[:, 0].toarray() for each in (ours, model)), atol=1e-4)
+    assert ours.score(X[6000:], y[6000:]) > model.score(X[6000:], y[6000:]) - 0.03

@@ -13,6 +13,7 @@ from skdeep import DBNRegressor, DeepMLPClassifier, DeepMLPRegressor
 from skdeep._base import FitArguments
 from skdeep._base.reading import read_in_memory
 from skdeep.dask import DistributedEstimator, reading
+from skdeep.preprocessing._matrices import dense
 
 SMALL = {"hidden_layer_sizes": (32,), "max_iter": 20, "random_state": 0}
 
@@ -37,10 +38,26 @@ def test_every_category_is_learnt_from(kind, spell):
 def test_the_means_are_those_of_pandas():
     X, y = shops(1000, 100)
     preprocessor = DeepMLPClassifier(4, max_iter=1).fit(X, y := y > 0).preprocessor_
-    groups = pd.Series(y - y.mean()).groupby(X.shop)
-    shrunk = groups.transform("sum") / (groups.transform("size") + 3) / np.sqrt(y.var() + 1 / 1000)
+    groups, prior = pd.Series(y - y.mean()).groupby(X.shop), preprocessor.encoder_.target_means[0].prior_rows
+    shrunk = groups.transform("sum") / (groups.transform("size") + prior) / np.sqrt(y.var() + 1 / 1000)
     expected = np.c_[2 * np.arcsinh(shrunk / 2), np.log1p(groups.transform("size")) / 2]
-    assert_allclose(preprocessor.transform(X)[:, :2].toarray(), expected, atol=1e-5)
+    assert_allclose(dense(preprocessor.transform(X))[:, :2], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("effect", [0.5, 1, 2])
+def test_the_shrinkage_is_the_ratio_of_the_variances(effect):
+    (means,) = (
+        DeepMLPRegressor(4, max_iter=1, n_members=1)
+        .fit(*shops(10_000, 1000, effect))
+        .preprocessor_.encoder_.target_means
+    )
+    assert means.prior_rows == pytest.approx(1.25 / effect**2, rel=0.3)
+
+
+def test_common_categories_can_interact_with_other_columns():
+    X, _ = shops(9000, 80)
+    y = X.x * np.where(X.shop.str[1:].astype(int) % 2, 1, -1)
+    assert DeepMLPRegressor(**SMALL, n_members=1).fit(X[:8000], y[:8000]).score(X[8000:], y[8000:]) > 0.9
 
 
 @pytest.mark.parametrize("copies", ["none", "duplicates", "groups"])
@@ -53,7 +70,7 @@ def test_a_row_does_not_see_its_own_target_or_that_of_its_copies(copies):
     )
     model = DeepMLPRegressor()
     data = read_in_memory(model, FitArguments(X, y, groups=rows if copies == "groups" else None), first=True)
-    means, leaky = data.inputs.table[data.rows][:, 0].toarray(), model.preprocessor_.transform(X)[:, 0].toarray()
+    means, leaky = dense(data.inputs.table)[data.rows, 0], dense(model.preprocessor_.transform(X))[:, 0]
     assert abs(np.corrcoef(means, data.targets[data.rows, 0])[0, 1]) < 0.06
     assert np.corrcoef(leaky, y)[0, 1] > 0.4
 
@@ -124,5 +141,6 @@ def test_dask_learns_every_category_without_a_leak(sampled, monkeypatch):
     lazy, model = dd.from_pandas(X.assign(y=y)[:6000], npartitions=3), DeepMLPRegressor(**SMALL, n_members=1)
     ours = DistributedEstimator(model, n_workers=1).fit(lazy[list(X)], lazy.y).estimator_
     model.fit(X[:6000], y[:6000])
-    assert_allclose(*(each.preprocessor_.transform(X)[:, 0].toarray() for each in (ours, model)), atol=1e-4)
+    merged, whole = (each.preprocessor_.encoder_.target_means[0] for each in (ours, model))
+    assert_allclose(merged.sums[merged.vocabulary.find(whole.vocabulary.keys)], whole.sums, atol=1e-4)
     assert ours.score(X[6000:], y[6000:]) > model.score(X[6000:], y[6000:]) - 0.03

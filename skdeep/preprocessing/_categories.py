@@ -16,6 +16,8 @@ from skdeep.preprocessing._tables.labels import Labels, as_text, objects
 from skdeep.preprocessing._vocabulary import Vocabulary
 
 _MOST = 256
+#: For a rarer category, a one-hot column adds more overfitting than it adds to the target mean.
+_FEWEST_BESIDE_MEANS = 50
 #: Rarer values than these are forgotten, so that an identifier cannot fill the memory.
 _MOST_COUNTED = 20_000
 #: The squared distance between two categories' one-hot rows.
@@ -111,12 +113,15 @@ def count_categories(column: Labels, repeats: Array | None = None) -> CategoryCo
     return CategoryCounts(Counter({column.texts[n]: int(counts[n]) for n in commonest}), originals)
 
 
-def fit_categories(found: CategoryCounts, n_rows: int, expected: Sequence[Any] = ()) -> CategoryEncoder:
+def fit_categories(found: CategoryCounts, n_rows: int, expected: Sequence[Any], has_means: bool) -> CategoryEncoder:
     """Keep all of a few categories, even if they are only `expected`, and the commonest of many."""
     originals = {as_text(each): each for each in expected} | found.originals
     fewest = 0 if len(originals) <= FEW_VALUES else max(3, n_rows / 5000)
     ranked = sorted((-found.counts[text], text) for text in originals if found.counts[text] >= fewest)
-    categories = [originals[text] for text in sorted(text for _, text in ranked[:_MOST])]
+    kept = [text for _, text in ranked[:_MOST]]
+    if has_means:
+        kept[FEW_VALUES:] = [text for text in kept[FEW_VALUES:] if found.counts[text] >= _FEWEST_BESIDE_MEANS]
+    categories = [originals[text] for text in sorted(kept)]
     rest = "numbers" if _are_numbers(list(originals.values())) else "text"
     return CategoryEncoder(categories, rest=rest if len(categories) < len(originals) else None)
 

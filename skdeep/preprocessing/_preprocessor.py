@@ -207,9 +207,8 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         categories = []
         for column, counts in zip(np.flatnonzero(schema.is_categorical).tolist(), statistics.counts, strict=True):
             expected = listed_categories(X, column) if task.is_stream else []
-            categories.append(
-                CategoryEncoder([]) if column in schema.ignored else fit_categories(counts, statistics.n_rows, expected)
-            )
+            one_hot = fit_categories(counts, statistics.n_rows, expected, has_means=task.n_responses > 0)
+            categories.append(CategoryEncoder([]) if column in schema.ignored else one_hot)
         features = [] if self.to_unit_range else fit_features(sample, task.is_stream)
         features += choose_means(sample, categories, *task) if task.n_responses else []
         brightness = measure_brightness(sample.numbers, high) if is_image else None

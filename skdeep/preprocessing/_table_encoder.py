@@ -102,14 +102,13 @@ class TableEncoder(Record):
         return [each for each in self.features if isinstance(each, TargetMeans)]
 
     def transform(self, columns: Columns, derived: Sequence[Array] | None = None) -> Table:
-        """The result is sparse if the numbers are, or if it is mostly one-hot columns."""
+        """The `derived` features may be given."""
         columns.check_bounds(self.numbers.scaler.limit, self.numbers.allows_missing)
         blocks = [each.transform(columns) for each in self.features] if derived is None else list(derived)
         blocks += self.numbers.transform(columns.numbers, columns.bounds)
         for encoder, column in zip(self.categories, columns.labels, strict=True):
             blocks += encoder.transform(column)
-        n_filled = self.n_derived + len(self.schema.is_categorical)
-        return side_by_side(blocks, len(blocks) > 1 and (sparse.issparse(columns.numbers) or self.width > 8 * n_filled))
+        return _join(blocks, columns, self.n_derived)
 
     def transform_lazily(self, columns: Columns) -> Table:
         """Like `transform`, but the rows of a large memory map are encoded whenever they are read."""
@@ -126,8 +125,7 @@ class TableEncoder(Record):
         blocks, sources = self.numbers.transform(columns.numbers), {each.column for each in self.features}
         for (encoder, (position,), _), column in zip(self.parts[1:], columns.labels, strict=True):
             blocks += [one_hot(column.codes, len(column.values))] if position in sources else encoder.transform(column)
-        table = side_by_side(blocks, as_sparse=bool(columns.labels) or sparse.issparse(columns.numbers))
-        return table, [table.shape[1] - self.numbers.n_columns]
+        return (table := _join(blocks, columns)), [table.shape[1] - self.numbers.n_columns]
 
     def learn(self, columns: Columns, evidence: Evidence, keeps_all: bool) -> tuple["TableEncoder", Table]:
         """Return an encoder whose target means know these rows, and the rows encoded without their own targets.
@@ -206,3 +204,9 @@ class TableEncoder(Record):
     def _split(self, rows: Array) -> list[Array]:
         size = min(BLOCK_CELLS // self.width + 1, 1024)
         return [rows[first : first + size] for first in range(0, len(rows), size)]
+
+
+def _join(blocks: list[Table], columns: Columns, n_derived: int = 0) -> Table:
+    """The result is sparse if the numbers are, or if it is mostly one-hot columns."""
+    is_wide = sum(block.shape[1] for block in blocks) > 8 * (n_derived + len(columns.schema.is_categorical))
+    return side_by_side(blocks, as_sparse=is_wide or (len(blocks) > 1 and sparse.issparse(columns.numbers)))

@@ -24,7 +24,8 @@ class SeenRows(Record):
         hashes = _hash_rows(columns, targets)
         sampled = hashes[hashes <= self.hashes[-1]] if len(self.hashes) == _MOST_KEPT else hashes
         is_replay = bool(np.isin(sampled, self.hashes).all()) if len(sampled) else self.is_replay
-        return SeenRows(np.union1d(self.hashes, sampled)[:_MOST_KEPT], is_replay)
+        ranked = np.sort(np.r_[self.hashes, sampled])
+        return SeenRows(ranked[np.diff(ranked, prepend=-1) > 0][:_MOST_KEPT].copy(), is_replay)
 
 
 def _hash_rows(columns: Columns, targets: Array) -> Array:

@@ -29,7 +29,7 @@ _NAMED = "%d %b %Y|%d-%b-%Y|%d-%b-%y|%d/%b/%Y|%d%b%Y|%b %d %Y|%b-%d-%Y|%Y-%b-%d|
 _DATE_PATTERNS = [*_NUMERIC, "%Y-%m", "%Y/%m", "%m/%Y", "%Y年%m月%d日", *_NAMED.split("|")]
 _CLOCK = re.compile(
     r"(?:^|[\sT:,]|at )\s*(\d{1,4}):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?\s*(?:([ap])\.?m\.?)?"
-    r"\s*(?:Z|UTC|GMT)?\s*(?:([-+])(\d\d):?(\d\d)?)?$",
+    r"\s*(Z|UTC|GMT)?\s*(?:([-+])(\d\d):?(\d\d)?)?$",
     re.IGNORECASE,
 )
 #: What is dropped from a date: a weekday, commas, the "th" of 4th, and a month's letters after the third.
@@ -65,7 +65,8 @@ class TimeFormat(Record):
         if isinstance(cells, np.ndarray) and cells.dtype.kind == ("M" if self.kind == "date" else "m"):
             return _seconds(cells)
         labels = cells if isinstance(cells, Labels) else Labels.of(cells)
-        return np.array(list(map(self._parse, labels.values)), float)[labels.codes]
+        parse = self._parse_quickly if self.kind == "date" else self._parse
+        return np.array(list(map(parse, labels.values)), float)[labels.codes]
 
     def describe(self) -> str:
         pattern = f"parsed as {self.pattern}, " if self.kind == "date" and self.form == "text" else ""
@@ -83,6 +84,14 @@ class TimeFormat(Record):
         if self.form == "text":
             return moment.strftime(self.pattern if self.step == DAY else f"{self.pattern} %H:%M:%S%z")
         return moment.date() if self.form == "date" else moment
+
+    def _parse_quickly(self, cell: Any) -> float:
+        """Timestamps are nearly all distinct, but their days and their times of day are not."""
+        if type(cell) is not str:
+            return self._parse(cell)
+        day, _, clock = cell.partition("T" if cell[10:11] == "T" else " ")
+        seconds = _start_of_day(day, self.pattern) + _time_of_day(clock)
+        return self._parse(cell) if math.isnan(seconds) else seconds
 
     def _parse(self, cell: Any) -> float:
         if isinstance(cell, Real) and self.pattern == "%Y%m%d":
@@ -143,7 +152,7 @@ def infer_time_format(column: int, counts: Counter[str], name: str, declared: bo
     for text, count in counts.items():
         days[_split_clock(text)[0]] += count
     if pattern := _infer_pattern(days, enough, name, [*_DATE_PATTERNS, *["%Y%m%d"] * declared]):
-        has_zone = any(text.endswith(("Z", "UTC", "GMT")) or _split_clock(text)[2] is not None for text in counts)
+        has_zone = any(_split_clock(text)[2] is not None for text in counts)
         return _with_step(TimeFormat(column, "date", "text", pattern, "UTC" if has_zone else None), list(counts))
     spans = {text: span for text in counts if (span := _duration(text.lower())) is not None}
     amounts = [_AMOUNT.fullmatch(text.lower()) for text in spans]
@@ -186,10 +195,22 @@ def _split_clock(text: str) -> tuple[str, float, int | None]:
     """What comes before the time of day, that time in seconds, and its offset from UTC if it has one."""
     if ":" not in text or not (match := _CLOCK.search(text)):
         return text, 0, None
-    hours, minutes, seconds, half, sign, offset_hours, offset_minutes = match.groups("")
+    hours, minutes, seconds, half, utc, sign, offset_hours, offset_minutes = match.groups("")
     hour = int(hours) % 12 + 12 * (half.lower() == "p") if half else int(hours)
-    offset = int(f"{sign}1") * (3600 * int(offset_hours) + 60 * int(offset_minutes or 0)) if sign else None
+    offset = int(f"{sign}1") * (3600 * int(offset_hours or 0) + 60 * int(offset_minutes or 0)) if sign or utc else None
     return text[: match.start()], 3600 * hour + 60 * int(minutes) + float(seconds.replace(",", ".") or 0), offset
+
+
+@lru_cache(2**16)
+def _start_of_day(text: str, pattern: str) -> float:
+    return (date - _EPOCH).total_seconds() if (date := _date(text, pattern)) else math.nan
+
+
+@lru_cache(2**17)
+def _time_of_day(text: str) -> float:
+    """NaN, unless the text is empty or a time with no zone."""
+    before, seconds, offset = _split_clock(text)
+    return math.nan if before or offset is not None else seconds
 
 
 @lru_cache(2**16)

@@ -4,6 +4,7 @@ import itertools
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -31,9 +32,13 @@ def find_ngrams(texts: list[str]) -> NGrams:
     """Words, pairs of words, and the triples of characters within words."""
     hasher = FeatureHasher(_BUCKETS, input_type="string", dtype=np.float32, alternate_sign=False)
     found = hasher.transform(map(_ngrams, texts))
-    hashes = np.unique(found.indices)
-    columns = np.searchsorted(hashes, found.indices).astype(found.indices.dtype)
-    return NGrams(hashes, sparse.csr_array((np.sign(found.data), columns, found.indptr), (len(texts), len(hashes))))
+    is_used, columns = np.zeros(_BUCKETS, bool), np.empty(_BUCKETS, found.indices.dtype)
+    is_used[found.indices], found.data[:] = True, 1
+    hashes = np.flatnonzero(is_used)
+    columns[hashes] = np.arange(len(hashes))
+    return NGrams(
+        hashes, sparse.csr_array((found.data, columns[found.indices], found.indptr), (len(texts), len(hashes)))
+    )
 
 
 def share_words(texts: list[str], fewest_words: int) -> bool:
@@ -52,12 +57,12 @@ def _words(text: str) -> list[str]:
     return _WORD.findall(unicodedata.normalize("NFKC", text.encode(errors="replace").decode()).casefold())
 
 
-def _ngrams(text: str) -> list[str]:
+def _ngrams(text: str) -> Iterator[bytes]:
     words = _words(text)
-    return [*itertools.chain(*map(_pieces, words)), *map(" ".join, itertools.pairwise(words))]
+    return itertools.chain(*map(_pieces, words), (f"{a} {b}".encode() for a, b in itertools.pairwise(words)))
 
 
 @lru_cache(2**14)
-def _pieces(word: str) -> set[str]:
+def _pieces(word: str) -> list[bytes]:
     marked = f"<{word}>"
-    return {marked, *(marked[n : n + 3] for n in range(len(word)))}
+    return [marked.encode(), *(marked[n : n + 3].encode() for n in range(len(word)))]

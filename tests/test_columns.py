@@ -103,6 +103,13 @@ def test_impute_fills_dates_and_prices_in_their_own_types(model, library):
     assert np.isfinite(model.score_samples(filled)).all()
 
 
+def test_impute_writes_cells_as_the_column_does_and_keeps_strays():
+    X = pd.DataFrame({"price": ["Free", "?", None, *(f"${n}.50" for n in range(40))], "n": np.arange(43)})
+    filled = RBMTransformer(4, max_iter=2, random_state=0).fit(X).impute(X).price
+    assert filled[0] == "Free"
+    assert filled[1:].str.fullmatch(r"\$\d+\.\d\d").all()
+
+
 def test_samples_can_be_read_again():
     X = orders(200)[0]
     rbm = RBMTransformer(8, max_iter=2, random_state=0).fit(X)
@@ -197,6 +204,24 @@ def test_a_column_that_said_nothing_has_no_effect_later(value, scale, holder):
     model = regressor(max_iter=1).fit(before := holder(np.c_[X, np.full(60, value)]), X[:, 0])
     for later in 0, 1, 5e4:
         assert_allclose(model.predict(holder(np.c_[X, np.full(60, later)])), model.predict(before), atol=1e-5)
+
+
+def test_an_empty_column_may_hold_anything_later_but_a_stream_must_be_told():
+    X = pd.DataFrame({"x": np.arange(40.0), "later": np.nan})
+    model = regressor(max_iter=1).fit(X, X.x)
+    for cell in "hello", pd.Timestamp("2020"):
+        assert_array_equal(model.predict(X.assign(later=cell)), model.predict(X))
+        with pytest.raises(ValueError, match=r"'later'.*column_types"):
+            model.partial_fit(X.assign(later=cell), X.x)
+
+
+def test_a_stream_that_is_in_order_of_time_keeps_its_trend():
+    X = pd.DataFrame({"day": pd.date_range("2020", periods=1500)})
+    y, model = np.cos(np.arange(1500) / 500), regressor()
+    for rows in [*np.arange(1500).reshape(-1, 50), *[np.arange(0, 1500, 2)] * 5]:
+        model.partial_fit(X.iloc[rows], 5 * y[rows] + 2 * np.sin(rows * 2 * np.pi / 7))
+    rows = np.arange(1, 1500, 2)
+    assert model.score(X.iloc[rows], 5 * y[rows] + 2 * np.sin(rows * 2 * np.pi / 7)) > 0.9
 
 
 def test_an_empty_column_has_no_effect_on_any_model(table_model):

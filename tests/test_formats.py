@@ -53,7 +53,8 @@ def swapped(text):
         "{:.2f}kg".format,
         "{:.2f} km/h".format,
         "{:.2f} m²".format,
-        "USD {:,.2f}".format,
+        "MXN {:,.2f}".format,
+        "${:.2f}/mo".format,
         "{:.9e}".format,
         lambda v: swapped(f"{v:.2f}"),
         lambda v: swapped(f"{v:,.2f} €"),
@@ -75,9 +76,15 @@ def test_numbers_are_read_as_typed(spell):
     ("texts", "numbers"),
     [
         (["850", "1,200", "990"], [850, 1200, 990]),
-        (["850", "1.200", "990"], [850, 1200, 990]),
+        (["850", "1.200", "990,5"], [850, 1200, 990.5]),
+        (["900M", "1.2B", "5k"], [9e8, 1.2e9, 5e3]),
+        (["$5k", "$5m", "$20"], [5e3, 5e6, 20]),
+        (["5 m", "7 m", "8"], [5, 7, 8]),
+        (["< 1 year", "2 Years", "10+ years"], [1, 2, 10]),
+        (["0"] * 30 + ["12%", "5％"], [0] * 30 + [12, 5]),  # noqa: RUF001
+        (["Free"] * 10 + [f"${n}" for n in range(20)], [np.nan] * 10 + list(range(20))),
         (["0,125", "1,250"], [0.125, 1.25]),
-        (["1", "1.125", "2"], [1, 1.125, 2]),
+        (["1", "0.125", "2"], [1, 0.125, 2]),
         (["1,23,456", "12"], [123456, 12]),
         (["1 day", "3 days"], [1, 3]),
     ],
@@ -96,7 +103,9 @@ def test_a_stray_word_is_missing_in_a_table_of_any_length(n, word):
 
 def test_a_column_of_numbers_may_come_as_text_later():
     assert_array_equal(read(AMOUNTS, later=["?", "1.5", "1,234.5", "True"]), [np.nan, 1.5, 1234.5, 1])
-    for cell in "Oslo", "5%", dt.date(2020, 1, 1):
+    with pytest.warns(UserWarning, match="'pending'.*taken for missing"):
+        assert_array_equal(read(AMOUNTS, later=["pending", "$2"]), [np.nan, 2])
+    for cell in "Oslo", "5%", "850,00", dt.date(2020, 1, 1):
         with pytest.raises(ValueError, match="Column 'x'"):
             read(AMOUNTS, later=[cell])
     with pytest.raises(ValueError, match=r"'3 lb' has another unit.*kg"):
@@ -111,6 +120,44 @@ def test_a_column_of_numbers_may_come_as_text_later():
 def test_dates_are_read_in_any_spelling(pattern, clock):
     moments = MOMENTS if clock else DAYS
     assert_array_equal(read(["n/a", *moments.strftime(pattern + clock)]), [np.nan, *seconds(moments)])
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "%a %b %d %H:%M:%S %Y",
+        "%H:%M %d/%m/%Y",
+        "%Y-%m-%d %H:%M:%S EST",
+        "%d. %B %Y %H:%M",
+        "%m.%d.%Y %H:%M",
+        "%b %d, %y %H:%M",
+    ],
+)
+def test_timestamps_are_read_in_any_order(pattern):
+    assert_array_equal(read(MOMENTS.strftime(pattern)), seconds(MOMENTS))
+
+
+@pytest.mark.parametrize("pattern", ["%y-%m-%d", "%d/%m/%y", "%m/%d/%y"])
+@pytest.mark.parametrize(("start", "end"), [("2019", "2023"), ("1935", "2006")])
+def test_years_of_two_digits_find_their_place_and_their_century(pattern, start, end):
+    days = pd.date_range(start, end, periods=300).normalize()
+    assert_array_equal(read(days.strftime(pattern)), seconds(days))
+
+
+def test_placeholders_among_dates_are_missing():
+    for word in "9999-12-31", "0001-01-01", "0000-00-00", "never":
+        assert_array_equal(read([word] * 30 + list(DAYS.astype(str))), [np.nan] * 30 + list(seconds(DAYS)))
+    mixed = [*DAYS[:30].astype(str), *DAYS[30:].strftime("%m/%d/%Y")]
+    assert_array_equal(read(mixed), seconds(DAYS))
+    assert_array_equal(read(["2020Q1", "2020Q3"]), seconds(pd.to_datetime(["2020-01-01", "2020-07-01"])))
+
+
+@pytest.mark.parametrize(
+    "texts", [["850", "1.200"], ["55:00", "1:01:19"], ["$5", "€6"], ["1.5", "2,5"] + [f"{n}.5" for n in range(30)]]
+)
+def test_what_is_ambiguous_is_refused_with_a_remedy(texts):
+    with pytest.raises(ValueError, match=r"Column 'x'.*onvert it yourself"):
+        read(texts)
 
 
 def test_the_format_of_dates_is_fixed_in_fit():
@@ -159,6 +206,8 @@ def test_an_instant_reads_the_same_in_any_zone():
     for later in oslo, lima, lima.astype(str), lima.astype(object):
         assert_array_equal(read(oslo, later), seconds(oslo.tz_localize(None)))
         assert_array_equal(read(oslo.strftime("%d %b %Y %H:%M %z"), later), seconds(MOMENTS))
+    for column in ["1970-01-01T10:00:00+09:00"], pd.to_datetime(["1970-01-01T10:00:00+09:00"]):
+        assert read(column) == read(column, later=["1970-01-01 10:00"]) == 36_000
     assert read([dt.datetime(1970, 1, 1, 9, tzinfo=ZoneInfo("Asia/Tokyo"))]) == 9 * 3600
 
 
@@ -167,7 +216,8 @@ def test_an_instant_reads_the_same_in_any_zone():
     [
         (["08:30", "11:15 pm", "12:00:05 AM"], [30600, 83700, 5], "time"),
         (["1h 30m", "45 min", "2 days"], [5400, 2700, 172800], "duration"),
-        (["PT1H30M", "P2D"], [5400, 172800], "duration"),
+        (["PT1H30M", "P2D", "P1M"], [5400, 172800, 2629800], "duration"),
+        (["-1h 30m", "-00:20:00", "1:23.5"], [-5400, -1200, 83.5], "duration"),
         (["1 days 02:00:00", "-1 days +23:00:00", "36:00:00"], [93600, -3600, 129600], "duration"),
     ],
 )
@@ -255,12 +305,13 @@ def test_column_types_override():
         ({"zap": "number"}, "zap"),
         ({"zip": "integer"}, "not one of"),
         ({"zip": "date"}, "'zip'.*no known"),
+        (["zip"], "a dict"),
     ):
         with pytest.raises(ValueError, match=message):
             Preprocessor(column_types=types).fit(X[["zip"]])
 
 
-@pytest.mark.filterwarnings("ignore:The columns")
+@pytest.mark.filterwarnings("ignore:The columns", "ignore:Column .* taken for missing")
 @settings(max_examples=150, derandomize=True, deadline=None)
 @given(st.lists(st.text("0123456789.,:-/ $%ehmdT(é猫", max_size=10) | st.text(max_size=4), min_size=1, max_size=6))
 def test_any_strings_are_read_alone_as_among_many_or_else_refused_by_name(texts):

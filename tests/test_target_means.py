@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.dummy import DummyRegressor
 from sklearn.metrics import log_loss, r2_score
 
-from skdeep import DBNRegressor, DeepMLPClassifier, DeepMLPRegressor
+from skdeep import DBNRegressor, DeepMLPClassifier, DeepMLPRegressor, compare
 from skdeep._base import FitArguments
 from skdeep._base.reading import read_in_memory
 from skdeep.dask import DistributedEstimator, reading
@@ -112,6 +113,19 @@ def test_rows_that_come_again_do_not_leak(how):
             for rows in rng.permutation(6000).reshape(-1, 500):
                 model.partial_fit(X.iloc[rows], y[rows])
     assert model.score(X[6000:], y[6000:]) > 0.75  # the best is 0.8
+
+
+def test_one_off_values_among_categories_are_not_stored():
+    X, y = shops(2000, 60)
+    X.loc[300:, "shop"] = [f"private{n}" for n in range(1700)]
+    model = DeepMLPRegressor(4, max_iter=1).fit(X, y)
+    assert b"private" not in pickle.dumps(model)
+    assert len(model.preprocessor_.encoder_.target_means[0].sums) > 50
+
+
+def test_the_baselines_learn_from_large_categories():
+    result = compare(DummyRegressor(), *shops(3000, 600, effect=3), cv=2, scoring="r2")
+    assert result.summary.r2.nlargest(3).min() > 0.7
 
 
 def test_a_failed_call_leaves_the_means_as_they_were():

@@ -256,7 +256,7 @@ class BaseDeepEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
     def _columns(self, X: Any) -> tuple[Columns, type]:
         """X checked, and the dtype to answer in."""
         self._check_fitted()
-        columns = read_columns(self, self.preprocessor_._as_table(X), self.preprocessor_.encoder_.schema)
+        columns = read_columns(self, self.preprocessor_._as_table(X), self.preprocessor_.encoder_.schema_for_new_rows)
         return columns, np.float32 if columns.numbers.dtype == np.float32 else np.float64
 
     def _inputs(self, X: Any) -> tuple[Inputs, type]:

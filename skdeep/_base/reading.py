@@ -15,7 +15,7 @@ from skdeep._base.target_means import learn_target_means
 from skdeep._base.validation import as_counts, read_groups, read_weights
 from skdeep._training import TrainingData
 from skdeep.preprocessing._description import warn_of_identifiers
-from skdeep.preprocessing._preprocessor import Statistics, Task, measure
+from skdeep.preprocessing._preprocessor import Purpose, Statistics, measure
 from skdeep.preprocessing._ranges import measure_ranges
 from skdeep.preprocessing._scaling import sample_rows
 from skdeep.preprocessing._table_encoder import TableEncoder
@@ -87,7 +87,7 @@ class Reader:
         """A frozen pretrainer's is fitted already, and stays as it is."""
         if not hasattr(self.preprocessor, "encoder_"):
             copy_column_attributes(self.model, self.preprocessor)
-            self.preprocessor._fit(sample, statistics, X, Task(self.targets.width if self.targets else 0, is_stream))
+            self.preprocessor._fit(sample, statistics, X, Purpose(self.targets.width if self.targets else 0, is_stream))
 
     def update_weight_totals(self, total: float, n_rows: int, running: bool = False) -> tuple[float, int]:
         """Weights are relative to their mean, which runs over all calls of partial_fit: chunks may differ in weight."""
@@ -129,7 +129,7 @@ class Reader:
         """Give `data` its table. The target means learn from its rows on the way."""
         encoder = self.preprocessor.encoder_
         if self.targets and encoder.features and len(data.rows):
-            if not data.incremental or data.inputs.weights is not None:  # which may be counts
+            if not data.incremental or data.inputs.weights is not None:  # a chunk may be a table of counts
                 identities, groups = encoder.identify(columns)
                 grouped = self.model._group_duplicates(
                     data.with_table(identities)._replace(one_hot=groups), always=True
@@ -149,11 +149,11 @@ class Reader:
         self.preprocessor.encoder_ = encoder
 
     def _extend_numbers(self, columns: Columns, rows: Array) -> None:
-        """Take in the columns that vary for the first time."""
+        """Take in the columns that vary for the first time, or that have drifted."""
         encoder = self.preprocessor.encoder_
         if encoder.numbers.is_unsettled:
             ranges = columns.check_ranges(measure_ranges(columns.numbers, rows))
-            numbers = encoder.numbers.extend(columns.numbers, rows, ranges)
+            numbers = encoder.numbers.extend(columns.numbers, rows, ranges).follow(columns.numbers, rows, ranges)
             if numbers is not encoder.numbers:
                 self.replace_encoder(encoder := replace(encoder, numbers=numbers))
         encoder.check_brightness(columns)
@@ -165,7 +165,9 @@ class Reader:
             return None
         if given.y_val is None and self.targets:
             raise ValueError("X_val needs y_val.")
-        held_out = self._read_like(columns, given.X_val, "X_val")
+        held_out = self._read_like(
+            columns._replace(schema=self.preprocessor.encoder_.schema_for_new_rows), given.X_val, "X_val"
+        )
         n = held_out.numbers.shape[0]
         weights = read_weights(given.sample_weight_val, n, "sample_weight_val")
         targets, weights = self.encode_y(self.targets and self.targets.check(given.y_val, n), weights, is_unseen=True)

@@ -9,7 +9,7 @@ from scipy import sparse
 from skdeep._algorithms import Inputs
 from skdeep._training import TrainingData
 from skdeep._training.data import independent_units
-from skdeep.preprocessing._features.target_means import weigh
+from skdeep.preprocessing._features.target_means import gather_evidence
 from skdeep.preprocessing._matrices import in_kernel_layout
 from skdeep.preprocessing._table_encoder import TableEncoder
 from skdeep.preprocessing._tables.columns import Columns
@@ -25,8 +25,8 @@ def learn_target_means(
     labelled, y = columns if is_whole else columns.take(data.rows), data.targets[data.rows]
     encoder = replace(encoder, seen_rows=encoder.seen_rows.after(labelled, y))
     status = "replace" if not data.incremental else "seen" if encoder.seen_rows.is_replay else "new"
-    evidence = weigh(targets.responses(y), data.weights, independent_units(data.rows, data.groups), status)
-    encoder, table = encoder.learn(labelled, evidence, keeps_all=data.incremental or not first)
+    evidence = gather_evidence(targets.responses(y), data.weights, independent_units(data.rows, data.groups), status)
+    encoder, table = encoder.learn(labelled, evidence, is_final=first and not data.incremental)
     if len(data.unlabeled):
         tables = table, encoder.transform(columns.take(data.unlabeled))
         table = in_kernel_layout(sparse.vstack(tables, "csr")) if sparse.issparse(table) else np.vstack(tables)

@@ -27,7 +27,8 @@ def _preprocessor(old: Attributes) -> None:
         "_record": "TableEncoder",
         "numbers": numbers | {"marked": old.pop("marked_"), "allows_missing": old["enabled"]},
         "categories": [
-            {"_record": "CategoryEncoder", "categories": each, "is_lenient": False} for each in old.pop("categories_")
+            {"_record": "CategoryEncoder", "categories": each, "takes_other_spellings": False}
+            for each in old.pop("categories_")
         ],
         "schema": {"_record": "Schema", "is_categorical": is_categorical},
         "unit_range": old.pop("unit_range_"),

@@ -12,7 +12,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, OneHotEncoder, OrdinalEncoder, StandardScaler
 
 from skdeep._backends import Array, Table
-from skdeep.preprocessing._features.choice import fit_features
+from skdeep.preprocessing._categories import CategoryEncoder
+from skdeep.preprocessing._features.choice import choose_means, fit_features
+from skdeep.preprocessing._features.target_means import gather_evidence
 from skdeep.preprocessing._matrices import dense
 from skdeep.preprocessing._tables.columns import Columns, read_columns
 from skdeep.preprocessing._vocabulary import Vocabulary
@@ -33,14 +35,31 @@ class ZeroEmptyColumns(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
 
 class WithDerivedFeatures(TransformerMixin, BaseEstimator):
-    """Reads a table as floats, and adds the cycles of its dates and the topics of its text."""
+    """Reads a table as floats, and adds what a network would derive from its dates, text and large categories."""
 
-    def __init__(self, read: Callable[[Any], tuple[Columns, Array]]) -> None:
+    def __init__(self, read: Callable[[Any], tuple[Columns, Array]], classify: bool) -> None:
         self.read = read
+        self.classify = classify
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        self.features_ = fit_features(self.read(X)[0], is_stream=False)
+    def fit(self, X: Any, y: Any) -> Self:
+        self.fit_transform(X, y)
         return self
+
+    def fit_transform(self, X: Any, y: Any) -> Array:
+        """No row's target means hold its own target."""
+        (columns, floats), y = self.read(X), np.reshape(y, (len(y), -1))
+        self.features_ = fit_features(columns, is_stream=False)
+        blocks = [each.transform(columns) for each in self.features_]
+        no_one_hots = [CategoryEncoder([])] * len(columns.labels)
+        if choose_means(columns, no_one_hots, 1, is_stream=False):
+            encoder = OneHotEncoder(drop="if_binary", sparse_output=False) if self.classify else StandardScaler()
+            responses = np.asarray(encoder.fit_transform(y))
+            evidence = gather_evidence(responses, np.ones(len(y)), np.arange(len(y)))
+            for each in choose_means(columns, no_one_hots, responses.shape[1], is_stream=False):
+                means, block = each.learn(columns, evidence)
+                self.features_.append(means)
+                blocks.append(block)
+        return np.hstack([floats, *blocks])
 
     def transform(self, X: Any) -> Array:
         columns, floats = self.read(X)
@@ -61,10 +80,10 @@ class PreprocessingSteps(BaseEstimator):
         self.categorical_features = categorical_features
         self.column_types = column_types
 
-    def fit(self, X: Any) -> Self:
-        columns = read_columns(self, X)
+    def fit(self, X: Any, classify: bool) -> Self:
+        columns, self.classify_ = read_columns(self, X), classify
         self.schema_, self.is_sparse_ = columns.schema, sparse.issparse(columns.numbers)
-        self.vocabularies_ = [Vocabulary(each.texts, is_lenient=False) for each in columns.labels]
+        self.vocabularies_ = [Vocabulary(each.texts, takes_other_spellings=False) for each in columns.labels]
         self.categorical_ = list(range(len(columns.labels)))
         self.n_rows_ = columns.numbers.shape[0]
         self.filled_per_row_ = (columns.numbers != 0).sum() / self.n_rows_ + len(columns.labels)
@@ -88,7 +107,7 @@ class PreprocessingSteps(BaseEstimator):
 
     def _column_steps(self, categories: Any, numbers: Any) -> list[Any]:
         columns = make_column_transformer((categories, self.categorical_), remainder=numbers)
-        return [WithDerivedFeatures(self._read), columns]
+        return [WithDerivedFeatures(self._read, self.classify_), columns]
 
     def _read(self, X: Any) -> tuple[Columns, Array]:
         columns = read_columns(self, X, self.schema_)

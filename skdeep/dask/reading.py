@@ -16,7 +16,7 @@ from skdeep._training import TrainingData
 from skdeep.dask.partitions import stack, take, weights_of
 from skdeep.dask.shards import Shard
 from skdeep.dask.tasks import Task, compute, constant, task, tree_reduce
-from skdeep.preprocessing._features.target_means import TargetMeans, weigh
+from skdeep.preprocessing._features.target_means import TargetMeans, gather_evidence
 from skdeep.preprocessing._preprocessor import Statistics, measure
 from skdeep.preprocessing._scaling import SAMPLE_ROWS
 from skdeep.preprocessing._tables.columns import Columns
@@ -184,7 +184,7 @@ def _encode(factor: float | None, share: float, reader: Reader, part: FitArgumen
 
 def _tally(factor: float | None, share: float, reader: Reader, part: FitArguments) -> list[TargetMeans]:
     columns, targets, weights = _outside_sample(share, reader, part)
-    evidence = weigh(reader.targets.responses(targets), weights * (factor or 1), np.arange(len(weights)))
+    evidence = gather_evidence(reader.targets.responses(targets), weights * (factor or 1), np.arange(len(weights)))
     return [each.tally(columns, evidence) for each in reader.preprocessor.encoder_.target_means]
 
 
@@ -196,5 +196,5 @@ def _add_to_means(reader: Reader, tallies: list[Task]) -> None:
     """The rows outside the sample train on the sample's means. The finished model's means know them too."""
     encoder = reader.preprocessor.encoder_
     means = iter(_merge_means(encoder.target_means, *compute([tree_reduce(_merge_means, tallies)[0]])))
-    features = [next(means) if isinstance(each, TargetMeans) else each for each in encoder.features]
+    features = [next(means).without_one_offs() if isinstance(each, TargetMeans) else each for each in encoder.features]
     reader.replace_encoder(replace(encoder, features=features))

@@ -37,6 +37,7 @@ def to_onnx(model: Any) -> Any:
     onnx.ModelProto
         Its input is the float64 matrix ``X``. If some columns hold text, there is instead an input of shape
         (n_samples, 1) for each column, in order. A missing value is NaN, or the empty string.
+        A date is the seconds since 1970 on the clock of its column's zone, and a typed number is already parsed.
         The outputs are ``label`` and ``probabilities``, or ``prediction``, or ``features``.
 
     Examples

@@ -40,7 +40,7 @@ class CategoryEncoder(Record):
 
     categories: list[Any]
     #: As in `Vocabulary`.
-    is_lenient: bool = True
+    takes_other_spellings: bool = True
     #: What the values that are too rare to be listed came as: "numbers" or "text", or None if there are none.
     rest: str | None = None
 
@@ -57,13 +57,13 @@ class CategoryEncoder(Record):
         return self.rest == "numbers" if self.rest else _are_numbers(self.categories)
 
     @property
-    def is_blind(self) -> bool:
+    def lists_nothing(self) -> bool:
         """Whether the column varies, but no value is common enough to be listed."""
         return not self.categories or (self.categories == [None] and self.rest is not None)
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
-        return Vocabulary(list(map(as_text, self.categories)), self.is_lenient)
+        return Vocabulary(list(map(as_text, self.categories)), self.takes_other_spellings)
 
     def feature_names(self, names: Array) -> list[str]:
         return [f"{names[0]}_{'missing' if each is None else each}" for each in self.categories]

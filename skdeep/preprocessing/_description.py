@@ -80,7 +80,7 @@ def _identifiers(encoder: TableEncoder) -> list[int]:
     """The columns whose values the model makes nothing of, though the user has not said to ignore them."""
     others = {*encoder.schema.ignored, *(each.column for each in encoder.features)}
     pairs = zip(np.flatnonzero(encoder.schema.is_categorical).tolist(), encoder.categories, strict=True)
-    return [j for j, one_hot in pairs if j not in others and one_hot.is_blind]
+    return [j for j, one_hot in pairs if j not in others and one_hot.lists_nothing]
 
 
 def _number_encoding(encoder: TableEncoder, position: int, place: int) -> str:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import field, replace
+from dataclasses import field, fields, replace
 from enum import IntEnum
 from functools import cached_property
 
@@ -22,7 +22,7 @@ _ENOUGH_ROWS = 20
 class Seen(IntEnum):
     """What training has shown of a column. One that is empty or constant keeps its value, whatever comes later."""
 
-    EMPTY, CONSTANT, FEW_VALUES, ENOUGH = range(4)
+    EMPTY, CONSTANT, FEW_VALUES, ONE_CHUNK, ENOUGH = range(5)
 
 
 class NumberEncoder(Record):
@@ -84,7 +84,7 @@ class NumberEncoder(Record):
         known = np.where(self.seen == Seen.EMPTY, np.nan, self.scaler.range)
         extremes = np.array([np.fmin(known[0], ranges.lowest), np.fmax(known[1], ranges.highest)])
         has_grown = (extremes != known).any(axis=0) & ~np.isnan(extremes[0])
-        columns = np.flatnonzero(has_grown & (self.seen < Seen.ENOUGH))
+        columns = np.flatnonzero(has_grown & (self.seen < Seen.ONE_CHUNK))
         if not len(columns):
             return self
         extremes, seen, fill = extremes[:, columns], self.seen.copy(), self.fill.copy()
@@ -97,8 +97,25 @@ class NumberEncoder(Record):
             is_enough = len(rows) >= _ENOUGH_ROWS
             few = np.vstack([extremes, fill[columns].clip(*extremes)])  # whose median stays where it was
             part = fit_robustly(X[rows[sample_rows(len(rows))]][:, columns] if is_enough else few, extremes)
-            fill[columns], seen[columns[varies & is_enough]] = part.center, Seen.ENOUGH
+            fill[columns], seen[columns[varies & is_enough]] = part.center, Seen.ONE_CHUNK
         return replace(self, scaler=self.scaler.with_columns(columns, part), fill=fill, seen=seen)
+
+    def follow(self, X: Table, rows: Array, ranges: Ranges) -> "NumberEncoder":
+        """Widen the scale of a column that has drifted past the bound, as dates do in a stream that is in order."""
+        if not (isinstance(scaler := self.scaler, TailScaler) and len(rows) >= _ENOUGH_ROWS):
+            return self
+        is_clipped = (abs(scaler.transform(np.array(ranges[:2]))) >= BOUND).any(axis=0)
+        if not len(columns := np.flatnonzero(is_clipped & (self.seen == Seen.ONE_CHUNK))):
+            return self
+        chunk = dense(X[rows[sample_rows(len(rows))]][:, columns])
+        scaled = TailScaler(*(getattr(scaler, each.name)[..., columns] for each in fields(scaler))).transform(chunk)
+        if not (has_drifted := (abs(scaled) >= BOUND).mean(axis=0) > 0.5).any():
+            return self
+        chunk, columns, fill = chunk[:, has_drifted], columns[has_drifted], self.fill.copy()
+        extremes = np.array([np.fmin(scaler.range[0], ranges.lowest), np.fmax(scaler.range[1], ranges.highest)])
+        part = fit_robustly(np.vstack([chunk, np.tile(fill[columns], (len(chunk), 1))]), extremes[:, columns])
+        fill[columns] = part.center
+        return replace(self, scaler=scaler.with_columns(columns, part), fill=fill)
 
     def transform_with_nan(self, X: Table) -> tuple[Array, Array]:
         # The indicators are off. Left on, they would ask the model for the median.
@@ -148,7 +165,7 @@ class NumberEncoder(Record):
         return isinstance(self.scaler, IdentityScaler) and -self.bound <= low and high <= self.bound
 
 
-def fit_numbers(X: Table, ranges: Ranges, enabled: bool, is_supervised: bool) -> NumberEncoder:
+def fit_numbers(X: Table, ranges: Ranges, enabled: bool, is_supervised: bool, is_stream: bool) -> NumberEncoder:
     """X may be a sample of the table whose `ranges` are given."""
     (n, width), marked = X.shape, np.flatnonzero(ranges.has_missing)
     if not (enabled and width):
@@ -159,7 +176,7 @@ def fit_numbers(X: Table, ranges: Ranges, enabled: bool, is_supervised: bool) ->
     is_robust, is_constant = isinstance(scaler, TailScaler), extremes[0] == extremes[1]
     # To a model of probabilities, a pixel that is never lit does say something.
     constant = Seen.CONSTANT if is_robust or is_supervised else Seen.ENOUGH
-    varied = Seen.FEW_VALUES if is_robust and n < _ENOUGH_ROWS else Seen.ENOUGH
+    varied = (Seen.FEW_VALUES if n < _ENOUGH_ROWS else Seen.ONE_CHUNK) if is_robust and is_stream else Seen.ENOUGH
     seen = np.select([np.isnan(ranges.lowest), is_constant], [Seen.EMPTY, constant], varied).astype(np.int8)
     fill = np.where(is_constant, extremes[0], fill)
     return NumberEncoder(scaler, fill, marked, seen=seen, bound=math.inf if is_robust else BOUND)

@@ -24,10 +24,10 @@ from skdeep.preprocessing._tables.columns import Columns, read_columns
 from skdeep.preprocessing._tables.containers import as_frame, column_names, listed_categories
 
 #: Fewer columns make no image.
-_FEWEST_PIXELS = 16
+_FEWEST_PIXELS = 36
 
 
-class Task(NamedTuple):
+class Purpose(NamedTuple):
     """What the encoding is for."""
 
     #: The width of the targets' responses, or 0 if there are no targets.
@@ -130,14 +130,14 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     def fit(self, X: Any, y: None = None) -> Self:
         """Learn the encoding of X."""
         columns = read_columns(self, self._as_table(X))
-        self._fit(columns, measure(columns, self.enabled), X, Task())
+        self._fit(columns, measure(columns, self.enabled), X, Purpose())
         warn_of_identifiers(self)
         return self
 
     def transform(self, X: Any) -> Table:
         """Return X as the model sees it. It is sparse if X is, or if it is mostly one-hot columns."""
         check_is_fitted(self)
-        encoded = self.encoder_.transform(read_columns(self, self._as_table(X), self.encoder_.schema))
+        encoded = self.encoder_.transform(read_columns(self, self._as_table(X), self.encoder_.schema_for_new_rows))
         return encoded.copy() if sparse.issparse(encoded) else encoded  # which gives its indices the usual dtypes
 
     def inverse_transform(self, X: Table) -> Any:
@@ -178,22 +178,24 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         """X as rows by columns."""
         return X
 
-    def _fit(self, sample: Columns, statistics: Statistics, X: Any, task: Task) -> None:
+    def _fit(self, sample: Columns, statistics: Statistics, X: Any, purpose: Purpose) -> None:
         """The `sample` may be all the rows. X shows which kind of frame they came in."""
-        self.encoder_ = self._fit_encoder(sample, statistics, X, task)
+        self.encoder_ = self._fit_encoder(sample, statistics, X, purpose)
         frame = as_frame(X)
         self._library = None if frame is None else frame.implementation.name.lower()
         names = [] if frame is None else frame.columns  # scikit-learn records only strings
         self._numeric_names = names if all(isinstance(name, int | float) for name in names) else []
 
-    def _fit_encoder(self, sample: Columns, statistics: Statistics, X: Any, task: Task) -> TableEncoder:
+    def _fit_encoder(self, sample: Columns, statistics: Statistics, X: Any, purpose: Purpose) -> TableEncoder:
         schema, (low, high) = sample.schema, statistics.ranges.bounds
         if not self.enabled and (column := schema.first_non_number()) is not None:
             kind = schema.kind_of(column)
             raise ValueError(
                 f"Column {sample.name(column)!r} of X is of the kind {kind!r}, which needs preprocessing='auto'."
             )
-        numbers = fit_numbers(sample.numbers, statistics.ranges, self.enabled, task.n_responses > 0)
+        numbers = fit_numbers(
+            sample.numbers, statistics.ranges, self.enabled, purpose.n_responses > 0, purpose.is_stream
+        )
         unit_range = isinstance(numbers.scaler, PixelScaler) or (low >= 0 and high <= 1)
         is_image = self.enabled and unit_range and numbers.n_columns >= _FEWEST_PIXELS and high > 0
         if self.to_unit_range and not unit_range:
@@ -206,11 +208,11 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
 
         categories = []
         for column, counts in zip(np.flatnonzero(schema.is_categorical).tolist(), statistics.counts, strict=True):
-            expected = listed_categories(X, column) if task.is_stream else []
-            one_hot = fit_categories(counts, statistics.n_rows, expected, has_means=task.n_responses > 0)
+            expected = listed_categories(X, column) if purpose.is_stream else []
+            one_hot = fit_categories(counts, statistics.n_rows, expected, has_means=purpose.n_responses > 0)
             categories.append(CategoryEncoder([]) if column in schema.ignored else one_hot)
-        features = [] if self.to_unit_range else fit_features(sample, task.is_stream)
-        features += choose_means(sample, categories, *task) if task.n_responses else []
+        features = [] if self.to_unit_range else fit_features(sample, purpose.is_stream)
+        features += choose_means(sample, categories, *purpose) if purpose.n_responses else []
         brightness = measure_brightness(sample.numbers, high) if is_image else None
         return TableEncoder(numbers, categories, schema, unit_range and not features, features, brightness)
 

@@ -17,7 +17,7 @@ from skdeep.preprocessing._features.choice import Features
 from skdeep.preprocessing._features.replays import SeenRows
 from skdeep.preprocessing._features.target_means import Evidence, TargetMeans
 from skdeep.preprocessing._matrices import dense, one_hot, side_by_side
-from skdeep.preprocessing._numbers import NumberEncoder
+from skdeep.preprocessing._numbers import NumberEncoder, Seen
 from skdeep.preprocessing._ranges import Brightness, measure_ranges
 from skdeep.preprocessing._tables.columns import Columns
 from skdeep.preprocessing._tables.fill import with_cells
@@ -89,6 +89,12 @@ class TableEncoder(Record):
     def n_derived(self) -> int:
         return sum(each.width for each in self.features)
 
+    @cached_property
+    def schema_for_new_rows(self) -> Schema:
+        """A column that was empty in training has no effect, even if it now holds words or dates."""
+        positions = np.flatnonzero(~self.schema.is_categorical)[np.flatnonzero(self.numbers.seen == Seen.EMPTY)]
+        return replace(self.schema, empty=positions.tolist())
+
     @property
     def n_continuous(self) -> int:
         return self.n_derived + self.numbers.n_columns
@@ -127,18 +133,20 @@ class TableEncoder(Record):
             blocks += [one_hot(column.codes, len(column.values))] if position in sources else encoder.transform(column)
         return (table := _join(blocks, columns)), [table.shape[1] - self.numbers.n_columns]
 
-    def learn(self, columns: Columns, evidence: Evidence, keeps_all: bool) -> tuple["TableEncoder", Table]:
+    def learn(self, columns: Columns, evidence: Evidence, is_final: bool) -> tuple["TableEncoder", Table]:
         """Return an encoder whose target means know these rows, and the rows encoded without their own targets.
 
-        Unless it `keeps_all`, it drops the means that told no row anything.
+        If no more rows are expected, it drops the means that told no row anything, or that nothing will ask for.
         """
-        features, derived = [], []
+        features, derived = list[Features](), []
         for each in self.features:
-            each, block = (
-                each.learn(columns, evidence) if isinstance(each, TargetMeans) else (each, each.transform(columns))
-            )
-            if keeps_all or not isinstance(each, TargetMeans) or block[:, :-1].any():
+            if not isinstance(each, TargetMeans):
                 features.append(each)
+                derived.append(each.transform(columns))
+                continue
+            means, block = each.learn(columns, evidence)
+            if block[:, :-1].any() or not is_final:
+                features.append(means.without_one_offs() if is_final else means)
                 derived.append(block)
         return (learnt := replace(self, features=features)), learnt.transform(columns, derived)
 

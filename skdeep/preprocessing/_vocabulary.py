@@ -17,12 +17,12 @@ class Vocabulary(Record):
     #: The text of each category, or else hashes.
     keys: list[Any]
     #: Whether a key that is not known may be another spelling, as "1" is of "01" once a CSV reader has parsed it.
-    is_lenient: bool
+    takes_other_spellings: bool
 
     def find(self, keys: list[Any]) -> Array:
         """The position of each key, or -1."""
         codes = np.array([self._index.get(key, -1) for key in keys], np.intp)
-        for n in np.flatnonzero(codes < 0).tolist() if self.is_lenient and self.keys else ():
+        for n in np.flatnonzero(codes < 0).tolist() if self.takes_other_spellings and self.keys else ():
             parsed = as_parsed(keys[n])
             codes[n] = self._index.get(parsed, self._spellings.get(parsed, -1))
         return codes

@@ -5,7 +5,7 @@ import numpy as np
 from skdeep._backends import Array
 from skdeep._utils import Graph, Record, Tensor
 from skdeep.preprocessing._tables.columns import Columns
-from skdeep.preprocessing._tables.time_formats import DAY
+from skdeep.preprocessing._tables.time_text import DAY
 
 #: Leap years make the calendar repeat after this many days, from 1901 to 2099.
 _FOUR_YEARS = 1461

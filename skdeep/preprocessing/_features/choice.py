@@ -8,7 +8,7 @@ from skdeep._backends import Array
 from skdeep._utils import Graph, Tensor
 from skdeep.preprocessing._categories import CategoryEncoder
 from skdeep.preprocessing._features.calendar import fit_calendar
-from skdeep.preprocessing._features.target_means import empty_means
+from skdeep.preprocessing._features.target_means import TargetMeans, empty_means
 from skdeep.preprocessing._features.topics import fit_topics
 from skdeep.preprocessing._tables.columns import Columns
 from skdeep.preprocessing._tables.inference import FEW_VALUES
@@ -45,7 +45,9 @@ def fit_features(sample: Columns, is_stream: bool) -> list[Features]:
     return features
 
 
-def choose_means(sample: Columns, one_hots: list[CategoryEncoder], n_responses: int, is_stream: bool) -> list[Features]:
+def choose_means(
+    sample: Columns, one_hots: list[CategoryEncoder], n_responses: int, is_stream: bool
+) -> list[TargetMeans]:
     """Target means, yet to be learnt, for all that one-hot columns leave out. In a stream, that may be yet to come."""
     schema, sources = sample.schema, [(column, "ngrams") for column in sample.schema.texts]
     encoders = dict(zip(np.flatnonzero(schema.is_categorical).tolist(), one_hots, strict=True))
@@ -53,7 +55,11 @@ def choose_means(sample: Columns, one_hots: list[CategoryEncoder], n_responses: 
     for column in sorted({*encoders, *codes} - {*schema.ignored}):
         labels = sample.labels_of(column)
         is_many = len(labels.values) > FEW_VALUES
-        is_identifier = is_many and _is_identifier(labels, encoders.get(column, CategoryEncoder([])))
+        is_identifier = (
+            is_many
+            and column not in schema.declared
+            and _is_identifier(labels, encoders.get(column, CategoryEncoder([])))
+        )
         if (is_many and not is_identifier) or (is_stream and column in encoders):
             sources.append((column, "hash" if is_identifier or column in schema.texts else "category"))
     return [empty_means(column, source, n_responses, sample.numbers.shape[0]) for column, source in sources]

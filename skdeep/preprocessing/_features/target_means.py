@@ -1,10 +1,11 @@
-"""The mean target of a category, or of a text's n-grams.
+"""Target encoding: the mean target of a category, or of a text's n-grams.
 
 A training row gets the means of the rows before it in a random order (Prokhorenkova and others, 2018). Neither its own
 target nor its duplicates' has any part in them. Means over all the other folds would not do: beside a category's
 total, which a network can learn, they give away the targets of the row's own fold.
 """
 
+import itertools
 from dataclasses import field, replace
 from typing import Any, Literal, NamedTuple
 
@@ -30,14 +31,14 @@ class Evidence(NamedTuple):
 
     #: For each row: its weight, and that times each of its responses.
     terms: Array
-    #: Their sums, above the sums with squared responses.
+    #: Two rows: the sums of the terms, and their sums with the responses squared.
     totals: Array
     blocks: Array
     #: Whether the rows are "new", or were "seen" before, or "replace" all earlier rows of their categories.
     status: Literal["new", "seen", "replace"]
 
 
-def weigh(responses: Any, weights: Array, units: Array, status: Any = "new") -> Evidence:
+def gather_evidence(responses: Any, weights: Array, units: Array, status: Any = "new") -> Evidence:
     """Rows of one unit fall in one block. Many responses are summed up by a random projection."""
     if responses.shape[1] > _MOST_OUTPUTS:
         responses = responses @ np.random.RandomState(0).standard_normal((responses.shape[1], _MOST_OUTPUTS))
@@ -79,7 +80,7 @@ class TargetMeans(Record):
         return np.c_[self._means(occurrences, sums), self._frequencies(occurrences, sums[:, 0])][codes]
 
     def learn(self, columns: Columns, evidence: Evidence) -> tuple["TargetMeans", Array]:
-        """Return a copy that knows these rows too, and their features."""
+        """Return a copy that knows these rows too, and their features. The vocabulary, which they share, grows."""
         keys, occurrences, codes = self._read(columns)
         places = self.vocabulary.add(keys)
         before, added = self._sums_at(places), _sum_by_key(occurrences, codes, evidence.terms)
@@ -105,15 +106,23 @@ class TargetMeans(Record):
     def tally(self, columns: Columns, evidence: Evidence) -> "TargetMeans":
         """The sums of these rows alone."""
         keys, occurrences, codes = self._read(columns)
-        vocabulary = Vocabulary(keys, self.vocabulary.is_lenient)
+        vocabulary = Vocabulary(keys, self.vocabulary.takes_other_spellings)
         sums = _sum_by_key(occurrences, codes, evidence.terms).astype(np.float32)
         return replace(self, vocabulary=vocabulary, sums=sums, totals=evidence.totals)
 
     def merge(self, other: "TargetMeans") -> "TargetMeans":
-        vocabulary = Vocabulary(list(self.vocabulary.keys), self.vocabulary.is_lenient)
+        vocabulary = Vocabulary(list(self.vocabulary.keys), self.vocabulary.takes_other_spellings)
         places = vocabulary.add(other.vocabulary.keys[: len(other.sums)])
         np.add.at(sums := np.pad(self.sums, [(0, len(vocabulary.keys) - len(self.sums)), (0, 0)]), places, other.sums)
         return replace(self, vocabulary=vocabulary, sums=sums, totals=self.totals + other.totals)
+
+    def without_one_offs(self) -> "TargetMeans":
+        """Forget the categories that have one row, if such rarely recur (Good, 1953). They are identifiers."""
+        counts = self.sums[:, 0].round()
+        if self.source != "category" or 2 * (counts == 2).sum() >= 0.1 * (counts <= 1).sum():
+            return self
+        keys = list(itertools.compress(self.vocabulary.keys, counts > 1))
+        return replace(self, vocabulary=Vocabulary(keys, takes_other_spellings=True), sums=self.sums[counts > 1])
 
     def to_onnx(self, graph: Graph, column: Tensor, name: str) -> str:
         if self.source != "category":

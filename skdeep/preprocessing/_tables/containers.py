@@ -68,7 +68,7 @@ def cells_of(column: Any, name: str) -> Cells:
         return Labels.of(values)
     except TypeError as error:
         raise ColumnError(
-            f"Column {name!r} holds an {error}. Each cell of an argument must be a string, a number or a date."
+            f"Column {name!r} holds an {error}. Each value in this argument must be a string, a number or a date."
         ) from error
 
 

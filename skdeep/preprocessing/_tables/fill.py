@@ -9,8 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from skdeep._backends import Array
-from skdeep.preprocessing._tables.containers import as_frame, to_array
-from skdeep.preprocessing._tables.labels import objects
+from skdeep.preprocessing._tables.containers import as_frame, columns_of, to_array
+from skdeep.preprocessing._tables.labels import is_missing, means_missing, objects
 from skdeep.preprocessing._tables.schema import Schema
 
 
@@ -29,11 +29,24 @@ def with_cells(X: Any, rows: Array, columns: Array, values: Array, schema: Schem
     else:  # narwhals cannot express all of pandas' dtypes
         is_pandas = frame.implementation.is_pandas()
         table, replace = frame.clone().to_native(), _replace_in_pandas if is_pandas else _replace_in_frame
+    originals = columns_of(table if frame is None else frame)
     for j in np.unique(columns).tolist():
-        cells, is_categorical = values[columns == j].tolist(), schema.is_categorical[j]
-        cells = cells if is_categorical else list(map(schema.format_of(j).restore, cells))
-        table = replace(table, j, rows[columns == j], cells, is_categorical)
+        own, cells = rows[columns == j], values[columns == j]
+        if not schema.is_categorical[j]:
+            # A stray such as "Free" is missing to the model, but the user knows it.
+            is_empty = (
+                [_is_empty(each) for each in to_array(originals[j][own])]
+                if schema.format_of(j) in schema.formats
+                else slice(None)
+            )
+            own, cells = own[is_empty], objects(list(map(schema.format_of(j).restore, cells[is_empty].tolist())))
+        if len(own):
+            table = replace(table, j, own, cells.tolist(), schema.is_categorical[j])
     return table
+
+
+def _is_empty(cell: Any) -> bool:
+    return means_missing(cell) if isinstance(cell, str) else is_missing(cell)
 
 
 def _replace_in_array(table: Any, j: int, rows: Array, values: list[Any], is_categorical: bool) -> Any:

@@ -1,18 +1,20 @@
 """Decide what kind each column is, from what the user declares and from a survey of its values."""
 
-import datetime as dt
 from collections import Counter
+from enum import Enum
 from numbers import Number
 from typing import Any, NamedTuple
+from uuid import UUID
 
 import narwhals as nw
 import numpy as np
 
+from skdeep._backends import Array
 from skdeep.preprocessing._tables.containers import Cells, column_names, has_categorical_dtype, has_string_dtype
-from skdeep.preprocessing._tables.labels import MISSING_WORDS, ColumnError, Labels, as_text, objects
+from skdeep.preprocessing._tables.labels import ColumnError, Labels, as_text, means_missing, objects
 from skdeep.preprocessing._tables.number_formats import NumberFormat, infer_number_format
 from skdeep.preprocessing._tables.schema import Schema
-from skdeep.preprocessing._tables.time_formats import TimeFormat, format_of_objects, infer_time_format, zone_named
+from skdeep.preprocessing._tables.time_formats import TimeFormat, format_of_objects, infer_time_format
 from skdeep.preprocessing._tables.words import share_words
 
 KINDS = "number", "category", "date", "text", "ignore"
@@ -20,6 +22,7 @@ KINDS = "number", "category", "date", "text", "ignore"
 FEW_VALUES = 32
 _MOST_SURVEYED = 2000
 _FEWEST_TEXTS = 10
+_CELL_TYPES = str, bytes, Number, np.bool_, UUID, Enum
 
 
 class Survey(NamedTuple):
@@ -35,19 +38,19 @@ class Survey(NamedTuple):
 
     def merge(self, other: "Survey") -> "Survey":
         counts = self.counts + other.counts
-        labels = Labels(list(counts), np.arange(len(counts)))
-        flags = (
-            self.has_categorical_dtype or other.has_categorical_dtype,
-            self.has_text or other.has_text,
+        lowest = _lowest_hashes(Labels(list(counts), np.arange(len(counts))), list(counts.values()))
+        return Survey(
+            lowest, self.has_categorical_dtype or other.has_categorical_dtype, self.has_text or other.has_text
         )
-        return Survey(_lowest_hashes(labels, list(counts.values())), *flags)
 
 
 def survey(column: Any, cells: Cells, declared: str | None) -> Survey:
+    """Of a column whose dtype says what it is, an example will do."""
     if isinstance(cells, nw.Series):
-        cells = Labels.of(objects([dt.datetime(1970, 1, 1, 12, tzinfo=zone_named(cells.dtype.time_zone))]))  # type: ignore[attr-defined]
+        cells = Labels.of(objects(cells.drop_nulls().head(100).to_list() or [np.datetime64(0, "s")]))
     elif not isinstance(cells, Labels):
-        cells = Labels.of(cells if declared == "date" and cells.dtype.kind not in "mM" else _example(cells))
+        is_time = cells.dtype.kind in "mM"
+        cells = Labels.of(_example(cells) if is_time else cells if declared == "date" else cells[:0])
     has_text = has_string_dtype(column) or any(isinstance(value, str) for value in cells.values)
     return Survey(_lowest_hashes(cells, cells.counts), has_categorical_dtype(column), has_text)
 
@@ -55,9 +58,10 @@ def survey(column: Any, cells: Cells, declared: str | None) -> Survey:
 def declared_kinds(model: Any) -> dict[int, str]:
     """What `categorical_features` and `column_types` say, by position."""
     categorical, types = getattr(model, "categorical_features", ()), getattr(model, "column_types", None) or {}
-    kinds = dict.fromkeys(
-        _positions(model, categorical, "categorical_features") if np.ndim(categorical) else [], "category"
-    )
+    if not isinstance(types, dict):
+        raise ValueError(f"column_types must be a dict from columns to kinds. Got {types!r}.")
+    positions = _positions(model, categorical, "categorical_features") if np.ndim(categorical) else []
+    kinds = dict.fromkeys(positions, "category")
     for column, kind in types.items():
         if not (isinstance(kind, str) and kind in KINDS):
             raise ValueError(f"column_types gives {column!r} the kind {kind!r}, which is not one of {KINDS}.")
@@ -66,59 +70,79 @@ def declared_kinds(model: Any) -> dict[int, str]:
 
 
 def infer_schema(model: Any, surveys: dict[int, Survey]) -> Schema:
-    declared, schema = declared_kinds(model), Schema(np.zeros(model.n_features_in_, bool))
-    names, finds_labels = (
-        column_names(model) if surveys else [],
-        getattr(model, "categorical_features", None) is not None,
-    )
-    for j in sorted(surveys.keys() | declared.keys()):
-        kind: Any = declared.get(j)
-        if j in surveys and kind in (None, "number", "date"):
-            kind = _infer(j, names[j], surveys[j], kind, finds_labels)
-        if isinstance(kind, NumberFormat | TimeFormat):
-            schema.formats.append(kind)
-        elif kind == "date":
-            raise ColumnError(f"Column {j} is declared to hold dates, which a sparse matrix cannot.")
-        elif kind != "number":
-            schema.is_categorical[j] = True
-            {"text": schema.texts, "ignore": schema.ignored}.get(kind, []).append(j)
-    return schema
-
-
-def _infer(column: int, name: str, found: Survey, declared: str | None, finds_labels: bool) -> Any:
-    """A format, or else "number", "category" or "text"."""
-    values, may_be_labels = list(found.counts), finds_labels and not declared
-    if times := format_of_objects(column, values):
-        return times
-    if may_be_labels and (found.has_categorical_dtype or (found.has_text and not values)):
-        return "category"  # a fold may hold none of a column's words, and must take them later
-    if declared != "date" and not found.has_text and all(isinstance(value, Number | np.bool_) for value in values):
-        return "number"
-    if unknown := {type(each).__name__ for each in values if not isinstance(each, str | bytes | Number | np.bool_)}:
+    declared, names = declared_kinds(model), column_names(model) if surveys else []
+    finds_labels = getattr(model, "categorical_features", None) is not None
+    kinds, formats = dict(declared), []
+    for j, found in surveys.items():
+        if declared.get(j) not in (None, "number", "date"):
+            continue
+        may_be_labels = finds_labels and j not in declared
+        if parser := _infer_format(j, names[j], found, declared.get(j), may_be_labels):
+            formats.append(parser)
+        elif may_be_labels and (kind := _kind_of_labels(found)):
+            kinds[j] = kind
+    if undated := {j for j, kind in declared.items() if kind == "date"} - {each.column for each in formats}:
         raise ColumnError(
-            f"Column {name!r} holds {' and '.join(sorted(unknown))}. Each cell of an argument must be a string or a "
-            "number, or the whole column must hold dates."
+            f"Column {column_names(model)[min(undated)]!r} is declared as dates, but has no known format. "
+            "Convert it yourself, as with pandas.to_datetime."
         )
 
+    def having(*wanted: str) -> list[int]:
+        return sorted(j for j, kind in kinds.items() if kind in wanted)
+
+    (is_categorical := np.zeros(model.n_features_in_, bool))[having("category", "text", "ignore")] = True
+    formats.sort(key=lambda each: each.column)
+    return Schema(
+        is_categorical, formats, having("text"), having("ignore"), [j for j in having("category") if j in declared]
+    )
+
+
+def _infer_format(
+    column: int, name: str, found: Survey, declared: str | None, may_be_labels: bool
+) -> NumberFormat | TimeFormat | None:
+    """None stands for plain numbers, or for labels."""
+    values, counts = list(found.counts), _count_texts(found)
+    if times := format_of_objects(column, values):
+        return times
+    if may_be_labels and (found.has_categorical_dtype or _are_few_codes(found)):
+        return None
+    if unknown := {type(each).__name__ for each in values if not isinstance(each, _CELL_TYPES)}:
+        raise ColumnError(
+            f"Column {name!r} holds {' and '.join(sorted(unknown))}. "
+            "Each value in this argument must be a string or a number, unless all are dates."
+        )
+    if declared == "date":
+        return infer_time_format(column, counts, name, declared=True)
+    if not found.has_text:
+        return None
+    times = None if declared else infer_time_format(column, counts, name, declared=False)
+    return times or infer_number_format(column, counts, name, declared=bool(declared))
+
+
+def _kind_of_labels(found: Survey) -> str | None:
+    """Strings that are all missing are categories: a fold may hold none of the words, and must take them later."""
+    counts = _count_texts(found)
+    if not (found.has_categorical_dtype or found.has_text):
+        return None if all(isinstance(value, Number | np.bool_) for value in found.counts) else "category"
+    is_repeated = 2 * len(counts) <= counts.total()
+    is_varied = len(counts) > FEW_VALUES or (len(counts) >= _FEWEST_TEXTS and not is_repeated)
+    # One word is a category, unless the values hardly repeat, and only their spelling can say anything.
+    is_text = is_varied and share_words(list(counts), fewest_words=2 if is_repeated else 1)
+    return "text" if is_text and not found.has_categorical_dtype else "category"
+
+
+def _are_few_codes(found: Survey) -> bool:
+    """read_csv makes numbers of plain digits, so a few that come as strings were made strings on purpose."""
+    is_few = len(found.counts) <= min(FEW_VALUES, found.counts.total() / 2)
+    return is_few and all(isinstance(each, str) and each.isdigit() for each in found.counts)
+
+
+def _count_texts(found: Survey) -> Counter[str]:
     counts = Counter[str]()
     for value, count in found.counts.items():
-        if (text := as_text(value).strip()).lower() not in MISSING_WORDS:
-            counts[text] += count
-    if declared != "number" and (times := infer_time_format(column, counts, name, declared == "date")):
-        return times
-    if declared == "date":
-        raise ColumnError(f"Column {name!r} is declared as dates, but {values[:3]} have no known format.")
-    is_few, is_repeated = len(counts) <= FEW_VALUES, 2 * len(counts) <= counts.total()
-    # A reader would have made numbers of these, so the user has made them strings on purpose.
-    is_cast = (
-        may_be_labels and is_few and is_repeated and all(isinstance(each, str) and each.isdigit() for each in values)
-    )
-    if not is_cast and (numbers := infer_number_format(column, counts, name, declared == "number")):
-        return numbers
-    if not may_be_labels:
-        return "number"
-    is_varied = not is_few or (len(counts) >= _FEWEST_TEXTS and not is_repeated)
-    return "text" if is_varied and share_words(list(counts), fewest_words=1 + is_repeated) else "category"
+        if not means_missing(text := as_text(value)):
+            counts[text.strip()] += count
+    return counts
 
 
 def _positions(model: Any, columns: Any, parameter: str) -> list[int]:
@@ -132,12 +156,10 @@ def _positions(model: Any, columns: Any, parameter: str) -> list[int]:
         raise ValueError(f"{parameter} must be names, positions or a mask of the columns of X: {error}") from error
 
 
-def _example(cells: Any) -> Any:
-    """One of NumPy's dates or durations, with the latest time of day among them; or nothing, for numbers."""
-    if cells.dtype.kind not in "mM":
-        return cells[:0]
-    known = np.concatenate([cells[~np.isnat(cells)], np.zeros(1, cells.dtype)])
-    return known[[(known - known.astype(f"{cells.dtype.kind}8[D]")).argmax()]] if cells.dtype.kind == "M" else known[:1]
+def _example(times: Array) -> Array:
+    """One of NumPy's dates or durations: the one with the latest time of day."""
+    known = np.concatenate([times[~np.isnat(times)], np.zeros(1, times.dtype)])
+    return known[[(known - known.astype("M8[D]")).argmax() if times.dtype.kind == "M" else 0]]
 
 
 def _lowest_hashes(labels: Labels, counts: Any) -> Counter[Any]:

@@ -3,6 +3,8 @@
 import math
 import re
 import zlib
+from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,8 +15,11 @@ from skdeep._backends import Array
 from skdeep.preprocessing._tables.words import NGrams, find_ngrams
 
 #: The usual ways to type a missing value, in lower case. Databases write \N.
-MISSING_WORDS = {"", "-", "--", "?", ".", "\\n", "null", "none", "nil", "missing", "unknown"}
-MISSING_WORDS |= {"na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "nat"}
+_MISSING_WORDS = {"", "-", "--", "?", ".", "\\n", "null", "none", "nil", "missing", "unknown"}
+_MISSING_WORDS |= {"na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "0000-00-00"}
+_MISSING_WORDS |= {"#div/0!", "#value!", "#ref!", "#num!", "#null!", "#name?"}
+#: So large a share of a column may be strays among numbers or dates.
+_MOST_STRAYS = 0.1
 _NUMERAL = re.compile(r"[-+]?(\d+)|[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d{1,2})?", re.ASCII)
 #: Python refuses to convert much longer integers.
 _MOST_DIGITS = 100
@@ -26,6 +31,8 @@ class ColumnError(ValueError, TypeError):
 
 @dataclass(eq=False)
 class Labels:
+    """What pandas calls a Categorical. These are values of X, and have nothing to do with the classes of y."""
+
     #: The distinct values. None stands for every kind of empty cell.
     values: list[Any]
     #: The position of each row's value among them.
@@ -87,6 +94,19 @@ def is_missing(cell: Any) -> bool:
     return cell is None or is_nan or type(cell).__name__ in ("NAType", "NaTType")
 
 
+def means_missing(text: str) -> bool:
+    return text.strip().lower() in _MISSING_WORDS
+
+
+def are_most(texts: Collection[str], counts: Counter[str]) -> bool:
+    """Whether these are most of a column's distinct values, and nearly all of those or nearly all of its cells."""
+    n_strays = counts.total() - sum(counts[text] for text in texts)
+    are_few = len(counts) - len(texts) <= _MOST_STRAYS * len(counts) or n_strays <= max(
+        _MOST_STRAYS * counts.total(), 1
+    )
+    return 2 * len(texts) > len(counts) and are_few
+
+
 def as_text(cell: Any) -> str:
     """1, 1.0 and "1" have one text, so that they are one category."""
     if isinstance(cell, str):
@@ -101,7 +121,7 @@ def as_text(cell: Any) -> str:
 
 def as_parsed(text: str) -> str:
     """The text of what a CSV reader makes of a cell if its whole column allows: "01" is 1, and "NA" is missing."""
-    if (word := text.strip().lower()) in MISSING_WORDS:
+    if (word := text.strip().lower()) in _MISSING_WORDS:
         return ""
     if len(word) < _MOST_DIGITS and (match := _NUMERAL.fullmatch(word)):
         return as_text(int(word) if match[1] else float(word))

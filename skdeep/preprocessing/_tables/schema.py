@@ -1,5 +1,7 @@
 """How each column is read. It is fixed in ``fit``, so that one row reads as it would among many."""
 
+import re
+import warnings
 from collections.abc import Sequence
 from dataclasses import field
 from functools import cached_property
@@ -11,19 +13,26 @@ import numpy as np
 from skdeep._backends import Array, Table
 from skdeep._utils import Record
 from skdeep.preprocessing._tables.containers import LARGEST_EXACT, Cells, cells_of, columns_of
-from skdeep.preprocessing._tables.labels import ColumnError, Labels, objects
+from skdeep.preprocessing._tables.labels import ColumnError, Labels, means_missing, objects
 from skdeep.preprocessing._tables.number_formats import NumberFormat
 from skdeep.preprocessing._tables.time_formats import TimeFormat
 
+#: Dates that stand for "never" or "unknown".
+_NEVER = re.compile(r"\b(9999|2999|000[01])\b")
+
 
 class Schema(Record):
-    #: Which columns are read as labels. The others are read as numbers.
+    #: Which columns are read as `Labels`: categories, text, and those that are ignored. The others become numbers.
     is_categorical: Array
     #: For those of the others that were not plain numbers in training.
     formats: list[NumberFormat | TimeFormat] = field(default_factory=list)
     #: The positions of the columns of labels that are more than categories, and of those that are never read.
     texts: list[int] = field(default_factory=list)
     ignored: list[int] = field(default_factory=list)
+    #: The columns that the user has declared as categories.
+    declared: list[int] = field(default_factory=list)
+    #: Numeric columns that are taken to be missing, whatever they hold.
+    empty: list[int] = field(default_factory=list)
 
     @cached_property
     def is_plain(self) -> bool:
@@ -55,14 +64,20 @@ class Schema(Record):
             if j in self.ignored:
                 labels.append(Labels([None], np.zeros(len(column), np.intp)))
                 continue
+            if j in self.empty:
+                numbers.append(np.full(len(column), np.nan))
+                continue
             cells = known[j] if j in known else cells_of(column, name)
             try:
                 if self.is_categorical[j]:
                     labels.append(_as_labels(cells))
                 else:
-                    numbers.append(self.format_of(j).read(cells))
+                    numbers.append(_as_numbers(self.format_of(j), cells, name))
             except (ValueError, TypeError, OverflowError) as error:
-                raise ColumnError(f"Column {name!r} is read as the kind {self.kind_of(j)!r}, but {error}.") from error
+                raise ColumnError(
+                    f"Column {name!r} is read as the kind {self.kind_of(j)!r}, but {error}. "
+                    "Convert it yourself, or fit again with column_types."
+                ) from error
         return np.array(numbers).T if numbers else np.empty((table.shape[0], 0)), labels
 
     def read_sparse(self, table: Table) -> tuple[Table, list[Labels]]:
@@ -81,11 +96,26 @@ class Schema(Record):
         return {each.column: each for each in self.formats}
 
 
+def _as_numbers(parser: NumberFormat | TimeFormat, cells: Cells, name: str) -> Array:
+    """A stray word is a missing value. It brings a warning if it may be a number, or if training had only numbers."""
+    numbers = parser.read(cells)
+    if not isinstance(cells, Labels):
+        return numbers
+    is_unread = np.isnan(numbers)
+    unread = (cells.values[code] for code in np.unique(cells.codes[is_unread]).tolist())
+    strays = [each for each in unread if isinstance(each, str) and not (means_missing(each) or _NEVER.search(each))]
+    if strays and is_unread.all() and not parser.is_text:
+        raise ValueError(f"it holds {strays[0]!r}")
+    if strays := [each for each in strays if not parser.is_text or any(map(str.isdigit, each))]:
+        warnings.warn(f"Column {name!r} holds {strays[:3]}, which are taken for missing values.", stacklevel=2)
+    return numbers
+
+
 def _as_labels(cells: Cells) -> Labels:
     if isinstance(cells, nw.Series):
         return Labels.of(objects(cells.to_list()))
     if isinstance(cells, Labels):
         return cells
     if cells.dtype.kind == "f" and ((abs(cells) > LARGEST_EXACT) & (abs(cells) <= 2.0**64)).any():
-        raise ValueError("its long codes came as floats, which have lost their last digits. Read them as strings")
+        raise ValueError("its long codes came as floats, which have lost their last digits")
     return Labels.of(cells.astype("M8[us]").astype(object) if cells.dtype.kind == "M" else cells)

@@ -10,6 +10,7 @@ counted at the end, to be read.
 
 import _thread
 import argparse
+import calendar
 import contextlib
 import faulthandler
 import gc
@@ -28,6 +29,7 @@ import weakref
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -84,6 +86,7 @@ SPECIAL = {
     "device": ["cpu"],
     "max_time": [1e-9, 0.01, 1e9],
     "categorical_features": [None, [], [0], [0]],
+    "column_types": [None, None, {0: "category"}, {0: "text"}, {0: "ignore"}],
     "class_weight": ["balanced", {}, {0: 5.0}],
 }
 #: Only with one of these may a first fit diverge.
@@ -113,6 +116,21 @@ COLUMNS = {
     "heavy": lambda rng, n: rng.standard_cauchy(n) ** 3,
     "extreme": lambda rng, n: rng.normal(size=n) * 10.0 ** rng.choice([-300, -40, -12, 12, 40, 300]),
 }
+#: Each turns a number from 0 to 999 into a cell of some kind.
+SPELLINGS = [
+    lambda n: pd.Timestamp("2020") + pd.Timedelta(hours=37 * n),
+    lambda n: f"{pd.Timestamp('2020') + pd.Timedelta(days=n):%d %b %Y}",
+    lambda n: pd.Timedelta(minutes=n),
+    lambda n: f"${n * 7.5:,.2f}",
+    lambda n: f"s{n % 60}",
+    lambda n: " ".join(calendar.month_name[int(digit) + 1] for digit in str(n)),
+]
+
+
+def with_spelt_column(spell, X):
+    return pd.DataFrame(X).add_prefix("c").assign(c0=[None if np.isnan(x) else spell(hash(x) % 1000) for x in X[:, 0]])
+
+
 FORMS = [
     *[np.asarray, np.asfortranarray, np.ndarray.tolist, np.ma.masked_invalid, pd.DataFrame],
     lambda X: pl.DataFrame(X, orient="row"),
@@ -130,6 +148,7 @@ FORMS = [
     lambda X: pd.DataFrame(X).add_prefix("c").assign(c0=pd.Categorical(words(X[:, 0]))),
     lambda X: pl.DataFrame(X, orient="row").with_columns(word=pl.Series(words(X[:, 0]), dtype=pl.String)),
     lambda X: np.array([words(column) for column in X.T[:5]], object).T,
+    *[partial(with_spelt_column, spell) for spell in SPELLINGS],
 ]
 
 
@@ -313,6 +332,7 @@ def trial(seed):
     try:
         with warnings.catch_warnings(action="error"):
             warnings.filterwarnings("ignore", ".*Store (fewer|at most)")  # random tables overfill a Hopfield network
+            warnings.filterwarnings("ignore", ".*(ignored as identifiers|taken for missing|different ranges)")
             result = live(seed)
             if seed % 97 == 0:
                 check_memory(seed)

@@ -247,6 +247,12 @@ def test_a_narrow_column_is_not_lost_among_flags(low, span, flag):
     assert_allclose(preprocessor.inverse_transform(preprocessor.transform(X)), X, atol=1e-6)
 
 
+def test_a_table_of_categories_alone_takes_extra_rows():
+    X = pd.DataFrame({"city": ["Oslo", "Lima", "Pune"] * 40})
+    model = DBNRegressor(2, max_iter=3, pretrain_iter=1).fit(X, Y, X_val=X[:30], y_val=Y[:30], X_unlabeled=X)
+    assert len(model.validation_scores_) == 3
+
+
 def test_a_later_period_is_a_fair_validation_set(classifier):
     X, y = np.column_stack([np.arange(600), np.random.default_rng(0).normal(size=600)]), np.arange(600) % 2
     assert len(classifier.fit(X[:500], y[:500], X_val=X[500:], y_val=y[500:]).validation_scores_) == 4

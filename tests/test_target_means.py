@@ -8,7 +8,9 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.dummy import DummyRegressor
+from sklearn.linear_model import Ridge
 from sklearn.metrics import log_loss, r2_score
+from sklearn.pipeline import make_pipeline
 
 from skdeep import DBNRegressor, DeepMLPClassifier, DeepMLPRegressor, compare
 from skdeep._base import FitArguments
@@ -113,6 +115,13 @@ def test_rows_that_come_again_do_not_leak(how):
             for rows in rng.permutation(6000).reshape(-1, 500):
                 model.partial_fit(X.iloc[rows], y[rows])
     assert model.score(X[6000:], y[6000:]) > 0.75  # the best is 0.8
+
+
+def test_a_later_step_of_a_pipeline_gets_no_leak():
+    X, y = shops(4000, 2000, effect=0.7)
+    network = DeepMLPRegressor(**SMALL, n_members=1)
+    alone = network.fit(X[:3000], y[:3000]).score(X[3000:], y[3000:])
+    assert make_pipeline(network, Ridge()).fit(X[:3000], y[:3000]).score(X[3000:], y[3000:]) > alone - 0.02
 
 
 def test_one_off_values_among_categories_are_not_stored():

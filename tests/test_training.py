@@ -232,7 +232,7 @@ def test_a_partial_fit_that_diverges_leaves_the_previous_model(name, blobs):
 def test_a_stream_that_diverges_under_adam_keeps_the_previous_model(rate, factor):
     X = np.random.default_rng(0).random((200, 5))
     mlp = DeepMLPRegressor((30, 30), activation="relu", numeric_embedding=None, learning_rate=rate, alpha=0.0)
-    before = mlp.set_params(random_state=0).partial_fit(X[:9], X[:9, 0]).predict(X)
+    before = mlp.set_params(preprocessing=None, random_state=0).partial_fit(X[:9], X[:9, 0]).predict(X)
     with pytest.raises(ValueError, match="diverged"):
         mlp.partial_fit(X * factor, X[:, 0])
     assert_array_equal(mlp.predict(X), before)

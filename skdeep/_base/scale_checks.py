@@ -16,7 +16,7 @@ def check_same_scale(X: Table, other: Table, name: str, warn: bool) -> None:
     Rows that missed a gentle scaler look just like rows of another population, so they at most bring a warning.
     """
     X, other = (table[:: table.shape[0] // 500 + 1].astype(float) for table in (X, other))
-    if (n := min(X.shape[0], other.shape[0])) < 10:
+    if (n := min(X.shape[0], other.shape[0])) < 10 or not X.shape[1]:
         return
     sizes = [abs(table.data if sparse.issparse(table) else table) for table in (X, other)]
     typical = [np.quantile(size[size > 0], 0.9) for size in sizes if (size > 0).any()]

@@ -1,5 +1,6 @@
 """Let a table's target means learn from the training rows, while those rows are encoded."""
 
+import copy
 from dataclasses import replace
 from typing import Any
 
@@ -7,6 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from skdeep._algorithms import Inputs
+from skdeep._backends import Table
+from skdeep._base.validation import read_groups
 from skdeep._training import TrainingData
 from skdeep._training.data import independent_units
 from skdeep.preprocessing._features.target_means import gather_evidence
@@ -35,3 +38,12 @@ def learn_target_means(
     weights, groups = (None if each is None else each[order] for each in (data.inputs.weights, data.groups))
     rows = {"rows": np.arange(n), "unlabeled": np.arange(n, len(order)), "groups": groups, "counts": None}
     return encoder, data._replace(inputs=Inputs(table, weights), targets=data.targets[order], **rows)  # type: ignore[arg-type]
+
+
+def encode_training_rows(model: Any, columns: Columns, y: Any, groups: Any) -> Table:
+    """Encode the rows that a model was fitted to, in their order, without their own targets or their groups'."""
+    rows, encoder = np.arange(columns.numbers.shape[0]), copy.deepcopy(model.preprocessor_.encoder_)
+    targets = model._targets.transform(model._targets.check(y, len(rows)), is_unseen=False)
+    units = rows if groups is None else read_groups(groups, 0)
+    evidence = gather_evidence(model._targets.responses(targets), np.ones(len(rows)), units, "replace")
+    return encoder.learn(columns, evidence, is_final=False)[1]

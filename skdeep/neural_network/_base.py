@@ -11,6 +11,7 @@ from skdeep._algorithms import BLOCK_CELLS, Dense, Inputs, Layer, Objective, cac
 from skdeep._algorithms.convolution import Convolution
 from skdeep._backends import Activation, Array, Optimiser, Solver, Table
 from skdeep._base import BaseDeepEstimator, FitArguments, Settings, check_output
+from skdeep._base.target_means import encode_training_rows
 from skdeep._training import History, Parameters, Plan, State, TrainingData, epochs
 from skdeep._utils import parameters as p
 from skdeep.neural_network._network import Network
@@ -132,6 +133,14 @@ class BaseNetwork(BaseDeepEstimator):
         self
         """
         return self._fit(FitArguments(X, y, sample_weight, groups, X_val, y_val, sample_weight_val))
+
+    def fit_transform(self, X: Any, y: Any = None, **arguments: Any) -> Array:
+        """Fit the network, and return the features of X. No row's target means hold its own target here."""
+        if not self.fit(X, y, **arguments).preprocessor_.encoder_.target_means:
+            return self.transform(X)
+        columns, dtype = self._columns(X)
+        table = encode_training_rows(self, columns, y, arguments.get("groups"))
+        return check_output(outputs(self._backend(), Inputs(table).through(*self._feature_layers()))).astype(dtype)
 
     def layer_outputs(self, X: Any) -> list[Array]:
         """Return the output of each hidden layer for X, up to the one that `transform` returns."""

@@ -116,6 +116,6 @@ def _as_labels(cells: Cells) -> Labels:
         return Labels.of(objects(cells.to_list()))
     if isinstance(cells, Labels):
         return cells
-    if cells.dtype.kind == "f" and ((abs(cells) > LARGEST_EXACT) & (abs(cells) <= 2.0**64)).any():
+    if cells.dtype == float and ((abs(cells) > LARGEST_EXACT) & (abs(cells) <= 2.0**64)).any():
         raise ValueError("its long codes came as floats, which have lost their last digits")
-    return Labels.of(cells.astype("M8[us]").astype(object) if cells.dtype.kind == "M" else cells)
+    return Labels.of(cells.astype(f"{cells.dtype.kind}8[us]").astype(object) if cells.dtype.kind in "mM" else cells)

@@ -112,9 +112,8 @@ class Reader:
             repeats = None if counts is None else np.r_[counts[rows], np.ones(len(unlabeled), int)]
             statistics = measure(every_row, self.preprocessor.enabled, None if len(rows) == n else seen, repeats)
             seen = seen[sample_rows(len(seen))] if columns.schema.is_plain else seen
-            self.fit_preprocessor(
-                every_row if len(rows) == n else every_row.take(seen), statistics, given.X, given.incremental
-            )
+            sample = every_row if len(rows) == n else every_row.take(seen)
+            self.fit_preprocessor(sample, statistics, given.X, given.incremental)
         elif len(rows) and not self.first:
             self._extend_numbers(columns, rows)
         totals = self.update_weight_totals(float(n if weights is None else weights.sum()), len(rows), running)
@@ -130,11 +129,9 @@ class Reader:
         encoder = self.preprocessor.encoder_
         if self.targets and encoder.features and len(data.rows):
             if not data.incremental or data.inputs.weights is not None:  # a chunk may be a table of counts
-                identities, groups = encoder.identify(columns)
-                grouped = self.model._group_duplicates(
-                    data.with_table(identities)._replace(one_hot=groups), always=True
-                )
-                data = grouped._replace(one_hot=data.one_hot)
+                table, one_hot = encoder.identify(columns)
+                identities = data.with_table(table)._replace(one_hot=one_hot)
+                data = self.model._group_duplicates(identities, always=True)._replace(one_hot=data.one_hot)
             encoder, data = learn_target_means(encoder, self.targets, columns, data, self.first)
             self.replace_encoder(encoder)
         else:

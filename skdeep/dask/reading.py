@@ -38,10 +38,8 @@ class EncodedPartitions(NamedTuple):
 def read_partitions(model: BaseDeepEstimator, parts: list[Task]) -> EncodedPartitions:
     """Fit the model's encoders of X and y, and encode the partitions with them."""
     reader, X, parts, n_weighted = _read_previews(model, parts)
-    wanted = (
-        np.clip(_SAMPLE_CELLS // model.n_features_in_, SAMPLE_ROWS, _MOST_SAMPLED) if reader.targets else SAMPLE_ROWS
-    )
-    share, shared = wanted / n_weighted, constant(reader)
+    narrow_rows = np.clip(_SAMPLE_CELLS // model.n_features_in_, SAMPLE_ROWS, _MOST_SAMPLED)
+    share, shared = (narrow_rows if reader.targets else SAMPLE_ROWS) / n_weighted, constant(reader)
     root, _ = tree_reduce(_merge, [task(partial(_summarise, share), shared, part) for part in parts])
     (whole,) = compute([root])
     if not whole.weight:

@@ -124,17 +124,11 @@ class ImagePreprocessor(Preprocessor):
         channels = zip(pixels.reshape(-1, self.channels).T, lows.min(axis=0), highs.max(axis=0), strict=True)
         center, scale, signed, damped = map(np.array, zip(*itertools.starmap(_fit_channel, channels), strict=True))
         kind = ArcsinhScaler if damped.any() else PixelScaler if signed.any() or (scale != 1).any() else IdentityScaler
-        scaler, unit_range = (
-            kind(np.resize(center, width), np.resize(scale, width), extremes),
-            not (signed | damped).any(),
-        )
-        numbers, high = NumberEncoder(scaler, encoder.numbers.fill, np.zeros(0, int)), statistics.ranges.bounds[1]
-        brightness = (
-            measure_brightness(sample.numbers, high)
-            if not damped.any() and statistics.ranges.bounds[0] >= 0 < high
-            else None
-        )
-        return TableEncoder(numbers, [], sample.schema, unit_range, brightness=brightness)
+        scaler = kind(np.resize(center, width), np.resize(scale, width), extremes)
+        numbers, (low, high) = NumberEncoder(scaler, encoder.numbers.fill, np.zeros(0, int)), statistics.ranges.bounds
+        are_intensities = low >= 0 and high > 0 and not damped.any()
+        brightness = measure_brightness(sample.numbers, high) if are_intensities else None
+        return TableEncoder(numbers, [], sample.schema, not (signed | damped).any(), brightness=brightness)
 
 
 def _fit_channel(sample: Array, low: float, high: float) -> tuple[float, float, bool, bool]:

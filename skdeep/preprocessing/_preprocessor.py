@@ -193,26 +193,23 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
             raise ValueError(
                 f"Column {sample.name(column)!r} of X is of the kind {kind!r}, which needs preprocessing='auto'."
             )
-        numbers = fit_numbers(
-            sample.numbers, statistics.ranges, self.enabled, purpose.n_responses > 0, purpose.is_stream
-        )
+        has_targets, is_stream = purpose.n_responses > 0, purpose.is_stream
+        numbers = fit_numbers(sample.numbers, statistics.ranges, self.enabled, has_targets, is_stream)
         unit_range = isinstance(numbers.scaler, PixelScaler) or (low >= 0 and high <= 1)
         is_image = self.enabled and unit_range and numbers.n_columns >= _FEWEST_PIXELS and high > 0
         if self.to_unit_range and not unit_range:
             if not self.enabled:
                 raise ValueError(f"preprocessing=None needs data in [0, 1], but X ranges from {low:g} to {high:g}.")
-            numbers, unit_range = (
-                NumberEncoder(min_max_scaler(numbers.scaler.range), numbers.fill, numbers.marked),
-                True,
-            )
+            numbers = NumberEncoder(min_max_scaler(numbers.scaler.range), numbers.fill, numbers.marked)
+            unit_range = True
 
         categories = []
         for column, counts in zip(np.flatnonzero(schema.is_categorical).tolist(), statistics.counts, strict=True):
-            expected = listed_categories(X, column) if purpose.is_stream else []
-            one_hot = fit_categories(counts, statistics.n_rows, expected, has_means=purpose.n_responses > 0)
+            expected = listed_categories(X, column) if is_stream else []
+            one_hot = fit_categories(counts, statistics.n_rows, expected, has_means=has_targets)
             categories.append(CategoryEncoder([]) if column in schema.ignored else one_hot)
-        features = [] if self.to_unit_range else fit_features(sample, purpose.is_stream)
-        features += choose_means(sample, categories, *purpose) if purpose.n_responses else []
+        features = [] if self.to_unit_range else fit_features(sample, is_stream)
+        features += choose_means(sample, categories, purpose.n_responses, is_stream) if has_targets else []
         brightness = measure_brightness(sample.numbers, high) if is_image else None
         return TableEncoder(numbers, categories, schema, unit_range and not features, features, brightness)
 

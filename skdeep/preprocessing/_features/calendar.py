@@ -15,7 +15,8 @@ _CYCLES = {"year": (365.25 * DAY, 3), "month": (30.4375 * DAY, 3), "week": (7 * 
 
 def _month_phases() -> Array:
     days = np.arange(_FOUR_YEARS).astype("M8[D]")
-    first, following = (months.astype("M8[D]") for months in (days.astype("M8[M]"), days.astype("M8[M]") + 1))
+    months = days.astype("M8[M]")
+    first, following = months.astype("M8[D]"), (months + np.timedelta64(1, "M")).astype("M8[D]")
     return (days - first) / (following - first)
 
 

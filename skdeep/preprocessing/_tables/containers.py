@@ -100,11 +100,8 @@ def listed_categories(X: Any, position: int) -> list[Any]:
         return []
     if column.implementation.is_pyarrow():
         return column.to_native().combine_chunks().dictionary.to_pylist()
-    return list(
-        getattr(column.to_native().dtype, "categories", [])
-        if column.dtype == nw.Enum or not column.implementation.is_polars()
-        else []
-    )
+    is_shared = column.implementation.is_polars() and column.dtype != nw.Enum
+    return [] if is_shared else list(column.to_native().dtype.categories)
 
 
 def as_frame(X: Any) -> Any:

@@ -32,13 +32,8 @@ def with_cells(X: Any, rows: Array, columns: Array, values: Array, schema: Schem
     originals = columns_of(table if frame is None else frame)
     for j in np.unique(columns).tolist():
         own, cells = rows[columns == j], values[columns == j]
-        if not schema.is_categorical[j]:
-            # A stray such as "Free" is missing to the model, but the user knows it.
-            is_empty = (
-                [_is_empty(each) for each in to_array(originals[j][own])]
-                if schema.format_of(j) in schema.formats
-                else slice(None)
-            )
+        if schema.format_of(j) in schema.formats:  # a stray such as "Free" is missing to the model, but is known
+            is_empty = list(map(_is_empty, to_array(originals[j][own])))
             own, cells = own[is_empty], objects(list(map(schema.format_of(j).restore, cells[is_empty].tolist())))
         if len(own):
             table = replace(table, j, own, cells.tolist(), schema.is_categorical[j])

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import io
+import random
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -9,7 +10,6 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from hypothesis import given, settings, strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skdeep import Preprocessor
@@ -171,13 +171,13 @@ def test_the_format_of_dates_is_fixed_in_fit():
         read(DAYS, later=[20200101])
 
 
-@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame, pa.table])
+@pytest.mark.parametrize("library", [pd.DataFrame, lambda cells: pl.from_arrow(pa.table(cells)), pa.table])
 @pytest.mark.parametrize(
     "cells",
     [
         MOMENTS.to_pydatetime(),
         DAYS.date,
-        MOMENTS.tz_localize("UTC").tz_convert("Asia/Tokyo").to_pydatetime(),
+        [each.replace(tzinfo=ZoneInfo("Asia/Tokyo")) for each in MOMENTS.to_pydatetime()],
         MOMENTS.time,
         (MOMENTS - MOMENTS[0]).to_pytimedelta(),
     ],
@@ -312,14 +312,18 @@ def test_column_types_override():
 
 
 @pytest.mark.filterwarnings("ignore:The columns", "ignore:Column .* taken for missing")
-@settings(max_examples=150, derandomize=True, deadline=None)
-@given(st.lists(st.text("0123456789.,:-/ $%ehmdT(é猫", max_size=10) | st.text(max_size=4), min_size=1, max_size=6))
-def test_any_strings_are_read_alone_as_among_many_or_else_refused_by_name(texts):
-    X = frame(texts).assign(other=1.0)
-    try:
-        whole = (preprocessor := Preprocessor()).fit_transform(X)
-    except ValueError as error:
-        assert "Column 'x'" in str(error)  # noqa: PT017
-    else:
-        assert np.isfinite(whole).all()
-        assert_array_equal(preprocessor.transform(X[-1:]), whole[-1:])
+def test_any_strings_are_read_alone_as_among_many_or_else_refused_by_name():
+    pick, refusals = random.Random(0), []
+    pieces = [*"0123456789.,:-/ $%ehmdT(é猫\0\ud800", "2020", "12", "01", "days", "Mar", "inf", "pm", "+02:00", "P"]
+    for _ in range(300):
+        texts = ["".join(pick.choices(pieces, k=pick.randrange(7))) for _ in range(pick.randrange(1, 4))]
+        X = np.array([[text, 1.0] for text in texts], object)
+        try:
+            whole = (preprocessor := Preprocessor()).fit_transform(X)
+        except ValueError as error:
+            refusals.append(str(error))
+        else:
+            assert np.isfinite(whole).all()
+            assert_array_equal(preprocessor.transform(X[-1:]), whole[-1:])
+    assert len(refusals) < 30
+    assert all("Column 'x0'" in each for each in refusals)

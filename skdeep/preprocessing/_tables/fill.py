@@ -71,7 +71,11 @@ def _replace_in_frame(table: Any, j: int, rows: Array, values: list[Any], is_cat
         dtype = nw.Enum([each for each in dict.fromkeys([*dtype.categories, *cells]) if each is not None])
     dtype = dtype if fits and dtype not in (nw.Unknown, nw.Decimal) else None
     new = nw.new_series(old.name, cells.tolist(), dtype, backend=frame.implementation)
-    return frame.with_columns(old.scatter(rows, cells[rows].tolist()) if old.dtype == nw.Decimal else new).to_native()
+    if old.dtype == nw.Decimal:  # whose precision and scale only the library's own type holds
+        native = old.to_native()
+        cast = new.to_native().cast(native.type if frame.implementation.is_pyarrow() else native.dtype)
+        new = nw.from_native(cast, series_only=True).alias(old.name)
+    return frame.with_columns(new).to_native()
 
 
 def _adapt(values: list[Any], known: Array, is_categorical: bool) -> tuple[list[Any], bool]:

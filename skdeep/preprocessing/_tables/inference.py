@@ -153,7 +153,9 @@ def _positions(model: Any, columns: Any, parameter: str) -> list[int]:
             return list(map(column_names(model).index, columns.tolist()))
         return np.arange(model.n_features_in_)[columns].tolist()
     except (ValueError, IndexError) as error:
-        raise ValueError(f"{parameter} must be names, positions or a mask of the columns of X: {error}") from error
+        raise ValueError(
+            f"{parameter} must be names, positions or a mask of the columns of X. Got {columns}."
+        ) from error
 
 
 def _example(times: Array) -> Array:

@@ -135,7 +135,7 @@ def _read(text: str, decimal: str) -> _Reading | None:
     """A bound, such as "<5" or "5+", counts as its number."""
     text = text if text.isascii() else unicodedata.normalize("NFKC", text).translate(_PLAIN_SIGNS)
     if not (match := _PATTERNS[decimal].fullmatch(text := text.strip())):
-        return _Reading(float(text)) if text.lower().lstrip("+-") in ("inf", "infinity") else None
+        return _Reading(float(text)) if re.fullmatch(r"[-+]?inf(inity)?", text.lower()) else None
     first_sign, before, second_sign, digits, after, unit, last, last_sign = match.groups("")
     digits = digits.replace("," if decimal == "." else ".", "").replace(" ", "").replace("'", "")
     sign, unit = -1 if (first_sign + second_sign + last_sign).strip("+") else 1, unit.strip(" .").lower()

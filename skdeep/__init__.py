@@ -16,7 +16,7 @@ from skdeep.neural_network import (
 )
 from skdeep.preprocessing import ImagePreprocessor, Preprocessor
 
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"
 __all__ = [
     "BoltzmannMachine",
     "Comparison",

@@ -306,7 +306,7 @@ def dated_table(n, seed):
 
 
 @pytest.mark.parametrize("model", [DeepMLPRegressor(**QUICK), RBMTransformer(4, max_iter=1)], ids=["mlp", "rbm"])
-def test_dates_large_categories_and_silent_columns_match(model):
+def test_dates_large_categories_and_constant_columns_match(model):
     new = dated_table(100, seed=1)[0].replace({"shop": {"s1": "unknown shop"}}).astype({"code": float})
     new.loc[1, "code"] = 5
     (result,) = run(to_onnx(model.fit(*dated_table(400, seed=0))), in_seconds(new))

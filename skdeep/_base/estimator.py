@@ -143,7 +143,7 @@ class BaseDeepEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
     def _make_preprocessor(self, X: Any) -> Preprocessor:
         return Preprocessor(self.preprocessing is not None, self.categorical_features, False, self.column_types)
 
-    def _make_target_encoder(self) -> Any:
+    def _make_y_encoder(self) -> Any:
         """An unfitted `ClassTargets` or `NumericTargets`, if the model has targets."""
 
     def _check_range(self, columns: Columns, first: bool) -> None:

@@ -15,14 +15,14 @@ from skdeep._base.target_means import learn_target_means
 from skdeep._base.validation import as_counts, read_groups, read_weights
 from skdeep._training import TrainingData
 from skdeep.preprocessing._description import warn_of_identifiers
-from skdeep.preprocessing._preprocessor import Purpose, Statistics, measure
+from skdeep.preprocessing._preprocessor import EncodingOptions, Statistics, measure
 from skdeep.preprocessing._ranges import measure_ranges
 from skdeep.preprocessing._scaling import sample_rows
 from skdeep.preprocessing._table_encoder import TableEncoder
 from skdeep.preprocessing._tables import memory_map
 from skdeep.preprocessing._tables.columns import Columns, read_columns, survey_columns
 from skdeep.preprocessing._tables.containers import on_host
-from skdeep.preprocessing._tables.inference import Survey
+from skdeep.preprocessing._tables.inference import ValueSample
 from skdeep.preprocessing._tables.schema import Schema
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ class Reader:
 
     def __init__(self, model: "BaseDeepEstimator", X: Any, first: bool) -> None:
         if first:
-            model.preprocessor_, model._targets = model._make_preprocessor(X), model._make_target_encoder()
+            model.preprocessor_, model._targets = model._make_preprocessor(X), model._make_y_encoder()
             copy_column_attributes(model.preprocessor_, model)
         self.model, self.preprocessor, self.targets, self.first = model, model.preprocessor_, model._targets, first
         self.schema: Schema | None = (
@@ -63,7 +63,7 @@ class Reader:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"model": without_callbacks(self.model)}
 
-    def survey_X(self, X: Any) -> dict[int, Survey]:
+    def survey_X(self, X: Any) -> dict[int, ValueSample]:
         return survey_columns(self.model, self.preprocessor._as_table(X))
 
     def read_X(self, X: Any) -> Columns:
@@ -87,7 +87,9 @@ class Reader:
         """A frozen pretrainer's is fitted already, and stays as it is."""
         if not hasattr(self.preprocessor, "encoder_"):
             copy_column_attributes(self.model, self.preprocessor)
-            self.preprocessor._fit(sample, statistics, X, Purpose(self.targets.width if self.targets else 0, is_stream))
+            self.preprocessor._fit(
+                sample, statistics, X, EncodingOptions(self.targets.width if self.targets else 0, is_stream)
+            )
 
     def update_weight_totals(self, total: float, n_rows: int, running: bool = False) -> tuple[float, int]:
         """Weights are relative to their mean, which runs over all calls of partial_fit: chunks may differ in weight."""
@@ -129,7 +131,7 @@ class Reader:
         encoder = self.preprocessor.encoder_
         if self.targets and encoder.features and len(data.rows):
             if not data.incremental or data.inputs.weights is not None:  # a chunk may be a table of counts
-                table, one_hot = encoder.identify(columns)
+                table, one_hot = encoder.encode_for_deduplication(columns)
                 identities = data.with_table(table)._replace(one_hot=one_hot)
                 data = self.model._group_duplicates(identities, always=True)._replace(one_hot=data.one_hot)
             encoder, data = learn_target_means(encoder, self.targets, columns, data, self.first)
@@ -150,7 +152,8 @@ class Reader:
         encoder = self.preprocessor.encoder_
         if encoder.numbers.is_unsettled:
             ranges = columns.check_ranges(measure_ranges(columns.numbers, rows))
-            numbers = encoder.numbers.extend(columns.numbers, rows, ranges).follow(columns.numbers, rows, ranges)
+            numbers = encoder.numbers.scale_new_columns(columns.numbers, rows, ranges)
+            numbers = numbers.rescale_drifted(columns.numbers, rows, ranges)
             if numbers is not encoder.numbers:
                 self.replace_encoder(encoder := replace(encoder, numbers=numbers))
         encoder.check_brightness(columns)

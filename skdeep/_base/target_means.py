@@ -11,8 +11,8 @@ from skdeep._algorithms import Inputs
 from skdeep._backends import Table
 from skdeep._base.validation import read_groups
 from skdeep._training import TrainingData
-from skdeep._training.data import independent_units
-from skdeep.preprocessing._features.target_means import gather_evidence
+from skdeep._training.data import group_ids
+from skdeep.preprocessing._features.target_means import target_statistics
 from skdeep.preprocessing._matrices import in_kernel_layout
 from skdeep.preprocessing._table_encoder import TableEncoder
 from skdeep.preprocessing._tables.columns import Columns
@@ -28,8 +28,8 @@ def learn_target_means(
     labelled, y = columns if is_whole else columns.take(data.rows), data.targets[data.rows]
     encoder = replace(encoder, seen_rows=encoder.seen_rows.after(labelled, y))
     status = "replace" if not data.incremental else "seen" if encoder.seen_rows.is_replay else "new"
-    evidence = gather_evidence(targets.responses(y), data.weights, independent_units(data.rows, data.groups), status)
-    encoder, table = encoder.learn(labelled, evidence, is_final=first and not data.incremental)
+    statistics = target_statistics(targets.responses(y), data.weights, group_ids(data.rows, data.groups), status)
+    encoder, table = encoder.learn(labelled, statistics, is_final=first and not data.incremental)
     if len(data.unlabeled):
         tables = table, encoder.transform(columns.take(data.unlabeled))
         table = in_kernel_layout(sparse.vstack(tables, "csr")) if sparse.issparse(table) else np.vstack(tables)
@@ -44,6 +44,6 @@ def encode_training_rows(model: Any, columns: Columns, y: Any, groups: Any) -> T
     """Encode the rows that a model was fitted to, in their order, without their own targets or their groups'."""
     rows, encoder = np.arange(columns.numbers.shape[0]), copy.deepcopy(model.preprocessor_.encoder_)
     targets = model._targets.transform(model._targets.check(y, len(rows)), is_unseen=False)
-    units = rows if groups is None else read_groups(groups, 0)
-    evidence = gather_evidence(model._targets.responses(targets), np.ones(len(rows)), units, "replace")
-    return encoder.learn(columns, evidence, is_final=False)[1]
+    ids = rows if groups is None else read_groups(groups, 0)
+    statistics = target_statistics(model._targets.responses(targets), np.ones(len(rows)), ids, "replace")
+    return encoder.learn(columns, statistics, is_final=False)[1]

@@ -68,7 +68,7 @@ class TrainingData(NamedTuple):
         return self.n_total_rows or len(self.rows)
 
 
-def independent_units(rows: Array, groups: Array | None) -> Array:
+def group_ids(rows: Array, groups: Array | None) -> Array:
     """A number for each of the rows, which only those of one group share."""
     own = np.arange(len(rows))
     return own if groups is None else np.where(groups[rows] == INDEPENDENT, own, groups[rows] + len(rows))

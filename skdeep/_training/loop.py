@@ -38,7 +38,7 @@ def run_epochs(learners: Sequence[Learner], plan: Plan, threads: int = 1) -> His
     """The history has the means of the learners' losses."""
     cancelled, validates = Event(), any(learner.validate for learner in learners)
     stopping = EarlyStopping(plan.patience, plan.tolerance) if plan.patience else None
-    # Learners that validate wait for each other after each epoch. In halves, an odd number keeps two threads busy.
+    # Validation synchronises the learners. Half-epoch tasks keep two threads busy when their number is odd.
     parts = 2 if validates and len(learners) % 2 and learners[1:] else 1
     runners = [EpochRunner(learner, learner.adapt(plan), cancelled, parts) for learner in learners]
     history = History([], [])

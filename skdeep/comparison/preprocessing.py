@@ -14,7 +14,7 @@ from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, OneHotEncod
 from skdeep._backends import Array, Table
 from skdeep.preprocessing._categories import CategoryEncoder
 from skdeep.preprocessing._features.choice import choose_means, fit_features
-from skdeep.preprocessing._features.target_means import gather_evidence
+from skdeep.preprocessing._features.target_means import target_statistics
 from skdeep.preprocessing._matrices import dense
 from skdeep.preprocessing._tables.columns import Columns, read_columns
 from skdeep.preprocessing._vocabulary import Vocabulary
@@ -50,13 +50,13 @@ class WithDerivedFeatures(TransformerMixin, BaseEstimator):
         (columns, floats), y = self.read(X), np.reshape(y, (len(y), -1))
         self.features_ = fit_features(columns, is_stream=False)
         blocks = [each.transform(columns) for each in self.features_]
-        no_one_hots = [CategoryEncoder([])] * len(columns.labels)
+        no_one_hots = [CategoryEncoder([])] * len(columns.categoricals)
         if choose_means(columns, no_one_hots, 1, is_stream=False):
             encoder = OneHotEncoder(drop="if_binary", sparse_output=False) if self.classify else StandardScaler()
             responses = np.asarray(encoder.fit_transform(y))
-            evidence = gather_evidence(responses, np.ones(len(y)), np.arange(len(y)))
+            statistics = target_statistics(responses, np.ones(len(y)), np.arange(len(y)))
             for each in choose_means(columns, no_one_hots, responses.shape[1], is_stream=False):
-                means, block = each.learn(columns, evidence)
+                means, block = each.learn(columns, statistics)
                 self.features_.append(means)
                 blocks.append(block)
         return np.hstack([floats, *blocks])
@@ -83,10 +83,10 @@ class PreprocessingSteps(BaseEstimator):
     def fit(self, X: Any, classify: bool) -> Self:
         columns, self.classify_ = read_columns(self, X), classify
         self.schema_, self.is_sparse_ = columns.schema, sparse.issparse(columns.numbers)
-        self.vocabularies_ = [Vocabulary(each.texts, takes_other_spellings=False) for each in columns.labels]
-        self.categorical_ = list(range(len(columns.labels)))
+        self.vocabularies_ = [Vocabulary(each.texts, takes_other_spellings=False) for each in columns.categoricals]
+        self.categorical_ = list(range(len(columns.categoricals)))
         self.n_rows_ = columns.numbers.shape[0]
-        self.filled_per_row_ = (columns.numbers != 0).sum() / self.n_rows_ + len(columns.labels)
+        self.filled_per_row_ = (columns.numbers != 0).sum() / self.n_rows_ + len(columns.categoricals)
         return self
 
     def standardised(self) -> list[Any]:
@@ -111,7 +111,7 @@ class PreprocessingSteps(BaseEstimator):
 
     def _read(self, X: Any) -> tuple[Columns, Array]:
         columns = read_columns(self, X, self.schema_)
-        pairs = zip(self.vocabularies_, columns.labels, strict=True)
+        pairs = zip(self.vocabularies_, columns.categoricals, strict=True)
         codes = [vocabulary.find(each.texts)[each.codes] for vocabulary, each in pairs]
         return columns, np.column_stack([*codes, columns.numbers.astype(float)])
 

@@ -1,7 +1,7 @@
 """How the replicas of a model train and merge, so that an epoch teaches what it does in one process.
 
 Averaging divides each replica's progress by the number of replicas. Momentum across rounds gives a factor of two back
-(Chen and Huo, 2016), and smaller batches the rest. On MNIST, that beat higher rates, and more momentum was unstable.
+(Chen and Huo, 2016), and smaller batches the rest. More momentum is unstable.
 """
 
 import math

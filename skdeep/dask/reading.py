@@ -16,11 +16,11 @@ from skdeep._training import TrainingData
 from skdeep.dask.partitions import stack, take, weights_of
 from skdeep.dask.shards import Shard
 from skdeep.dask.tasks import Task, compute, constant, task, tree_reduce
-from skdeep.preprocessing._features.target_means import TargetMeans, gather_evidence
+from skdeep.preprocessing._features.target_means import TargetMeans, target_statistics
 from skdeep.preprocessing._preprocessor import Statistics, measure
 from skdeep.preprocessing._scaling import SAMPLE_ROWS
 from skdeep.preprocessing._tables.columns import Columns
-from skdeep.preprocessing._tables.inference import Survey, infer_schema
+from skdeep.preprocessing._tables.inference import ValueSample, infer_schema
 
 #: The rows that are read first, to learn what the columns are called, and what the median of y is.
 _PREVIEW_ROWS = 2000
@@ -74,7 +74,7 @@ def read_partitions(model: BaseDeepEstimator, parts: list[Task]) -> EncodedParti
 
 def _read_previews(model: BaseDeepEstimator, parts: list[Task]) -> tuple[Reader, Any, list[Task], int]:
     """A reader that knows the columns and targets; some rows of X; the partitions that have weight, and their rows."""
-    preview = partial(_preview, math.ceil(_PREVIEW_ROWS / len(parts)), model._make_target_encoder())
+    preview = partial(_preview, math.ceil(_PREVIEW_ROWS / len(parts)), model._make_y_encoder())
     previews = compute([task(preview, part) for part in parts])
     weighted = [part for part, each in zip(parts, previews, strict=True) if each and each.n_rows]
     if not weighted:
@@ -157,12 +157,12 @@ def _merge(*parts: Any) -> _Summary:
     return _Summary(lengths, sum(weights), all(unweighted), sample, reduce(Statistics.merge, statistics))
 
 
-def _survey(reader: Reader, part: FitArguments) -> dict[int, Survey]:
+def _survey(reader: Reader, part: FitArguments) -> dict[int, ValueSample]:
     return reader.survey_X(part.X)
 
 
-def _merge_surveys(*parts: dict[int, Survey]) -> dict[int, Survey]:
-    return {j: reduce(Survey.merge, (each[j] for each in parts if j in each)) for j in set().union(*parts)}
+def _merge_surveys(*parts: dict[int, ValueSample]) -> dict[int, ValueSample]:
+    return {j: reduce(ValueSample.merge, (each[j] for each in parts if j in each)) for j in set().union(*parts)}
 
 
 def _scaled(weights: Array, factor: float | None) -> Array | None:
@@ -182,8 +182,8 @@ def _encode(factor: float | None, share: float, reader: Reader, part: FitArgumen
 
 def _tally(factor: float | None, share: float, reader: Reader, part: FitArguments) -> list[TargetMeans]:
     columns, targets, weights = _outside_sample(share, reader, part)
-    evidence = gather_evidence(reader.targets.responses(targets), weights * (factor or 1), np.arange(len(weights)))
-    return [each.tally(columns, evidence) for each in reader.preprocessor.encoder_.target_means]
+    statistics = target_statistics(reader.targets.responses(targets), weights * (factor or 1), np.arange(len(weights)))
+    return [each.tally(columns, statistics) for each in reader.preprocessor.encoder_.target_means]
 
 
 def _merge_means(*parts: list[TargetMeans]) -> list[TargetMeans]:
@@ -194,5 +194,5 @@ def _add_to_means(reader: Reader, tallies: list[Task]) -> None:
     """The rows outside the sample train on the sample's means. The finished model's means know them too."""
     encoder = reader.preprocessor.encoder_
     means = iter(_merge_means(encoder.target_means, *compute([tree_reduce(_merge_means, tallies)[0]])))
-    features = [next(means).without_one_offs() if isinstance(each, TargetMeans) else each for each in encoder.features]
+    features = [next(means).drop_singletons() if isinstance(each, TargetMeans) else each for each in encoder.features]
     reader.replace_encoder(replace(encoder, features=features))

@@ -35,9 +35,9 @@ def to_onnx(model: Any) -> Any:
     Returns
     -------
     onnx.ModelProto
-        Its input is the float64 matrix ``X``. If some columns hold text, there is instead an input of shape
-        (n_samples, 1) for each column, in order. A missing value is NaN, or the empty string.
-        A date is the seconds since 1970 on the clock of its column's zone, and a typed number is already parsed.
+        Its input is the float64 matrix ``X``. If some columns hold string categories, there is instead an input of
+        shape (n_samples, 1) for each column, in order. A missing value is NaN, or the empty string.
+        A date is the seconds since 1970 in its column's local time, and "$1,234.50" is 1234.5.
         The outputs are ``label`` and ``probabilities``, or ``prediction``, or ``features``.
 
     Examples

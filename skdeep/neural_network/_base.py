@@ -69,6 +69,7 @@ class BaseNetwork(BaseDeepEstimator):
         "auto",
         p.BOOLEAN | p.AUTO,
         "Whether fit watches the validation loss, stops when that no longer falls, and restores the best weights. "
+        "False also turns off screening, weight averaging, the linear path and the intercept correction. "
         "'auto' is True for a classifier or regressor, and for an autoencoder only if X_val is given.",
     )
     validation_fraction: float | str = p.parameter(

@@ -98,7 +98,7 @@ class NetworkClassifier(MultiOutputMixin, ClassifierMixin, BaseNetwork):
     def _log_probabilities(self, members: list[Array]) -> list[Array]:
         return [_log_mean_exp([_log_softmax(z[:, outputs]) for z in members]) for outputs in self._targets.outputs]
 
-    def _make_target_encoder(self) -> ClassTargets:
+    def _make_y_encoder(self) -> ClassTargets:
         return ClassTargets()
 
     def _resolve_defaults(self, data: TrainingData) -> Settings:

@@ -110,7 +110,7 @@ class DeepMLPClassifier(BaseMLP, NetworkClassifier):
 
     def _resolve_defaults(self, data: TrainingData) -> Settings:
         defaults = super()._resolve_defaults(data)
-        # Early stopping averages the weights, which removes the noise of longer steps. Pixels still do better without.
+        # Weight averaging, which comes with early stopping, tolerates a higher learning rate, except on pixels.
         is_steady = defaults["numeric_embedding"] and self._make_validation(data).applies_to(data)
         return defaults | {"learning_rate": 0.01} if is_steady and self.solver == "adam" else defaults
 

@@ -56,7 +56,7 @@ class NetworkRegressor(MultiOutputMixin, RegressorMixin, BaseNetwork):
         y = scaled * targets.scale + targets.center
         return check_output(y.astype(members[0].dtype) if targets.fits_float32 else y)
 
-    def _make_target_encoder(self) -> NumericTargets:
+    def _make_y_encoder(self) -> NumericTargets:
         return NumericTargets(self.loss, float(self.quantile))
 
     def _objective(self) -> Objective:

@@ -14,7 +14,7 @@ from skdeep._utils import require
 from skdeep.plot._display import Display, escape_mathtext, make_panels
 from skdeep.plot._model import PlottedModel
 from skdeep.preprocessing._matrices import dense
-from skdeep.preprocessing._tables.labels import is_missing
+from skdeep.preprocessing._tables.categorical import is_missing
 
 #: More classes than this cannot be told apart by colour.
 _MOST_CLASSES = 20

@@ -12,7 +12,7 @@ from skdeep.plot._display import Display, escape_mathtext, make_panels
 from skdeep.plot._grids import Shape, aspect_ratio, draw_images, draw_table
 from skdeep.plot._model import PlottedModel
 from skdeep.preprocessing._matrices import dense
-from skdeep.preprocessing._tables.labels import is_missing
+from skdeep.preprocessing._tables.categorical import is_missing
 
 _IMAGES_PER_LINE, _MOST_COLUMNS, _LONGEST_TEXT = 10, 40, 12
 #: Pairs of a label and the rows that it stands beside. A table rules a line between two blocks.

@@ -11,8 +11,8 @@ import numpy as np
 from skdeep._backends import Array, Table
 from skdeep._utils import Graph, Record, Tensor
 from skdeep.preprocessing._matrices import dense, one_hot
+from skdeep.preprocessing._tables.categorical import Categorical, as_text, objects
 from skdeep.preprocessing._tables.inference import FEW_VALUES
-from skdeep.preprocessing._tables.labels import Labels, as_text, objects
 from skdeep.preprocessing._vocabulary import Vocabulary
 
 _MOST = 256
@@ -68,10 +68,10 @@ class CategoryEncoder(Record):
     def feature_names(self, names: Array) -> list[str]:
         return [f"{names[0]}_{'missing' if each is None else each}" for each in self.categories]
 
-    def transform(self, column: Labels) -> list[Table]:
+    def transform(self, column: Categorical) -> list[Table]:
         return [one_hot(self.vocabulary.find(column.texts)[column.codes], self.width)] if self.categories else []
 
-    def transform_with_nan(self, column: Labels) -> tuple[Array, Array]:
+    def transform_with_nan(self, column: Categorical) -> tuple[Array, Array]:
         if not self.categories:  # there is nothing to fill a cell with
             return np.zeros((len(column.codes), 0)), np.zeros((len(column.codes), 1), bool)
         missing = column.is_missing[:, None]
@@ -85,7 +85,7 @@ class CategoryEncoder(Record):
         column[allow_missing & ~encoded.any(axis=1)] = None
         return column[:, None]
 
-    def squared_errors(self, column: Labels, encoded: Array, decoded: Array) -> Array:
+    def squared_errors(self, column: Categorical, encoded: Array, decoded: Array) -> Array:
         """An unknown category costs as much as a confident mistake, or as the worst known one."""
         if not self.categories:
             return np.zeros((len(encoded), 1))
@@ -103,7 +103,7 @@ class CategoryEncoder(Record):
         ]
 
 
-def count_categories(column: Labels, repeats: Array | None = None) -> CategoryCounts:
+def count_categories(column: Categorical, repeats: Array | None = None) -> CategoryCounts:
     """A row counts for its `repeats` unless it is its category's only one, or weights would make identifiers common."""
     counts = column.counts
     if repeats is not None:

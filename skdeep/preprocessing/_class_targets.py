@@ -14,8 +14,8 @@ from skdeep._algorithms import Head
 from skdeep._backends import Array, Loss, Table
 from skdeep._utils import Record, limits
 from skdeep.preprocessing._matrices import one_hot
+from skdeep.preprocessing._tables.categorical import is_missing
 from skdeep.preprocessing._tables.containers import as_frame, to_array
-from skdeep.preprocessing._tables.labels import is_missing
 from skdeep.preprocessing._targets import check_targets
 
 

@@ -10,7 +10,7 @@ from skdeep._backends import Array, Window
 from skdeep._utils import versioned
 from skdeep.preprocessing._matrices import dense
 from skdeep.preprocessing._numbers import NumberEncoder
-from skdeep.preprocessing._preprocessor import Preprocessor, Purpose, Statistics
+from skdeep.preprocessing._preprocessor import EncodingOptions, Preprocessor, Statistics
 from skdeep.preprocessing._ranges import measure_brightness
 from skdeep.preprocessing._scalers import ArcsinhScaler, IdentityScaler, PixelScaler
 from skdeep.preprocessing._scaling import sample_rows
@@ -110,12 +110,12 @@ class ImagePreprocessor(Preprocessor):
             raise ValueError(f"The images have the shape {shape}, but the model is for {self._image_shape}.")
         return X
 
-    def _fit_encoder(self, sample: Columns, statistics: Statistics, X: Any, purpose: Purpose) -> TableEncoder:
+    def _fit_encoder(self, sample: Columns, statistics: Statistics, X: Any, options: EncodingOptions) -> TableEncoder:
         if (column := sample.schema.first_non_number()) is not None:
             raise ValueError(
                 f"Column {sample.name(column)!r} of X holds categories, dates or text, which make no image."
             )
-        encoder, (n, width) = super()._fit_encoder(sample, statistics, X, Purpose()), sample.numbers.shape
+        encoder, (n, width) = super()._fit_encoder(sample, statistics, X, EncodingOptions()), sample.numbers.shape
         if not self.enabled:
             return encoder
         extremes, rows = encoder.numbers.scaler.range, np.arange(n)[sample_rows(n)]

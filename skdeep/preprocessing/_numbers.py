@@ -22,7 +22,7 @@ _ENOUGH_ROWS = 20
 class Seen(IntEnum):
     """What training has shown of a column. One that is empty or constant keeps its value, whatever comes later."""
 
-    EMPTY, CONSTANT, FEW_VALUES, ONE_CHUNK, ENOUGH = range(5)
+    EMPTY, CONSTANT, FEW_ROWS, ONE_CHUNK, ENOUGH = range(5)
 
 
 class NumberEncoder(Record):
@@ -34,7 +34,7 @@ class NumberEncoder(Record):
     #: The columns that have an indicator.
     marked: Array
     allows_missing: bool = True
-    #: What has been `Seen` of each column. If this is empty, that is enough of all.
+    #: Each column's `Seen` state. If this is empty, all are ENOUGH.
     seen: Array = field(default_factory=lambda: np.zeros(0, np.int8))
     #: The largest size of a scaled value, if the scaler sets none.
     bound: float = math.inf
@@ -52,7 +52,7 @@ class NumberEncoder(Record):
         return [1] * len(self.marked)
 
     @cached_property
-    def silent(self) -> Array:
+    def constant_columns(self) -> Array:
         return np.flatnonzero(self.seen <= Seen.CONSTANT)
 
     @cached_property
@@ -67,19 +67,21 @@ class NumberEncoder(Record):
         scaled = self.scaler.transform(fill_missing(X, self.fill) if math.isnan(bounds[0]) else X)
         if self.bound < math.inf and not self._is_identity_for(*bounds):
             scaled = clip(scaled, self.bound)
-        if len(self.silent):
-            scaled = pin_columns(scaled, self.silent, self._pinned)
+        if len(self.constant_columns):
+            scaled = pin_columns(scaled, self.constant_columns, self._pinned)
         if not len(self.marked):
             return [scaled]
         missing = missing_mask(X[:, self.marked])
         return [scaled, dense(missing) | self._is_empty if self._is_empty.any() else missing]
 
     def leaves_unchanged(self, ranges: Ranges) -> bool:
-        is_pinned = (ranges.lowest[self.silent] == self._pinned) & (ranges.highest[self.silent] == self._pinned)
+        is_pinned = (ranges.lowest[self.constant_columns] == self._pinned) & (
+            ranges.highest[self.constant_columns] == self._pinned
+        )
         is_complete = not (len(self.marked) or ranges.has_missing.any())
         return self._is_identity_for(*ranges.bounds) and is_complete and bool(is_pinned.all())
 
-    def extend(self, X: Table, rows: Array, ranges: Ranges) -> "NumberEncoder":
+    def scale_new_columns(self, X: Table, rows: Array, ranges: Ranges) -> "NumberEncoder":
         """Return an encoder that has also seen these rows, and so can scale the columns that now vary."""
         known = np.where(self.seen == Seen.EMPTY, np.nan, self.scaler.range)
         extremes = np.array([np.fmin(known[0], ranges.lowest), np.fmax(known[1], ranges.highest)])
@@ -88,7 +90,7 @@ class NumberEncoder(Record):
         if not len(columns):
             return self
         extremes, seen, fill = extremes[:, columns], self.seen.copy(), self.fill.copy()
-        seen[columns] = np.where(varies := extremes[1] > extremes[0], Seen.FEW_VALUES, Seen.CONSTANT)
+        seen[columns] = np.where(varies := extremes[1] > extremes[0], Seen.FEW_ROWS, Seen.CONSTANT)
         if not isinstance(self.scaler, TailScaler):
             scale = np.maximum(self.scaler.scale[columns], abs(extremes).max(axis=0))
             part = LinearScaler(self.scaler.center[columns], scale, extremes)
@@ -100,7 +102,7 @@ class NumberEncoder(Record):
             fill[columns], seen[columns[varies & is_enough]] = part.center, Seen.ONE_CHUNK
         return replace(self, scaler=self.scaler.with_columns(columns, part), fill=fill, seen=seen)
 
-    def follow(self, X: Table, rows: Array, ranges: Ranges) -> "NumberEncoder":
+    def rescale_drifted(self, X: Table, rows: Array, ranges: Ranges) -> "NumberEncoder":
         """Widen the scale of a column that has drifted past the bound, as dates do in a stream that is in order."""
         if not (isinstance(scaler := self.scaler, TailScaler) and len(rows) >= _ENOUGH_ROWS):
             return self
@@ -145,16 +147,22 @@ class NumberEncoder(Record):
         x = graph.join(*(graph.cast(tensor.name, np.float64) for tensor in inputs))
         if not self.allows_missing:
             return [x]
-        missing, is_silent = graph("IsNaN", x), np.isin(np.arange(self.n_columns), self.silent)
-        scaled = self.scaler.to_onnx(graph, graph("Where", graph("Or", missing, is_silent), self.fill.astype(float), x))
+        missing, is_constant = graph("IsNaN", x), np.isin(np.arange(self.n_columns), self.constant_columns)
+        scaled = self.scaler.to_onnx(
+            graph, graph("Where", graph("Or", missing, is_constant), self.fill.astype(float), x)
+        )
         if self.bound < math.inf:
             scaled = graph("Clip", graph.cast(scaled, np.float64), -self.bound, self.bound)
         return [scaled, graph("Or", graph.take(missing, self.marked), self._is_empty)] if len(self.marked) else [scaled]
 
     @cached_property
     def _pinned(self) -> Array:
-        """The scaled value of each silent column."""
-        return self.scaler.transform(self.fill[None])[0, self.silent] if len(self.silent) else np.zeros(0)
+        """The scaled value of each constant column."""
+        return (
+            self.scaler.transform(self.fill[None])[0, self.constant_columns]
+            if len(self.constant_columns)
+            else np.zeros(0)
+        )
 
     @cached_property
     def _is_empty(self) -> Array:
@@ -176,7 +184,7 @@ def fit_numbers(X: Table, ranges: Ranges, enabled: bool, is_supervised: bool, is
     is_robust, is_constant = isinstance(scaler, TailScaler), extremes[0] == extremes[1]
     # To a model of probabilities, a pixel that is never lit does say something.
     constant = Seen.CONSTANT if is_robust or is_supervised else Seen.ENOUGH
-    varied = (Seen.FEW_VALUES if n < _ENOUGH_ROWS else Seen.ONE_CHUNK) if is_robust and is_stream else Seen.ENOUGH
+    varied = (Seen.FEW_ROWS if n < _ENOUGH_ROWS else Seen.ONE_CHUNK) if is_robust and is_stream else Seen.ENOUGH
     seen = np.select([np.isnan(ranges.lowest), is_constant], [Seen.EMPTY, constant], varied).astype(np.int8)
     fill = np.where(is_constant, extremes[0], fill)
     return NumberEncoder(scaler, fill, marked, seen=seen, bound=math.inf if is_robust else BOUND)

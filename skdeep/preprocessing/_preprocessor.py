@@ -27,7 +27,7 @@ from skdeep.preprocessing._tables.containers import as_frame, column_names, list
 _FEWEST_PIXELS = 36
 
 
-class Purpose(NamedTuple):
+class EncodingOptions(NamedTuple):
     """What the encoding is for."""
 
     #: The width of the targets' responses, or 0 if there are no targets.
@@ -55,7 +55,9 @@ def measure(columns: Columns, enabled: bool, rows: Array | None = None, repeats:
     else:  # nothing but the bounds will be used, so the table need not be read again
         low, high = columns.check_bounds(allow_missing=False)
         ranges = Ranges(np.array([low]), np.array([high]), np.array([False]))
-    counts = [count_categories(column if rows is None else column.take(rows), repeats) for column in columns.labels]
+    counts = [
+        count_categories(column if rows is None else column.take(rows), repeats) for column in columns.categoricals
+    ]
     return Statistics(columns.numbers.shape[0] if rows is None else len(rows), ranges, counts)
 
 
@@ -63,10 +65,10 @@ def measure(columns: Columns, enabled: bool, rows: Array | None = None, repeats:
 class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """The encoding behind ``preprocessing="auto"``. A fitted model has one as ``preprocessor_``.
 
-    Its output is the features that it derives from dates, text and large categories; the numeric columns, scaled;
-    an indicator for each of those that had missing values; and a one-hot column for each common category.
-    Only a classifier's or regressor's has target means. On the rows that it was fitted to, they include the
-    row's own target.
+    Its output is the features that it derives from dates, text and high-cardinality columns; the numeric
+    columns, scaled; an indicator for each of those that had missing values; and a one-hot column for each common
+    category. Only a classifier's or regressor's has target means. On the rows that it was fitted to, they include
+    the row's own target.
 
     Parameters
     ----------
@@ -130,7 +132,7 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     def fit(self, X: Any, y: None = None) -> Self:
         """Learn the encoding of X."""
         columns = read_columns(self, self._as_table(X))
-        self._fit(columns, measure(columns, self.enabled), X, Purpose())
+        self._fit(columns, measure(columns, self.enabled), X, EncodingOptions())
         warn_of_identifiers(self)
         return self
 
@@ -178,22 +180,22 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         """X as rows by columns."""
         return X
 
-    def _fit(self, sample: Columns, statistics: Statistics, X: Any, purpose: Purpose) -> None:
+    def _fit(self, sample: Columns, statistics: Statistics, X: Any, options: EncodingOptions) -> None:
         """The `sample` may be all the rows. X shows which kind of frame they came in."""
-        self.encoder_ = self._fit_encoder(sample, statistics, X, purpose)
+        self.encoder_ = self._fit_encoder(sample, statistics, X, options)
         frame = as_frame(X)
         self._library = None if frame is None else frame.implementation.name.lower()
         names = [] if frame is None else frame.columns  # scikit-learn records only strings
         self._numeric_names = names if all(isinstance(name, int | float) for name in names) else []
 
-    def _fit_encoder(self, sample: Columns, statistics: Statistics, X: Any, purpose: Purpose) -> TableEncoder:
+    def _fit_encoder(self, sample: Columns, statistics: Statistics, X: Any, options: EncodingOptions) -> TableEncoder:
         schema, (low, high) = sample.schema, statistics.ranges.bounds
         if not self.enabled and (column := schema.first_non_number()) is not None:
             kind = schema.kind_of(column)
             raise ValueError(
                 f"Column {sample.name(column)!r} of X is of the kind {kind!r}, which needs preprocessing='auto'."
             )
-        has_targets, is_stream = purpose.n_responses > 0, purpose.is_stream
+        has_targets, is_stream = options.n_responses > 0, options.is_stream
         numbers = fit_numbers(sample.numbers, statistics.ranges, self.enabled, has_targets, is_stream)
         unit_range = isinstance(numbers.scaler, PixelScaler) or (low >= 0 and high <= 1)
         is_image = self.enabled and unit_range and numbers.n_columns >= _FEWEST_PIXELS and high > 0
@@ -209,7 +211,7 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
             one_hot = fit_categories(counts, statistics.n_rows, expected, has_means=has_targets)
             categories.append(CategoryEncoder([]) if column in schema.ignored else one_hot)
         features = [] if self.to_unit_range else fit_features(sample, is_stream)
-        features += choose_means(sample, categories, purpose.n_responses, is_stream) if has_targets else []
+        features += choose_means(sample, categories, options.n_responses, is_stream) if has_targets else []
         brightness = measure_brightness(sample.numbers, high) if is_image else None
         return TableEncoder(numbers, categories, schema, unit_range and not features, features, brightness)
 

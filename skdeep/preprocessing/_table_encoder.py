@@ -15,7 +15,7 @@ from skdeep._utils import Graph, Record, Tensor
 from skdeep.preprocessing._categories import CategoryEncoder
 from skdeep.preprocessing._features.choice import Features
 from skdeep.preprocessing._features.replays import SeenRows
-from skdeep.preprocessing._features.target_means import Evidence, TargetMeans
+from skdeep.preprocessing._features.target_means import TargetMeans, TargetStatistics
 from skdeep.preprocessing._matrices import dense, one_hot, side_by_side
 from skdeep.preprocessing._numbers import NumberEncoder, Seen
 from skdeep.preprocessing._ranges import Brightness, measure_ranges
@@ -112,7 +112,7 @@ class TableEncoder(Record):
         columns.check_bounds(self.numbers.scaler.limit, self.numbers.allows_missing)
         blocks = [each.transform(columns) for each in self.features] if derived is None else list(derived)
         blocks += self.numbers.transform(columns.numbers, columns.bounds)
-        for encoder, column in zip(self.categories, columns.labels, strict=True):
+        for encoder, column in zip(self.categories, columns.categoricals, strict=True):
             blocks += encoder.transform(column)
         return _join(blocks, columns, self.n_derived)
 
@@ -126,17 +126,17 @@ class TableEncoder(Record):
             return X
         return LazyTable((X.shape[0], self.width), partial(self._transform_rows, columns))
 
-    def identify(self, columns: Columns) -> tuple[Table, list[int]]:
+    def encode_for_deduplication(self, columns: Columns) -> tuple[Table, list[int]]:
         """An encoding that tells rows apart without derived features, and the sizes of its one-hot groups."""
         blocks, sources = self.numbers.transform(columns.numbers), {each.column for each in self.features}
-        for (encoder, (position,), _), column in zip(self.parts[1:], columns.labels, strict=True):
+        for (encoder, (position,), _), column in zip(self.parts[1:], columns.categoricals, strict=True):
             blocks += [one_hot(column.codes, len(column.values))] if position in sources else encoder.transform(column)
         return (table := _join(blocks, columns)), [table.shape[1] - self.numbers.n_columns]
 
-    def learn(self, columns: Columns, evidence: Evidence, is_final: bool) -> tuple["TableEncoder", Table]:
+    def learn(self, columns: Columns, statistics: TargetStatistics, is_final: bool) -> tuple["TableEncoder", Table]:
         """Return an encoder whose target means know these rows, and the rows encoded without their own targets.
 
-        If no more rows are expected, it drops the means that told no row anything, or that nothing will ask for.
+        If `is_final`, it drops singleton categories, and target means that were zero for every row.
         """
         features, derived = list[Features](), []
         for each in self.features:
@@ -144,9 +144,9 @@ class TableEncoder(Record):
                 features.append(each)
                 derived.append(each.transform(columns))
                 continue
-            means, block = each.learn(columns, evidence)
+            means, block = each.learn(columns, statistics)
             if block[:, :-1].any() or not is_final:
-                features.append(means.without_one_offs() if is_final else means)
+                features.append(means.drop_singletons() if is_final else means)
                 derived.append(block)
         return (learnt := replace(self, features=features)), learnt.transform(columns, derived)
 

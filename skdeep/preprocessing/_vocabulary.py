@@ -8,7 +8,7 @@ import numpy as np
 
 from skdeep._backends import Array
 from skdeep._utils import Graph, Record, Tensor
-from skdeep.preprocessing._tables.labels import as_parsed, as_text
+from skdeep.preprocessing._tables.categorical import as_parsed, as_text
 
 
 class Vocabulary(Record):

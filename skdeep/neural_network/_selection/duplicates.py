@@ -18,7 +18,7 @@ from skdeep.preprocessing._matrices import dense
 
 #: Distances are measured along this many random directions, and among this many similar rows.
 _DIRECTIONS, _BUCKET_ROWS = 16, 512
-#: A row's near duplicates are closer to it than any other row: by this factor, and by more than has this chance.
+#: The gap between a row's near duplicates and all other rows: the least distance ratio, and the significance level.
 _GAP, _CHANCE = 1.7, 3e-3
 _MOST_NEAR_DUPLICATES = 100
 #: A row that has more duplicates than both this number and this share of the table is common, and not grouped.

@@ -7,7 +7,7 @@ import numpy as np
 
 from skdeep._backends import Array
 from skdeep._training import TrainingData
-from skdeep._training.data import independent_units
+from skdeep._training.data import group_ids
 
 #: With fewer rows than this, a validation score is noise and the rows are better spent on training.
 FEWEST_ROWS = 10
@@ -70,7 +70,7 @@ def hold_out(
     """
     if len(rows) < FEWEST_ROWS:
         return rows, rows[:0]
-    _, first, group = np.unique(independent_units(rows, groups), return_index=True, return_inverse=True)
+    _, first, group = np.unique(group_ids(rows, groups), return_index=True, return_inverse=True)
     stratum = np.zeros(len(rows), int) if strata is None else strata[rows]
     rank = np.lexsort((np.random.default_rng(seed).random(len(first)), stratum[first])).argsort() + fold
     held = (np.floor((rank + 0.5) * fraction) != np.floor((rank - 0.5) * fraction))[group]
@@ -85,5 +85,5 @@ def effective_size(rows: Array, groups: Array | None, weights: Array) -> float:
 
     The rows of a large group are not all alike, and a few heavy rows do not silence the others, so there is a floor.
     """
-    totals = np.bincount(independent_units(rows, groups), weights)
+    totals = np.bincount(group_ids(rows, groups), weights)
     return max(float(totals.sum() ** 2 / (totals**2).sum()), len(rows) / 10)

@@ -10,11 +10,11 @@ from skdeep.preprocessing._categories import CategoryEncoder
 from skdeep.preprocessing._features.calendar import fit_calendar
 from skdeep.preprocessing._features.target_means import TargetMeans, empty_means
 from skdeep.preprocessing._features.topics import fit_topics
+from skdeep.preprocessing._tables.categorical import Categorical
 from skdeep.preprocessing._tables.columns import Columns
 from skdeep.preprocessing._tables.inference import FEW_VALUES
-from skdeep.preprocessing._tables.labels import Labels
 
-#: A column is an identifier unless values that recur have this many rows, for each row whose value does not.
+#: A column is an identifier if its rows with repeated values are under this share of those with unique ones.
 _FEWEST_RECURRING = 0.02
 
 
@@ -40,33 +40,33 @@ def fit_features(sample: Columns, is_stream: bool) -> list[Features]:
     features: list[Features] = []
     for each in sample.schema.times:
         features += fit_calendar(each.column, sample.numbers_of(each.column), each.kind, is_stream)
-    for column in sample.schema.texts:
-        features += fit_topics(column, sample.labels_of(column))
+    for column in sample.schema.text_columns:
+        features += fit_topics(column, sample.categorical_at(column))
     return features
 
 
 def choose_means(
     sample: Columns, one_hots: list[CategoryEncoder], n_responses: int, is_stream: bool
 ) -> list[TargetMeans]:
-    """Target means, yet to be learnt, for all that one-hot columns leave out. In a stream, that may be yet to come."""
-    schema, sources = sample.schema, [(column, "ngrams") for column in sample.schema.texts]
+    """Unfitted target means for text and high-cardinality columns or, in a stream, for every categorical column."""
+    schema, sources = sample.schema, [(column, "ngrams") for column in sample.schema.text_columns]
     encoders = dict(zip(np.flatnonzero(schema.is_categorical).tolist(), one_hots, strict=True))
     codes = [each.column for each in schema.formats if getattr(each, "may_be_codes", False)]
     for column in sorted({*encoders, *codes} - {*schema.ignored}):
-        labels = sample.labels_of(column)
-        is_many = len(labels.values) > FEW_VALUES
+        categorical = sample.categorical_at(column)
+        is_many = len(categorical.values) > FEW_VALUES
         is_identifier = (
             is_many
             and column not in schema.declared
-            and _is_identifier(labels, encoders.get(column, CategoryEncoder([])))
+            and _is_identifier(categorical, encoders.get(column, CategoryEncoder([])))
         )
         if (is_many and not is_identifier) or (is_stream and column in encoders):
-            sources.append((column, "hash" if is_identifier or column in schema.texts else "category"))
+            sources.append((column, "hash" if is_identifier or column in schema.text_columns else "category"))
     return [empty_means(column, source, n_responses, sample.numbers.shape[0]) for column, source in sources]
 
 
-def _is_identifier(labels: Labels, one_hot: CategoryEncoder) -> bool:
-    counts = labels.counts
+def _is_identifier(categorical: Categorical, one_hot: CategoryEncoder) -> bool:
+    counts = categorical.counts
     n_single = (counts == 1).sum()
-    recurring = counts[(counts > 1) & (one_hot.vocabulary.find(labels.texts) < 0)].sum()
+    recurring = counts[(counts > 1) & (one_hot.vocabulary.find(categorical.texts) < 0)].sum()
     return bool(n_single > FEW_VALUES and recurring < _FEWEST_RECURRING * n_single)

@@ -17,7 +17,7 @@ class SeenRows(Record):
     """The lowest 32-bit hashes of the rows so far, which are a random sample of them of bounded size."""
 
     hashes: Array = field(default_factory=lambda: np.zeros(0, np.uint32))
-    #: Whether the last chunk had been seen. That also goes for a chunk of which no row would be in the sample.
+    #: Whether the last chunk was a repeat. A chunk with no row in the sample leaves this as it was.
     is_replay: bool = False
 
     def after(self, columns: Columns, targets: Array) -> "SeenRows":
@@ -33,7 +33,7 @@ def _hash_rows(columns: Columns, targets: Array) -> Array:
     floats = np.c_[numbers if isinstance(numbers, np.ndarray) else numbers.toarray(), targets[:, :_MOST_COLUMNS]]
     words = [
         *np.nan_to_num(floats.astype(float)).view(np.uint64).T,
-        *(each.hashes[each.codes] for each in columns.labels),
+        *(each.hashes[each.codes] for each in columns.categoricals),
     ]
     state = np.zeros(len(targets), np.uint64)
     for word in words:

@@ -26,7 +26,7 @@ _MOST_HASHES = 2**22
 _MOST_OUTPUTS = 32
 
 
-class Evidence(NamedTuple):
+class TargetStatistics(NamedTuple):
     """What some rows say about the targets."""
 
     #: For each row: its weight, and that times each of its responses.
@@ -38,14 +38,14 @@ class Evidence(NamedTuple):
     status: Literal["new", "seen", "replace"]
 
 
-def gather_evidence(responses: Any, weights: Array, units: Array, status: Any = "new") -> Evidence:
-    """Rows of one unit fall in one block. Many responses are summed up by a random projection."""
+def target_statistics(responses: Any, weights: Array, groups: Array, status: Any = "new") -> TargetStatistics:
+    """Rows of one group fall in one block. Many responses are summed up by a random projection."""
     if responses.shape[1] > _MOST_OUTPUTS:
         responses = responses @ np.random.RandomState(0).standard_normal((responses.shape[1], _MOST_OUTPUTS))
     values = np.c_[np.ones(len(weights)), responses.toarray() if sparse.issparse(responses) else responses]
-    terms, unit = weights[:, None] * values, np.unique(units, return_inverse=True)[1]
-    blocks = (np.random.default_rng(0).permutation(unit.max() + 1) % _BLOCKS)[unit]
-    return Evidence(terms, np.array([terms.sum(axis=0), (terms * values).sum(axis=0)]), blocks, status)
+    terms, group = weights[:, None] * values, np.unique(groups, return_inverse=True)[1]
+    blocks = (np.random.default_rng(0).permutation(group.max() + 1) % _BLOCKS)[group]
+    return TargetStatistics(terms, np.array([terms.sum(axis=0), (terms * values).sum(axis=0)]), blocks, status)
 
 
 class TargetMeans(Record):
@@ -55,7 +55,7 @@ class TargetMeans(Record):
     #: What the keys are: each "category", a "hash" of it where the values must not be stored, or its "ngrams".
     source: str
     vocabulary: Vocabulary
-    #: The sums of the `Evidence.terms` for each key, and the `Evidence.totals`.
+    #: The sums of the `TargetStatistics.terms` for each key, and the `TargetStatistics.totals`.
     sums: Array
     totals: Array = field(default_factory=lambda: np.zeros((2, 1)))
     #: Frequencies are counts among this many rows, however many there come to be.
@@ -79,36 +79,36 @@ class TargetMeans(Record):
         sums = self._sums_at(self.vocabulary.find(keys))
         return np.c_[self._means(occurrences, sums), self._frequencies(occurrences, sums[:, 0])][codes]
 
-    def learn(self, columns: Columns, evidence: Evidence) -> tuple["TargetMeans", Array]:
+    def learn(self, columns: Columns, statistics: TargetStatistics) -> tuple["TargetMeans", Array]:
         """Return a copy that knows these rows too, and their features. The vocabulary, which they share, grows."""
         keys, occurrences, codes = self._read(columns)
         places = self.vocabulary.add(keys)
-        before, added = self._sums_at(places), _sum_by_key(occurrences, codes, evidence.terms)
-        if evidence.status != "new":  # start from what was known without them
-            is_left = (evidence.status == "seen") & (before[:, :1] > added[:, :1])
+        before, added = self._sums_at(places), _sum_by_key(occurrences, codes, statistics.terms)
+        if statistics.status != "new":  # start from what was known without them
+            is_left = (statistics.status == "seen") & (before[:, :1] > added[:, :1])
             before = np.where(is_left, before - added, 0)
-        totals = {"new": self.totals + evidence.totals, "seen": self.totals, "replace": evidence.totals}
+        totals = {"new": self.totals + statistics.totals, "seen": self.totals, "replace": statistics.totals}
         sums = np.pad(self.sums, [(0, len(self.vocabulary.keys) - len(self.sums)), (0, 0)])
         sums[places] = before
         np.add.at(sums, places, added.astype(np.float32))  # two spellings may have one place
-        learnt = replace(self, sums=sums, totals=totals[evidence.status])
+        learnt = replace(self, sums=sums, totals=totals[statistics.status])
         if self.source != "ngrams":
             learnt.prior_rows = learnt._estimate_prior(before + added)
 
         features = np.empty((len(codes), self.width), np.float32)
-        features[:, -1] = learnt._frequencies(occurrences[codes], (before + added)[:, 0], own=evidence.terms[:, 0])
-        for block in range(evidence.blocks.max() + 1):
-            own = occurrences[codes[rows := np.flatnonzero(evidence.blocks == block)]]
+        features[:, -1] = learnt._frequencies(occurrences[codes], (before + added)[:, 0], own=statistics.terms[:, 0])
+        for block in range(statistics.blocks.max() + 1):
+            own = occurrences[codes[rows := np.flatnonzero(statistics.blocks == block)]]
             features[rows, :-1] = learnt._means(own, before)
-            before += own.T @ evidence.terms[rows]
+            before += own.T @ statistics.terms[rows]
         return learnt, features
 
-    def tally(self, columns: Columns, evidence: Evidence) -> "TargetMeans":
+    def tally(self, columns: Columns, statistics: TargetStatistics) -> "TargetMeans":
         """The sums of these rows alone."""
         keys, occurrences, codes = self._read(columns)
         vocabulary = Vocabulary(keys, self.vocabulary.takes_other_spellings)
-        sums = _sum_by_key(occurrences, codes, evidence.terms).astype(np.float32)
-        return replace(self, vocabulary=vocabulary, sums=sums, totals=evidence.totals)
+        sums = _sum_by_key(occurrences, codes, statistics.terms).astype(np.float32)
+        return replace(self, vocabulary=vocabulary, sums=sums, totals=statistics.totals)
 
     def merge(self, other: "TargetMeans") -> "TargetMeans":
         vocabulary = Vocabulary(list(self.vocabulary.keys), self.vocabulary.takes_other_spellings)
@@ -116,7 +116,7 @@ class TargetMeans(Record):
         np.add.at(sums := np.pad(self.sums, [(0, len(vocabulary.keys) - len(self.sums)), (0, 0)]), places, other.sums)
         return replace(self, vocabulary=vocabulary, sums=sums, totals=self.totals + other.totals)
 
-    def without_one_offs(self) -> "TargetMeans":
+    def drop_singletons(self) -> "TargetMeans":
         """Forget the categories that have one row, if such rarely recur (Good, 1953). They are identifiers."""
         counts = self.sums[:, 0].round()
         if self.source != "category" or 2 * (counts == 2).sum() >= 0.1 * (counts <= 1).sum():
@@ -135,13 +135,13 @@ class TargetMeans(Record):
 
     def _read(self, columns: Columns) -> tuple[list[Any], Any, Array]:
         """The keys that occur; those of each distinct value, as a sparse row; and the value of each row."""
-        labels = columns.labels_of(self.column)
+        categorical = columns.categorical_at(self.column)
         if self.source == "ngrams":
-            return labels.ngrams.hashes.tolist(), labels.ngrams.occurrences, labels.codes
+            return categorical.ngrams.hashes.tolist(), categorical.ngrams.occurrences, categorical.codes
         if self.source == "category":
-            return labels.texts, sparse.eye_array(len(labels.values), format="csr"), labels.codes
-        hashes, codes = np.unique(labels.hashes % _MOST_HASHES, return_inverse=True)
-        return hashes.tolist(), sparse.eye_array(len(hashes), format="csr"), codes[labels.codes]
+            return categorical.texts, sparse.eye_array(len(categorical.values), format="csr"), categorical.codes
+        hashes, codes = np.unique(categorical.hashes % _MOST_HASHES, return_inverse=True)
+        return hashes.tolist(), sparse.eye_array(len(hashes), format="csr"), codes[categorical.codes]
 
     def _sums_at(self, places: Array) -> Array:
         sums, is_known = np.zeros((len(places), self.width)), (places >= 0) & (places < len(self.sums))

@@ -6,12 +6,11 @@ from sklearn.utils.extmath import randomized_svd
 
 from skdeep._backends import Array
 from skdeep._utils import Graph, Record, Tensor
+from skdeep.preprocessing._tables.categorical import Categorical
 from skdeep.preprocessing._tables.columns import Columns
-from skdeep.preprocessing._tables.labels import Labels
 from skdeep.preprocessing._tables.words import NGrams
 
 _TOPICS, _MOST_NGRAMS, _MOST_TEXTS = 30, 2**13, 5000
-_SCALE = 1.0
 
 
 class TopicFeatures(Record):
@@ -35,8 +34,8 @@ class TopicFeatures(Record):
         return [f"{name}_topic{n}" for n in range(self.width)]
 
     def transform(self, columns: Columns) -> Array:
-        labels = columns.labels_of(self.column)
-        return self._project(labels.ngrams)[labels.codes]
+        categorical = columns.categorical_at(self.column)
+        return self._project(categorical.ngrams)[categorical.codes]
 
     def to_onnx(self, graph: Graph, column: Tensor, name: str) -> str:
         raise no_export(name)
@@ -55,9 +54,9 @@ def no_export(name: str) -> ValueError:
     )
 
 
-def fit_topics(column: int, labels: Labels) -> list[TopicFeatures]:
-    chosen = np.argsort(labels.hashes, kind="stable")[:_MOST_TEXTS]  # whatever the order of the rows
-    ngrams = Labels([labels.values[n] for n in chosen], np.arange(len(chosen))).ngrams
+def fit_topics(column: int, categorical: Categorical) -> list[TopicFeatures]:
+    chosen = np.argsort(categorical.hashes, kind="stable")[:_MOST_TEXTS]  # whatever the order of the rows
+    ngrams = Categorical([categorical.values[n] for n in chosen], np.arange(len(chosen))).ngrams
     counts = ngrams.occurrences.sum(axis=0)
     kept = np.sort(np.argsort(-counts, kind="stable")[: min(_MOST_NGRAMS, (counts > 1).sum())])
     if not (n_topics := min(_TOPICS, len(chosen) // 4, len(kept))):
@@ -65,5 +64,5 @@ def fit_topics(column: int, labels: Labels) -> list[TopicFeatures]:
     idf = (1 + np.log(len(chosen) / counts[kept])).astype(np.float32)
     vectors = normalize(ngrams.occurrences[:, kept].multiply(idf).tocsr())
     _, sizes, components = randomized_svd(vectors, n_topics, n_iter=3, random_state=0)
-    factor = _SCALE * np.sqrt(len(chosen) / np.mean(sizes**2))  # gives them a mean square of 1
+    factor = np.sqrt(len(chosen) / np.mean(sizes**2))  # gives them a mean square of 1
     return [TopicFeatures(column, ngrams.hashes[kept], idf, np.ascontiguousarray(components.T * factor, np.float32))]

@@ -1,1 +1,1 @@
-"""Read a table, whatever holds it, as columns of numbers and columns of labels."""
+"""Read a table, whatever holds it, as numeric and categorical columns."""

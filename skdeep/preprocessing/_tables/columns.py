@@ -1,4 +1,4 @@
-"""A table that has been read: one matrix of its numbers and dates, and the labels of each other column."""
+"""A table that has been read: one matrix of its numbers and dates, and a `Categorical` for each other column."""
 
 import math
 from collections.abc import Sequence
@@ -10,9 +10,9 @@ from scipy import sparse
 from skdeep._backends import Array, Table
 from skdeep.preprocessing._matrices import dense, missing_mask
 from skdeep.preprocessing._ranges import Ranges, measure_ranges
+from skdeep.preprocessing._tables.categorical import Categorical
 from skdeep.preprocessing._tables.containers import Cells, cells_of, check_table, column_names, columns_of, is_matrix
-from skdeep.preprocessing._tables.inference import Survey, declared_kinds, infer_schema, survey
-from skdeep.preprocessing._tables.labels import Labels
+from skdeep.preprocessing._tables.inference import ValueSample, declared_kinds, infer_schema, survey
 from skdeep.preprocessing._tables.schema import Schema
 
 _BLOCK_CELLS = 2**17
@@ -21,7 +21,7 @@ _BLOCK_CELLS = 2**17
 class Columns(NamedTuple):
     #: Dates and durations are in seconds. Missing values are NaN.
     numbers: Table
-    labels: list[Labels]
+    categoricals: list[Categorical]
     schema: Schema
     #: The lowest and highest of the numbers, or NaN if any is missing.
     bounds: tuple[float, float]
@@ -30,7 +30,7 @@ class Columns(NamedTuple):
     @property
     def cells(self) -> list[Any]:
         """What each encoder reads."""
-        return [self.numbers, *self.labels]
+        return [self.numbers, *self.categoricals]
 
     def name(self, position: Any) -> str:
         return f"x{position}" if self.names is None else self.names[position]
@@ -38,23 +38,29 @@ class Columns(NamedTuple):
     def numbers_of(self, position: int) -> Array:
         return dense(self.numbers[:, [self.schema.place(position)]])[:, 0].astype(float)
 
-    def labels_of(self, position: int) -> Labels:
+    def categorical_at(self, position: int) -> Categorical:
         is_categorical = self.schema.is_categorical[position]
-        return self.labels[self.schema.place(position)] if is_categorical else Labels.of(self.numbers_of(position))
+        return (
+            self.categoricals[self.schema.place(position)]
+            if is_categorical
+            else Categorical.of(self.numbers_of(position))
+        )
 
     def take(self, rows: Any) -> "Columns":
-        numbers, labels = self.numbers[rows], [column.take(rows) for column in self.labels]
-        return self._replace(numbers=numbers, labels=labels, bounds=_bounds(numbers))
+        numbers, categoricals = self.numbers[rows], [column.take(rows) for column in self.categoricals]
+        return self._replace(numbers=numbers, categoricals=categoricals, bounds=_bounds(numbers))
 
     def append(self, more: "Columns") -> "Columns":
         parts = self.numbers, more.numbers
         is_sparse = any(map(sparse.issparse, parts))
         numbers = sparse.vstack(list(map(sparse.csr_array, parts)), "csr") if is_sparse else np.vstack(parts)
-        labels = list(map(Labels.append, self.labels, more.labels))
-        return self._replace(numbers=numbers, labels=labels, bounds=_bounds(numbers))
+        categoricals = list(map(Categorical.append, self.categoricals, more.categoricals))
+        return self._replace(numbers=numbers, categoricals=categoricals, bounds=_bounds(numbers))
 
     def incomplete_rows(self) -> Array:
-        return np.flatnonzero(missing_mask(self.numbers).sum(axis=1) + sum(each.is_missing for each in self.labels))
+        return np.flatnonzero(
+            missing_mask(self.numbers).sum(axis=1) + sum(each.is_missing for each in self.categoricals)
+        )
 
     def check_bounds(self, limit: float = math.inf, allow_missing: bool = True) -> tuple[float, float]:
         """Return the lowest and highest number, ignoring NaN, unless `check_ranges` refuses them."""
@@ -87,18 +93,18 @@ def read_columns(model: Any, X: Any, schema: Schema | None = None) -> Columns:
     names = getattr(model, "feature_names_in_", None)
     if schema.is_plain and is_matrix(table):
         return Columns(table, [], schema, _bounds(table), names)
-    numbers, labels = (
+    numbers, categoricals = (
         schema.read_sparse(table) if sparse.issparse(table) else schema.read(table, column_names(model), cells)
     )
-    return Columns(numbers, labels, schema, _bounds(numbers), names)
+    return Columns(numbers, categoricals, schema, _bounds(numbers), names)
 
 
-def survey_columns(model: Any, X: Any) -> dict[int, Survey]:
+def survey_columns(model: Any, X: Any) -> dict[int, ValueSample]:
     """Record the columns of X on the model, and survey those whose kind must be inferred."""
     return _survey_table(model, X)[2]
 
 
-def _survey_table(model: Any, X: Any) -> tuple[Any, dict[int, Cells], dict[int, Survey]]:
+def _survey_table(model: Any, X: Any) -> tuple[Any, dict[int, Cells], dict[int, ValueSample]]:
     """X checked, with the cells and a survey of some of its columns."""
     categorical: Any = getattr(model, "categorical_features", None)
     table = check_table(

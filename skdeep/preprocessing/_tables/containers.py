@@ -9,14 +9,14 @@ from sklearn.utils.validation import check_array, validate_data
 
 from skdeep._backends import Array
 from skdeep._utils import limits
-from skdeep.preprocessing._tables.labels import ColumnError, Labels, objects
+from skdeep.preprocessing._tables.categorical import Categorical, ColumnError, objects
 
 #: What the statistics of a column take while they are found.
 _COLUMN_BYTES = 200
 #: float64 holds every integer up to this one.
 LARGEST_EXACT = 2**53
 #: NumPy's numbers, dates or durations; a Series of dates that have a zone; or anything else.
-Cells = Array | nw.Series | Labels
+Cells = Array | nw.Series | Categorical
 
 
 def check_table(model: Any, X: Any, reset: bool, by_column: bool) -> Any:
@@ -65,7 +65,7 @@ def cells_of(column: Any, name: str) -> Cells:
     if values.dtype.kind not in "OUST" or values.ndim != 1:
         raise ColumnError(f"Column {name!r} has the type {column.dtype}. Convert it to numbers, or drop it.")
     try:
-        return Labels.of(values)
+        return Categorical.of(values)
     except TypeError as error:
         raise ColumnError(
             f"Column {name!r} holds an {error}. Each value in this argument must be a string, a number or a date."

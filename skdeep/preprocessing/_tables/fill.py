@@ -9,8 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from skdeep._backends import Array
+from skdeep.preprocessing._tables.categorical import is_missing, means_missing, objects
 from skdeep.preprocessing._tables.containers import as_frame, columns_of, to_array
-from skdeep.preprocessing._tables.labels import is_missing, means_missing, objects
 from skdeep.preprocessing._tables.schema import Schema
 
 

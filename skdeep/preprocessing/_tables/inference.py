@@ -10,8 +10,8 @@ import narwhals as nw
 import numpy as np
 
 from skdeep._backends import Array
+from skdeep.preprocessing._tables.categorical import Categorical, ColumnError, as_text, means_missing, objects
 from skdeep.preprocessing._tables.containers import Cells, column_names, has_categorical_dtype, has_string_dtype
-from skdeep.preprocessing._tables.labels import ColumnError, Labels, as_text, means_missing, objects
 from skdeep.preprocessing._tables.number_formats import NumberFormat, infer_number_format
 from skdeep.preprocessing._tables.schema import Schema
 from skdeep.preprocessing._tables.time_formats import TimeFormat, format_of_objects, infer_time_format
@@ -25,7 +25,7 @@ _FEWEST_TEXTS = 10
 _CELL_TYPES = str, bytes, Number, np.bool_, UUID, Enum
 
 
-class Survey(NamedTuple):
+class ValueSample(NamedTuple):
     """How often some of a column's values occur: those of the lowest hashes.
 
     So the surveys of partitions merge into exactly that of the whole table.
@@ -36,23 +36,23 @@ class Survey(NamedTuple):
     #: Whether its dtype is for strings, or any of its values is one.
     has_text: bool
 
-    def merge(self, other: "Survey") -> "Survey":
+    def merge(self, other: "ValueSample") -> "ValueSample":
         counts = self.counts + other.counts
-        lowest = _lowest_hashes(Labels(list(counts), np.arange(len(counts))), list(counts.values()))
-        return Survey(
+        lowest = _lowest_hashes(Categorical(list(counts), np.arange(len(counts))), list(counts.values()))
+        return ValueSample(
             lowest, self.has_categorical_dtype or other.has_categorical_dtype, self.has_text or other.has_text
         )
 
 
-def survey(column: Any, cells: Cells, declared: str | None) -> Survey:
+def survey(column: Any, cells: Cells, declared: str | None) -> ValueSample:
     """Of a column whose dtype says what it is, an example will do."""
     if isinstance(cells, nw.Series):
-        cells = Labels.of(objects(cells.drop_nulls().head(100).to_list() or [np.datetime64(0, "s")]))
-    elif not isinstance(cells, Labels):
+        cells = Categorical.of(objects(cells.drop_nulls().head(100).to_list() or [np.datetime64(0, "s")]))
+    elif not isinstance(cells, Categorical):
         is_time = cells.dtype.kind in "mM"
-        cells = Labels.of(_example(cells) if is_time else cells if declared == "date" else cells[:0])
+        cells = Categorical.of(_example(cells) if is_time else cells if declared == "date" else cells[:0])
     has_text = has_string_dtype(column) or any(isinstance(value, str) for value in cells.values)
-    return Survey(_lowest_hashes(cells, cells.counts), has_categorical_dtype(column), has_text)
+    return ValueSample(_lowest_hashes(cells, cells.counts), has_categorical_dtype(column), has_text)
 
 
 def declared_kinds(model: Any) -> dict[int, str]:
@@ -69,17 +69,17 @@ def declared_kinds(model: Any) -> dict[int, str]:
     return kinds
 
 
-def infer_schema(model: Any, surveys: dict[int, Survey]) -> Schema:
+def infer_schema(model: Any, surveys: dict[int, ValueSample]) -> Schema:
     declared, names = declared_kinds(model), column_names(model) if surveys else []
-    finds_labels = getattr(model, "categorical_features", None) is not None
+    finds_categories = getattr(model, "categorical_features", None) is not None
     kinds, formats = dict(declared), []
     for j, found in surveys.items():
         if declared.get(j) not in (None, "number", "date"):
             continue
-        may_be_labels = finds_labels and j not in declared
-        if parser := _infer_format(j, names[j], found, declared.get(j), may_be_labels):
+        may_be_categorical = finds_categories and j not in declared
+        if parser := _infer_format(j, names[j], found, declared.get(j), may_be_categorical):
             formats.append(parser)
-        elif may_be_labels and (kind := _kind_of_labels(found)):
+        elif may_be_categorical and (kind := _kind_of_categorical(found)):
             kinds[j] = kind
     if undated := {j for j, kind in declared.items() if kind == "date"} - {each.column for each in formats}:
         raise ColumnError(
@@ -98,13 +98,13 @@ def infer_schema(model: Any, surveys: dict[int, Survey]) -> Schema:
 
 
 def _infer_format(
-    column: int, name: str, found: Survey, declared: str | None, may_be_labels: bool
+    column: int, name: str, found: ValueSample, declared: str | None, may_be_categorical: bool
 ) -> NumberFormat | TimeFormat | None:
-    """None stands for plain numbers, or for labels."""
+    """None stands for plain numbers, or for categories or text."""
     values, counts = list(found.counts), _count_texts(found)
     if times := format_of_objects(column, values):
         return times
-    if may_be_labels and (found.has_categorical_dtype or _are_few_codes(found)):
+    if may_be_categorical and (found.has_categorical_dtype or _are_few_codes(found)):
         return None
     if unknown := {type(each).__name__ for each in values if not isinstance(each, _CELL_TYPES)}:
         raise ColumnError(
@@ -119,7 +119,7 @@ def _infer_format(
     return times or infer_number_format(column, counts, name, declared=bool(declared))
 
 
-def _kind_of_labels(found: Survey) -> str | None:
+def _kind_of_categorical(found: ValueSample) -> str | None:
     """Strings that are all missing are categories: a fold may hold none of the words, and must take them later."""
     counts = _count_texts(found)
     if not (found.has_categorical_dtype or found.has_text):
@@ -131,13 +131,13 @@ def _kind_of_labels(found: Survey) -> str | None:
     return "text" if is_text and not found.has_categorical_dtype else "category"
 
 
-def _are_few_codes(found: Survey) -> bool:
-    """read_csv makes numbers of plain digits, so a few that come as strings were made strings on purpose."""
+def _are_few_codes(found: ValueSample) -> bool:
+    """read_csv makes numbers of plain digits, so a few that come as strings were made strings on options."""
     is_few = len(found.counts) <= min(FEW_VALUES, found.counts.total() / 2)
     return is_few and all(isinstance(each, str) and each.isdigit() for each in found.counts)
 
 
-def _count_texts(found: Survey) -> Counter[str]:
+def _count_texts(found: ValueSample) -> Counter[str]:
     counts = Counter[str]()
     for value, count in found.counts.items():
         if not means_missing(text := as_text(value)):
@@ -164,7 +164,7 @@ def _example(times: Array) -> Array:
     return known[[(known - known.astype("M8[D]")).argmax() if times.dtype.kind == "M" else 0]]
 
 
-def _lowest_hashes(labels: Labels, counts: Any) -> Counter[Any]:
-    ranked = np.argsort(labels.hashes, kind="stable")[: _MOST_SURVEYED + 1].tolist()
-    chosen = [n for n in ranked if labels.values[n] is not None][:_MOST_SURVEYED]
-    return Counter({labels.values[n]: int(counts[n]) for n in chosen})
+def _lowest_hashes(categorical: Categorical, counts: Any) -> Counter[Any]:
+    ranked = np.argsort(categorical.hashes, kind="stable")[: _MOST_SURVEYED + 1].tolist()
+    chosen = [n for n in ranked if categorical.values[n] is not None][:_MOST_SURVEYED]
+    return Counter({categorical.values[n]: int(counts[n]) for n in chosen})

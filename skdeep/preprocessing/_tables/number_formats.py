@@ -10,8 +10,8 @@ import numpy as np
 
 from skdeep._backends import Array
 from skdeep._utils import Record
+from skdeep.preprocessing._tables.categorical import Categorical, ColumnError, mostly_parse
 from skdeep.preprocessing._tables.containers import Cells
-from skdeep.preprocessing._tables.labels import ColumnError, Labels, are_most
 
 _CODES = "USD|EUR|GBP|JPY|CHF|CAD|AUD|NZD|CNY|RMB|HKD|SGD|INR|KRW|BRL|MXN|ZAR|SEK|NOK|DKK|PLN|CZK|HUF|RUB|TRY|AED"
 _CURRENCY = rf"[A-Z]{{0,2}}[$€£¥₹₩₽₺₪₫฿₱₦¢]|{_CODES}|Rs\.?|Rp\.?|kr\.?"
@@ -58,7 +58,7 @@ class NumberFormat(Record):
 
     def read(self, cells: Cells) -> Array:
         """A word that is no number gives NaN."""
-        if isinstance(cells, Labels):
+        if isinstance(cells, Categorical):
             return np.array(list(map(self._parse, cells.values)), float)[cells.codes]
         if not (isinstance(cells, np.ndarray) and cells.dtype.kind in "biuf"):
             raise ValueError(f"it has the type {cells.dtype}")
@@ -97,7 +97,9 @@ def infer_number_format(column: int, counts: Counter[str], name: str, declared: 
     point, comma = ({text: each for text in counts if (each := _read(text, sign))} for sign in ".,")
     decimal, numbers = (",", comma) if len(comma) > len(point) else (".", point)
     with_units = [text for text, each in numbers.items() if each.unit]
-    if are_most(numbers.keys() - with_units, counts):  # so the few such as "12a" are strays, and "2k" is multiplied
+    if mostly_parse(
+        numbers.keys() - with_units, counts
+    ):  # so the few such as "12a" are unparsed, and "2k" is multiplied
         with_units = []
     units = sorted({numbers[text].unit for text in with_units})
     currencies = sorted({each.currency for each in numbers.values()} - {""})
@@ -105,7 +107,7 @@ def infer_number_format(column: int, counts: Counter[str], name: str, declared: 
         units = []
     if declared and 2 * len(numbers) < len(counts) and 2 * sum(counts[text] for text in numbers) < counts.total():
         raise ColumnError(f"Column {name!r} is declared as numbers, but holds {min(counts.keys() - numbers)!r}.")
-    if not declared and (not are_most(numbers, counts) or _are_codes(list(numbers), units)):
+    if not declared and (not mostly_parse(numbers, counts) or _are_codes(list(numbers), units)):
         return None
 
     remedy = f"Convert it yourself, or pass column_types={{{name!r}: 'category'}}."

@@ -12,8 +12,8 @@ import numpy as np
 
 from skdeep._backends import Array, Table
 from skdeep._utils import Record
+from skdeep.preprocessing._tables.categorical import Categorical, ColumnError, means_missing, objects
 from skdeep.preprocessing._tables.containers import LARGEST_EXACT, Cells, cells_of, columns_of
-from skdeep.preprocessing._tables.labels import ColumnError, Labels, means_missing, objects
 from skdeep.preprocessing._tables.number_formats import NumberFormat
 from skdeep.preprocessing._tables.time_formats import TimeFormat
 
@@ -22,12 +22,12 @@ _NEVER = re.compile(r"\b(9999|2999|000[01])\b")
 
 
 class Schema(Record):
-    #: Which columns are read as `Labels`: categories, text, and those that are ignored. The others become numbers.
+    #: Which columns are categories, text or ignored. The others become numbers.
     is_categorical: Array
-    #: For those of the others that were not plain numbers in training.
+    #: The parsers of dates and formatted numbers.
     formats: list[NumberFormat | TimeFormat] = field(default_factory=list)
-    #: The positions of the columns of labels that are more than categories, and of those that are never read.
-    texts: list[int] = field(default_factory=list)
+    #: Positions in X, as are the lists below.
+    text_columns: list[int] = field(default_factory=list)
     ignored: list[int] = field(default_factory=list)
     #: The columns that the user has declared as categories.
     declared: list[int] = field(default_factory=list)
@@ -48,21 +48,21 @@ class Schema(Record):
     def kind_of(self, position: int) -> str:
         if not self.is_categorical[position]:
             return self.format_of(position).kind
-        return "text" if position in self.texts else "ignore" if position in self.ignored else "category"
+        return "text" if position in self.text_columns else "ignore" if position in self.ignored else "category"
 
     def first_non_number(self) -> int | None:
         return min([*np.flatnonzero(self.is_categorical).tolist(), *(each.column for each in self.times)], default=None)
 
     def place(self, position: int) -> int:
-        """Where a column stands among the labels, or among the numbers."""
+        """Where a column stands among the categorical columns, or among the numeric ones."""
         return int((self.is_categorical[:position] == self.is_categorical[position]).sum())
 
-    def read(self, table: Any, names: Sequence[str], known: dict[int, Cells]) -> tuple[Array, list[Labels]]:
-        """The numbers and the labels of a frame or an array, some of whose cells may be `known` already."""
-        numbers, labels = [], []
+    def read(self, table: Any, names: Sequence[str], known: dict[int, Cells]) -> tuple[Array, list[Categorical]]:
+        """The numeric and categorical columns of a frame or an array. Some cells may be `known` already."""
+        numbers, categoricals = [], []
         for j, (name, column) in enumerate(zip(names, columns_of(table), strict=True)):
             if j in self.ignored:
-                labels.append(Labels([None], np.zeros(len(column), np.intp)))
+                categoricals.append(Categorical([None], np.zeros(len(column), np.intp)))
                 continue
             if j in self.empty:
                 numbers.append(np.full(len(column), np.nan))
@@ -70,7 +70,7 @@ class Schema(Record):
             cells = known[j] if j in known else cells_of(column, name)
             try:
                 if self.is_categorical[j]:
-                    labels.append(_as_labels(cells))
+                    categoricals.append(_as_categorical(cells))
                 else:
                     numbers.append(_as_numbers(self.format_of(j), cells, name))
             except (ValueError, TypeError, OverflowError) as error:
@@ -78,18 +78,18 @@ class Schema(Record):
                     f"Column {name!r} is read as the kind {self.kind_of(j)!r}, but {error}. "
                     "Convert it yourself, or fit again with column_types."
                 ) from error
-        return np.array(numbers).T if numbers else np.empty((table.shape[0], 0)), labels
+        return np.array(numbers).T if numbers else np.empty((table.shape[0], 0)), categoricals
 
-    def read_sparse(self, table: Table) -> tuple[Table, list[Labels]]:
+    def read_sparse(self, table: Table) -> tuple[Table, list[Categorical]]:
         if self.times:
             raise ColumnError(f"Column {self.times[0].column} holds dates, which a sparse matrix cannot.")
         positions = np.flatnonzero(self.is_categorical)
         cells = table[:, positions].toarray().T
-        labels = [
-            Labels.of(np.full(len(each), None) if j in self.ignored else each)
+        categoricals = [
+            Categorical.of(np.full(len(each), None) if j in self.ignored else each)
             for j, each in zip(positions, cells, strict=True)
         ]
-        return table[:, np.flatnonzero(~self.is_categorical)], labels
+        return table[:, np.flatnonzero(~self.is_categorical)], categoricals
 
     @cached_property
     def _formats(self) -> dict[int, NumberFormat | TimeFormat]:
@@ -97,25 +97,27 @@ class Schema(Record):
 
 
 def _as_numbers(parser: NumberFormat | TimeFormat, cells: Cells, name: str) -> Array:
-    """A stray word is a missing value. It brings a warning if it may be a number, or if training had only numbers."""
+    """Unparseable text is missing. It brings a warning if it has digits, or if training had only numbers."""
     numbers = parser.read(cells)
-    if not isinstance(cells, Labels):
+    if not isinstance(cells, Categorical):
         return numbers
     is_unread = np.isnan(numbers)
     unread = (cells.values[code] for code in np.unique(cells.codes[is_unread]).tolist())
-    strays = [each for each in unread if isinstance(each, str) and not (means_missing(each) or _NEVER.search(each))]
-    if strays and is_unread.all() and not parser.is_text:
-        raise ValueError(f"it holds {strays[0]!r}")
-    if strays := [each for each in strays if not parser.is_text or any(map(str.isdigit, each))]:
-        warnings.warn(f"Column {name!r} holds {strays[:3]}, which are taken for missing values.", stacklevel=2)
+    unparsed = [each for each in unread if isinstance(each, str) and not (means_missing(each) or _NEVER.search(each))]
+    if unparsed and is_unread.all() and not parser.is_text:
+        raise ValueError(f"it holds {unparsed[0]!r}")
+    if unparsed := [each for each in unparsed if not parser.is_text or any(map(str.isdigit, each))]:
+        warnings.warn(f"Column {name!r} holds {unparsed[:3]}, which are taken for missing values.", stacklevel=2)
     return numbers
 
 
-def _as_labels(cells: Cells) -> Labels:
+def _as_categorical(cells: Cells) -> Categorical:
     if isinstance(cells, nw.Series):
-        return Labels.of(objects(cells.to_list()))
-    if isinstance(cells, Labels):
+        return Categorical.of(objects(cells.to_list()))
+    if isinstance(cells, Categorical):
         return cells
     if cells.dtype == float and ((abs(cells) > LARGEST_EXACT) & (abs(cells) <= 2.0**64)).any():
         raise ValueError("its long codes came as floats, which have lost their last digits")
-    return Labels.of(cells.astype(f"{cells.dtype.kind}8[us]").astype(object) if cells.dtype.kind in "mM" else cells)
+    return Categorical.of(
+        cells.astype(f"{cells.dtype.kind}8[us]").astype(object) if cells.dtype.kind in "mM" else cells
+    )

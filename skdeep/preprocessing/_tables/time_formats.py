@@ -1,4 +1,4 @@
-"""Dates, times of day and durations, as seconds. A date's are those since 1970, on the clock of its column's zone."""
+"""Dates, times of day and durations, as seconds. A date's are those since 1970, in its column's local time."""
 
 import datetime as dt
 import math
@@ -15,8 +15,8 @@ import numpy as np
 from skdeep._backends import Array
 from skdeep._utils import Record
 from skdeep.preprocessing._tables import time_text
+from skdeep.preprocessing._tables.categorical import Categorical, as_text
 from skdeep.preprocessing._tables.containers import Cells
-from skdeep.preprocessing._tables.labels import Labels, as_text
 from skdeep.preprocessing._tables.time_text import DAY, PATTERNS, parse_day, split_clock
 
 _EPOCH = dt.datetime(1970, 1, 1)
@@ -50,9 +50,9 @@ class TimeFormat(Record):
         if isinstance(cells, np.ndarray) and cells.dtype.kind == ("M" if self.kind == "date" else "m"):
             seconds = _seconds(cells)
         else:
-            labels = cells if isinstance(cells, Labels) else Labels.of(cells)
+            categorical = cells if isinstance(cells, Categorical) else Categorical.of(cells)
             parse = self._parse_quickly if self.kind == "date" else self._parse
-            seconds = np.array(list(map(parse, labels.values)), float)[labels.codes]
+            seconds = np.array(list(map(parse, categorical.values)), float)[categorical.codes]
         return (
             np.where((seconds < _EARLIEST) | (seconds >= _LATEST), np.nan, seconds) if self.kind == "date" else seconds
         )
@@ -73,7 +73,7 @@ class TimeFormat(Record):
 
     def describe(self) -> str:
         pattern = f"parsed as {self.pattern}, " if self.kind == "date" and self.is_text else ""
-        return f"{pattern}in seconds" + (f" on the clock of {self.zone}" if self.zone else "")
+        return f"{pattern}in seconds" + (f", local to {self.zone}" if self.zone else "")
 
     def _parse_quickly(self, cell: Any) -> float:
         """Timestamps are nearly all distinct, but ISO's are quick to read, and others repeat their days and times."""

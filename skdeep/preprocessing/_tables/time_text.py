@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skdeep.preprocessing._tables.labels import ColumnError, are_most
+from skdeep.preprocessing._tables.categorical import ColumnError, mostly_parse
 
 DAY = 86_400
 _ORDERS = "%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%y %m %d"
@@ -90,7 +90,7 @@ def infer_pattern(counts: Counter[str], name: str, declared: bool) -> str | None
     # ISO's spelling cannot be misread, so it may stand beside another.
     if best == PATTERNS[0] and (others := [each for each in rivals if fits[each] != fits[best]]):
         best, *rivals = others
-    if not (declared or are_most({*fits[best], *fits.get(PATTERNS[0], [])}, counts)):
+    if not (declared or mostly_parse({*fits[best], *fits.get(PATTERNS[0], [])}, counts)):
         return None
     readings = {each: [parse_day(days[text], each) for text in fits[best]] for each in (best, *rivals)}
     # Nobody puts the month first among dots, unless the dates say so.
@@ -122,7 +122,7 @@ def infer_span_kind(counts: Counter[str], name: str, declared: bool) -> str | No
     units = {_short(unit) for text in spans for _, unit in _AMOUNT.findall(text.lower())}
     are_amounts = all(_AMOUNT.fullmatch(text.lower()) for text in spans)
     # "5 m" alone is a number with a unit. Beside years, it may be months.
-    if not are_most(spans, counts) or (are_amounts and not declared and (len(units) == 1 or {"m", "y"} <= units)):
+    if not mostly_parse(spans, counts) or (are_amounts and not declared and (len(units) == 1 or {"m", "y"} <= units)):
         return None
     if all(_CLOCK.fullmatch(text) and span.days == 0 for text, span in spans.items()):
         return "time"

@@ -18,8 +18,8 @@ from skdeep.preprocessing._tables.words import NGrams, find_ngrams
 _MISSING_WORDS = {"", "-", "--", "?", ".", "\\n", "null", "none", "nil", "missing", "unknown"}
 _MISSING_WORDS |= {"na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "0000-00-00"}
 _MISSING_WORDS |= {"#div/0!", "#value!", "#ref!", "#num!", "#null!", "#name?"}
-#: So large a share of a column may be strays among numbers or dates.
-_MOST_STRAYS = 0.1
+#: The share of a column of numbers or dates that may fail to parse.
+_MOST_UNPARSED = 0.1
 _NUMERAL = re.compile(r"[-+]?(\d+)|[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d{1,2})?", re.ASCII)
 #: Python refuses to convert much longer integers.
 _MOST_DIGITS = 100
@@ -30,8 +30,8 @@ class ColumnError(ValueError, TypeError):
 
 
 @dataclass(eq=False)
-class Labels:
-    """What pandas calls a Categorical. These are values of X, and have nothing to do with the classes of y."""
+class Categorical:
+    """A column as its distinct values and a code for each row, as in pandas."""
 
     #: The distinct values. None stands for every kind of empty cell.
     values: list[Any]
@@ -39,7 +39,7 @@ class Labels:
     codes: Array
 
     @classmethod
-    def of(cls, cells: Array) -> "Labels":
+    def of(cls, cells: Array) -> "Categorical":
         if cells.dtype.kind in "biufmM":
             distinct, codes = np.unique(cells, return_inverse=True)
             values = distinct.tolist() if cells.dtype.kind in "biuf" else list(distinct)
@@ -73,13 +73,13 @@ class Labels:
     def is_missing(self) -> Array:
         return np.array([value is None for value in self.values], bool)[self.codes]
 
-    def take(self, rows: Any) -> "Labels":
+    def take(self, rows: Any) -> "Categorical":
         used, codes = np.unique(self.codes[rows], return_inverse=True)
-        return Labels([self.values[n] for n in used.tolist()], codes)
+        return Categorical([self.values[n] for n in used.tolist()], codes)
 
-    def append(self, more: "Labels") -> "Labels":
-        joined = Labels.of(objects(self.values + more.values))
-        return Labels(joined.values, joined.codes[np.r_[self.codes, more.codes + len(self.values)]])
+    def append(self, more: "Categorical") -> "Categorical":
+        joined = Categorical.of(objects(self.values + more.values))
+        return Categorical(joined.values, joined.codes[np.r_[self.codes, more.codes + len(self.values)]])
 
     def __getstate__(self) -> dict[str, Any]:
         return {"values": self.values, "codes": self.codes}
@@ -98,11 +98,11 @@ def means_missing(text: str) -> bool:
     return text.strip().lower() in _MISSING_WORDS
 
 
-def are_most(texts: Collection[str], counts: Counter[str]) -> bool:
+def mostly_parse(texts: Collection[str], counts: Counter[str]) -> bool:
     """Whether these are most of a column's distinct values, and nearly all of those or nearly all of its cells."""
     n_strays = counts.total() - sum(counts[text] for text in texts)
-    are_few = len(counts) - len(texts) <= _MOST_STRAYS * len(counts) or n_strays <= max(
-        _MOST_STRAYS * counts.total(), 1
+    are_few = len(counts) - len(texts) <= _MOST_UNPARSED * len(counts) or n_strays <= max(
+        _MOST_UNPARSED * counts.total(), 1
     )
     return 2 * len(texts) > len(counts) and are_few
 

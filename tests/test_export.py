@@ -313,6 +313,13 @@ def test_dates_large_categories_and_constant_columns_match(model):
     assert_allclose(result, model.predict(new)[:, None] if is_regressor(model) else model.transform(new), atol=1e-4)
 
 
+@pytest.mark.parametrize("container", [np.asarray, pd.DataFrame])
+def test_an_ignored_column_of_numbers_stays_in_the_matrix(container):
+    X = np.random.default_rng(0).normal(size=(60, 3))
+    model = DeepMLPRegressor(**QUICK, column_types={1: "ignore"}).fit(container(X), X[:, 0])
+    assert_allclose(run(to_onnx(model), X)[0][:, 0], model.predict(X), atol=1e-4)
+
+
 def test_text_is_refused_with_a_remedy():
     X, y = orders(200)
     with pytest.raises(ValueError, match=r"'review'.*column_types"):

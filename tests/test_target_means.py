@@ -1,4 +1,4 @@
-"""Large categories are learnt from, and their targets never leak."""
+"""High-cardinality columns are learnt from, and their targets never leak."""
 
 import pickle
 
@@ -36,6 +36,14 @@ def test_every_category_is_learnt_from(kind, spell):
     means = (y - X.x)[:5000].groupby(X.shop).mean()
     best = r2_score(y[5000:], X.x[5000:] + X.shop[5000:].map(means).fillna(0))
     assert kind(**SMALL).fit(X[:5000], y[:5000]).score(X[5000:], y[5000:]) > best - 0.04
+
+
+@pytest.mark.parametrize("first", [1, 20])
+def test_a_short_first_chunk_does_not_get_later_identifiers_stored(first):
+    X, y = shops(300, 10)
+    X["client"] = [f"first-{n}" if n < first else f"later-{n}" for n in range(300)]
+    model = DeepMLPRegressor(4).partial_fit(X[:first], y[:first]).partial_fit(X[first:], y[first:])
+    assert b"later-" not in pickle.dumps(model)
 
 
 def test_the_means_are_those_of_pandas():

@@ -21,7 +21,7 @@ from skdeep.preprocessing._scalers import PixelScaler
 from skdeep.preprocessing._scaling import min_max_scaler
 from skdeep.preprocessing._table_encoder import TableEncoder
 from skdeep.preprocessing._tables.columns import Columns, read_columns
-from skdeep.preprocessing._tables.containers import as_frame, column_names, listed_categories
+from skdeep.preprocessing._tables.containers import as_frame, column_names, holds_numbers, listed_categories
 
 #: Fewer columns make no image.
 _FEWEST_PIXELS = 36
@@ -209,7 +209,9 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         for column, counts in zip(np.flatnonzero(schema.is_categorical).tolist(), statistics.counts, strict=True):
             expected = listed_categories(X, column) if is_stream else []
             one_hot = fit_categories(counts, statistics.n_rows, expected, has_means=has_targets)
-            categories.append(CategoryEncoder([]) if column in schema.ignored else one_hot)
+            if column in schema.ignored:
+                one_hot = CategoryEncoder([], rest="numbers" if holds_numbers(X, column) else "text")
+            categories.append(one_hot)
         features = [] if self.to_unit_range else fit_features(sample, is_stream)
         features += choose_means(sample, categories, options.n_responses, is_stream) if has_targets else []
         brightness = measure_brightness(sample.numbers, high) if is_image else None

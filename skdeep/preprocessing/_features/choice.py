@@ -54,14 +54,13 @@ def choose_means(
     codes = [each.column for each in schema.formats if getattr(each, "may_be_codes", False)]
     for column in sorted({*encoders, *codes} - {*schema.ignored}):
         categorical = sample.categorical_at(column)
-        is_many = len(categorical.values) > FEW_VALUES
-        is_identifier = (
-            is_many
-            and column not in schema.declared
-            and _is_identifier(categorical, encoders.get(column, CategoryEncoder([])))
-        )
+        one_hot, is_many = encoders.get(column, CategoryEncoder([])), len(categorical.values) > FEW_VALUES
+        is_identifier = column not in schema.declared and _is_identifier(categorical, one_hot)
         if (is_many and not is_identifier) or (is_stream and column in encoders):
-            sources.append((column, "hash" if is_identifier or column in schema.text_columns else "category"))
+            # A chunk may be too short to show an identifier, whose later values must not be stored.
+            is_unique = len(categorical.codes) == len(categorical.values) == one_hot.width
+            is_hashed = is_identifier or column in schema.text_columns or (is_unique and column not in schema.declared)
+            sources.append((column, "hash" if is_hashed else "category"))
     return [empty_means(column, source, n_responses, sample.numbers.shape[0]) for column, source in sources]
 
 

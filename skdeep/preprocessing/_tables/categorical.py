@@ -100,10 +100,8 @@ def means_missing(text: str) -> bool:
 
 def mostly_parse(texts: Collection[str], counts: Counter[str]) -> bool:
     """Whether these are most of a column's distinct values, and nearly all of those or nearly all of its cells."""
-    n_strays = counts.total() - sum(counts[text] for text in texts)
-    are_few = len(counts) - len(texts) <= _MOST_UNPARSED * len(counts) or n_strays <= max(
-        _MOST_UNPARSED * counts.total(), 1
-    )
+    n_values, n_cells = len(counts) - len(texts), counts.total() - sum(counts[text] for text in texts)
+    are_few = n_values <= _MOST_UNPARSED * len(counts) or n_cells <= max(_MOST_UNPARSED * counts.total(), 1)
     return 2 * len(texts) > len(counts) and are_few
 
 

@@ -93,6 +93,13 @@ def has_string_dtype(column: Any) -> bool:
     return is_string and str(getattr(column.to_native(), "dtype", "")) != "object"
 
 
+def holds_numbers(X: Any, position: int) -> bool:
+    """By the column's dtype alone."""
+    if (frame := as_frame(X)) is not None:
+        return frame.schema.dtypes()[position].is_numeric()
+    return np.dtype(getattr(X, "dtype", object)).kind in "biuf"
+
+
 def listed_categories(X: Any, position: int) -> list[Any]:
     """The categories that a column's dtype lists. Those of polars' Categorical are shared, and so say nothing."""
     column = None if (frame := as_frame(X)) is None else frame[:, position]

@@ -32,7 +32,7 @@ def with_cells(X: Any, rows: Array, columns: Array, values: Array, schema: Schem
     originals = columns_of(table if frame is None else frame)
     for j in np.unique(columns).tolist():
         own, cells = rows[columns == j], values[columns == j]
-        if schema.format_of(j) in schema.formats:  # a stray such as "Free" is missing to the model, but is known
+        if schema.format_of(j) in schema.formats:  # a word such as "Free" is missing to the model, but is known
             is_empty = list(map(_is_empty, to_array(originals[j][own])))
             own, cells = own[is_empty], objects(list(map(schema.format_of(j).restore, cells[is_empty].tolist())))
         if len(own):

@@ -2,6 +2,7 @@
 
 import math
 import re
+import statistics
 import unicodedata
 from collections import Counter
 from typing import Any, NamedTuple
@@ -97,13 +98,11 @@ def infer_number_format(column: int, counts: Counter[str], name: str, declared: 
     point, comma = ({text: each for text in counts if (each := _read(text, sign))} for sign in ".,")
     decimal, numbers = (",", comma) if len(comma) > len(point) else (".", point)
     with_units = [text for text, each in numbers.items() if each.unit]
-    if mostly_parse(
-        numbers.keys() - with_units, counts
-    ):  # so the few such as "12a" are unparsed, and "2k" is multiplied
+    if mostly_parse(numbers.keys() - with_units, counts):  # so a rare "12a" is missing, and "2k" is multiplied
         with_units = []
     units = sorted({numbers[text].unit for text in with_units})
     currencies = sorted({each.currency for each in numbers.values()} - {""})
-    if set(units) <= set(_MULTIPLIERS) and (currencies or units not in (["m"], ["b"])):  # "5 m" is metres
+    if set(units) <= set(_MULTIPLIERS) and (currencies or units not in (["m"], ["b"]) or _are_abbreviated(numbers)):
         units = []
     if declared and 2 * len(numbers) < len(counts) and 2 * sum(counts[text] for text in numbers) < counts.total():
         raise ColumnError(f"Column {name!r} is declared as numbers, but holds {min(counts.keys() - numbers)!r}.")
@@ -125,6 +124,13 @@ def infer_number_format(column: int, counts: Counter[str], name: str, declared: 
     places = max((len(each) for text in numbers for each in re.findall(rf"[{decimal}](\d+)", text)), default=0)
     may_be_codes = not declared and all(map(str.isdigit, numbers))
     return NumberFormat(column, True, decimal, "".join(currencies), "".join(units), places, may_be_codes)
+
+
+def _are_abbreviated(numbers: dict[str, _Reading]) -> bool:
+    """Whether a suffix multiplies, as in 1.2M beside 850000. Beside 8, or alone, "5 m" is metres."""
+    bare = [abs(each.number) for each in numbers.values() if not each.unit]
+    suffixed = [abs(each.number) for each in numbers.values() if each.unit]
+    return bool(bare) and statistics.median(bare) > 10 * statistics.median(suffixed)
 
 
 def _are_codes(texts: list[str], units: list[str]) -> bool:

@@ -87,9 +87,8 @@ class Reader:
         """A frozen pretrainer's is fitted already, and stays as it is."""
         if not hasattr(self.preprocessor, "encoder_"):
             copy_column_attributes(self.model, self.preprocessor)
-            self.preprocessor._fit(
-                sample, statistics, X, EncodingOptions(self.targets.width if self.targets else 0, is_stream)
-            )
+            options = EncodingOptions(self.targets.width if self.targets else 0, is_stream)
+            self.preprocessor._fit(sample, statistics, X, options)
 
     def update_weight_totals(self, total: float, n_rows: int, running: bool = False) -> tuple[float, int]:
         """Weights are relative to their mean, which runs over all calls of partial_fit: chunks may differ in weight."""

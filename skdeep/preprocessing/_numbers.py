@@ -75,9 +75,8 @@ class NumberEncoder(Record):
         return [scaled, dense(missing) | self._is_empty if self._is_empty.any() else missing]
 
     def leaves_unchanged(self, ranges: Ranges) -> bool:
-        is_pinned = (ranges.lowest[self.constant_columns] == self._pinned) & (
-            ranges.highest[self.constant_columns] == self._pinned
-        )
+        columns = self.constant_columns
+        is_pinned = (ranges.lowest[columns] == self._pinned) & (ranges.highest[columns] == self._pinned)
         is_complete = not (len(self.marked) or ranges.has_missing.any())
         return self._is_identity_for(*ranges.bounds) and is_complete and bool(is_pinned.all())
 
@@ -148,9 +147,8 @@ class NumberEncoder(Record):
         if not self.allows_missing:
             return [x]
         missing, is_constant = graph("IsNaN", x), np.isin(np.arange(self.n_columns), self.constant_columns)
-        scaled = self.scaler.to_onnx(
-            graph, graph("Where", graph("Or", missing, is_constant), self.fill.astype(float), x)
-        )
+        filled = graph("Where", graph("Or", missing, is_constant), self.fill.astype(float), x)
+        scaled = self.scaler.to_onnx(graph, filled)
         if self.bound < math.inf:
             scaled = graph("Clip", graph.cast(scaled, np.float64), -self.bound, self.bound)
         return [scaled, graph("Or", graph.take(missing, self.marked), self._is_empty)] if len(self.marked) else [scaled]
@@ -158,11 +156,8 @@ class NumberEncoder(Record):
     @cached_property
     def _pinned(self) -> Array:
         """The scaled value of each constant column."""
-        return (
-            self.scaler.transform(self.fill[None])[0, self.constant_columns]
-            if len(self.constant_columns)
-            else np.zeros(0)
-        )
+        columns = self.constant_columns
+        return self.scaler.transform(self.fill[None])[0, columns] if len(columns) else np.zeros(0)
 
     @cached_property
     def _is_empty(self) -> Array:

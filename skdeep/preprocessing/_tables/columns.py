@@ -40,11 +40,9 @@ class Columns(NamedTuple):
 
     def categorical_at(self, position: int) -> Categorical:
         is_categorical = self.schema.is_categorical[position]
-        return (
-            self.categoricals[self.schema.place(position)]
-            if is_categorical
-            else Categorical.of(self.numbers_of(position))
-        )
+        if is_categorical:
+            return self.categoricals[self.schema.place(position)]
+        return Categorical.of(self.numbers_of(position))
 
     def take(self, rows: Any) -> "Columns":
         numbers, categoricals = self.numbers[rows], [column.take(rows) for column in self.categoricals]
@@ -58,9 +56,8 @@ class Columns(NamedTuple):
         return self._replace(numbers=numbers, categoricals=categoricals, bounds=_bounds(numbers))
 
     def incomplete_rows(self) -> Array:
-        return np.flatnonzero(
-            missing_mask(self.numbers).sum(axis=1) + sum(each.is_missing for each in self.categoricals)
-        )
+        n_missing = missing_mask(self.numbers).sum(axis=1) + sum(each.is_missing for each in self.categoricals)
+        return np.flatnonzero(n_missing)
 
     def check_bounds(self, limit: float = math.inf, allow_missing: bool = True) -> tuple[float, float]:
         """Return the lowest and highest number, ignoring NaN, unless `check_ranges` refuses them."""

@@ -118,6 +118,5 @@ def _as_categorical(cells: Cells) -> Categorical:
         return cells
     if cells.dtype == float and ((abs(cells) > LARGEST_EXACT) & (abs(cells) <= 2.0**64)).any():
         raise ValueError("its long codes came as floats, which have lost their last digits")
-    return Categorical.of(
-        cells.astype(f"{cells.dtype.kind}8[us]").astype(object) if cells.dtype.kind in "mM" else cells
-    )
+    is_time = cells.dtype.kind in "mM"
+    return Categorical.of(cells.astype(f"{cells.dtype.kind}8[us]").astype(object) if is_time else cells)

@@ -39,8 +39,7 @@ class Columns(NamedTuple):
         return dense(self.numbers[:, [self.schema.place(position)]])[:, 0].astype(float)
 
     def categorical_at(self, position: int) -> Categorical:
-        is_categorical = self.schema.is_categorical[position]
-        if is_categorical:
+        if self.schema.is_categorical[position]:
             return self.categoricals[self.schema.place(position)]
         return Categorical.of(self.numbers_of(position))
 

@@ -56,6 +56,7 @@ if __name__ == "__main__":
         (n // 10, n // 100, False),
         (n, n // 100, False),
         (n, n // 10, False),
+        (n, 30, False),
         (n // 10, 30, True),
         (n, 30, True),
     ):

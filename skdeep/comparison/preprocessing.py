@@ -34,8 +34,15 @@ class ZeroEmptyColumns(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return np.where(self.empty_, 0, X)
 
 
+def _duplicate_ids(X: Array, y: Array) -> Array:
+    """A number for each row, which its duplicates share. Equal rows whose targets differ are alike by chance."""
+    _, first, ids = np.unique(np.nan_to_num(X, nan=np.inf), axis=0, return_index=True, return_inverse=True)
+    is_mixed = np.isin(ids := ids.ravel(), ids[(y != y[first][ids]).any(axis=1)])
+    return np.where(is_mixed, len(first) + np.arange(len(y)), ids)
+
+
 class WithDerivedFeatures(TransformerMixin, BaseEstimator):
-    """Reads a table as floats, and adds what a network would derive from its dates, text and large categories."""
+    """Reads a table as floats, and adds what a network would derive from its dates, text and categories."""
 
     def __init__(self, read: Callable[[Any], tuple[Columns, Array]], classify: bool) -> None:
         self.read = read
@@ -46,7 +53,7 @@ class WithDerivedFeatures(TransformerMixin, BaseEstimator):
         return self
 
     def fit_transform(self, X: Any, y: Any) -> Array:
-        """No row's target means hold its own target."""
+        """No row's target means hold its own target, or that of an exact duplicate."""
         (columns, floats), y = self.read(X), np.reshape(y, (len(y), -1))
         self.features_ = fit_features(columns, is_stream=False)
         blocks = [each.transform(columns) for each in self.features_]
@@ -54,7 +61,7 @@ class WithDerivedFeatures(TransformerMixin, BaseEstimator):
         if choose_means(columns, no_one_hots, 1, is_stream=False):
             encoder = OneHotEncoder(drop="if_binary", sparse_output=False) if self.classify else StandardScaler()
             responses = np.asarray(encoder.fit_transform(y))
-            statistics = target_statistics(responses, np.ones(len(y)), np.arange(len(y)))
+            statistics = target_statistics(responses, np.ones(len(y)), _duplicate_ids(floats, y))
             for each in choose_means(columns, no_one_hots, responses.shape[1], is_stream=False):
                 means, block = each.learn(columns, statistics)
                 self.features_.append(means)

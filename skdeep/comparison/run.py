@@ -172,10 +172,9 @@ def _baselines(models: dict[str, Any], X: Any, y: Array, classify: bool, scoring
     declared = (getattr(model, "categorical_features", "from_dtype") for model in models.values())
     categorical = next((each for each in declared if np.ndim(each) == 1), "from_dtype")
     types = next(filter(None, (getattr(model, "column_types", None) for model in models.values())), None)
+    inputs = PreprocessingSteps() if sparse.issparse(X) else PreprocessingSteps(categorical, types)
     try:
-        inputs = (PreprocessingSteps() if sparse.issparse(X) else PreprocessingSteps(categorical, types)).fit(
-            X, classify
-        )
+        inputs.fit(X, classify)
     except ValueError as error:  # a given Pipeline may read what they cannot, such as a list of documents
         warnings.warn(f"The baselines cannot read X, so only the dummy runs: {error}", FitFailedWarning, stacklevel=3)
         return baselines.dummy(classify)

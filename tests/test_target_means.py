@@ -1,6 +1,7 @@
 """High-cardinality columns are learnt from, and their targets never leak."""
 
 import pickle
+from functools import partial
 
 import dask.dataframe as dd
 import numpy as np
@@ -10,11 +11,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import Ridge
 from sklearn.metrics import log_loss, r2_score
+from sklearn.model_selection import GroupKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 
 from skdeep import DBNRegressor, DeepMLPClassifier, DeepMLPRegressor, compare
 from skdeep._base import FitArguments
 from skdeep._base.reading import read_in_memory
+from skdeep.comparison.preprocessing import PreprocessingSteps
 from skdeep.dask import DistributedEstimator, reading
 from skdeep.preprocessing._matrices import dense
 
@@ -130,6 +133,43 @@ def test_a_later_step_of_a_pipeline_gets_no_leak():
     network = DeepMLPRegressor(**SMALL, n_members=1)
     alone = network.fit(X[:3000], y[:3000]).score(X[3000:], y[3000:])
     assert make_pipeline(network, Ridge()).fit(X[:3000], y[:3000]).score(X[3000:], y[3000:]) > alone - 0.02
+
+
+def noise_in_triplicate():
+    """Nothing predicts y, but each row comes three times."""
+    X, y = shops(1500, 700, effect=0)
+    rows = np.random.default_rng(0).permutation(np.arange(1500).repeat(3))
+    return X.iloc[rows].reset_index(drop=True), (y - X.x.to_numpy())[rows]
+
+
+@pytest.mark.parametrize("where", ["memory", "dask"])
+def test_fit_transform_gives_away_no_target_of_a_row_or_its_duplicates(where):
+    X, y = noise_in_triplicate()
+    # Its features are a linear image of all the encoded columns, none of which is screened out.
+    settings = {"activation": "identity", "numeric_embedding": None, "early_stopping": False}
+    model = DeepMLPRegressor(64, max_iter=1, n_members=1, random_state=0, **settings)
+    if where == "dask":
+        lazy, model = dd.from_pandas(X.assign(y=y), npartitions=2), DistributedEstimator(model, n_workers=1)
+        features = model.fit_transform(lazy[list(X)], lazy.y).compute()
+    else:
+        features = model.fit_transform(X, y)
+    scores = partial(cross_val_score, Ridge(1e-3), y=y, groups=X.x, cv=GroupKFold())
+    assert scores(features).mean() < 0
+    assert scores(model.transform(X)).mean() > 0.2
+
+
+def test_fit_transform_ignores_the_targets_of_rows_without_weight():
+    (X, y), model = shops(900, 100), DeepMLPRegressor(4, max_iter=1, n_members=1, random_state=0)
+    weights = np.arange(900) % 3
+    features = model.fit_transform(X, y, sample_weight=weights)
+    assert_allclose(model.fit_transform(X, np.where(weights, y, -y), sample_weight=weights), features, atol=1e-5)
+
+
+def test_the_baselines_means_give_away_no_target_of_a_duplicate():
+    X, y = noise_in_triplicate()
+    derive = PreprocessingSteps().fit(X, classify=False).ordinal()[0]
+    assert abs(np.corrcoef(derive.fit_transform(X, y)[:, 2], y)[0, 1]) < 0.06
+    assert np.corrcoef(derive.transform(X)[:, 2], y)[0, 1] > 0.4
 
 
 def test_one_off_values_among_categories_are_not_stored():

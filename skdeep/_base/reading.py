@@ -11,7 +11,7 @@ from skdeep._algorithms import Inputs
 from skdeep._backends import Array
 from skdeep._base.callbacks import without_callbacks
 from skdeep._base.scale_checks import check_same_scale, pipeline_remedy
-from skdeep._base.target_means import learn_target_means
+from skdeep._base.target_means import learn_target_means, with_duplicates_grouped
 from skdeep._base.validation import as_counts, read_groups, read_weights
 from skdeep._training import TrainingData
 from skdeep.preprocessing._description import warn_of_identifiers
@@ -130,9 +130,7 @@ class Reader:
         encoder = self.preprocessor.encoder_
         if self.targets and encoder.features and len(data.rows):
             if not data.incremental or data.inputs.weights is not None:  # a chunk may be a table of counts
-                table, one_hot = encoder.encode_for_deduplication(columns)
-                identities = data.with_table(table)._replace(one_hot=one_hot)
-                data = self.model._group_duplicates(identities, always=True)._replace(one_hot=data.one_hot)
+                data = with_duplicates_grouped(self.model, columns, data)
             encoder, data = learn_target_means(encoder, self.targets, columns, data, self.first)
             self.replace_encoder(encoder)
         else:

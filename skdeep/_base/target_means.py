@@ -9,7 +9,7 @@ from scipy import sparse
 
 from skdeep._algorithms import Inputs
 from skdeep._backends import Table
-from skdeep._base.validation import read_groups
+from skdeep._base.validation import read_groups, read_weights
 from skdeep._training import TrainingData
 from skdeep._training.data import group_ids
 from skdeep.preprocessing._features.target_means import target_statistics
@@ -40,10 +40,23 @@ def learn_target_means(
     return encoder, data._replace(inputs=Inputs(table, weights), targets=data.targets[order], **rows)  # type: ignore[arg-type]
 
 
-def encode_training_rows(model: Any, columns: Columns, y: Any, groups: Any) -> Table:
-    """Encode the rows that a model was fitted to, in their order, without their own targets or their groups'."""
-    rows, encoder = np.arange(columns.numbers.shape[0]), copy.deepcopy(model.preprocessor_.encoder_)
+def with_duplicates_grouped(model: Any, columns: Columns, data: TrainingData) -> TrainingData:
+    """Group the rows before they have target means, which would tell duplicates apart."""
+    table, one_hot = model.preprocessor_.encoder_.encode_for_deduplication(columns)
+    grouped = model._group_duplicates(data.with_table(table)._replace(one_hot=one_hot), always=True)
+    return grouped._replace(one_hot=data.one_hot)
+
+
+def encode_training_rows(model: Any, columns: Columns, y: Any, weights: Any, groups: Any) -> Table:
+    """Encode rows that a model was fitted to, in their order, without their own targets or their groups'."""
+    encoder, rows = model.preprocessor_.encoder_, np.arange(columns.numbers.shape[0])
+    weights = read_weights(1 if weights is None else weights, len(rows), "sample_weight", may_be_zero=True)
+    if weights is None or not weights.any():  # the means hold none of their targets
+        return encoder.transform(columns)
     targets = model._targets.transform(model._targets.check(y, len(rows)), is_unseen=False)
-    ids = rows if groups is None else read_groups(groups, 0)
-    statistics = target_statistics(model._targets.responses(targets), np.ones(len(rows)), ids, "replace")
-    return encoder.learn(columns, statistics, is_final=False)[1]
+    groups = None if groups is None else read_groups(groups, 0)
+    data = TrainingData(Inputs(None), rows, encoder.unit_range, encoder.groups, rows[:0], targets, groups)
+    ids = group_ids(rows, with_duplicates_grouped(model, columns, data).groups)
+    weights = weights / weights[weights > 0].mean()
+    statistics = target_statistics(model._targets.responses(targets), weights, ids, "replace")
+    return copy.deepcopy(encoder).learn(columns, statistics, is_final=False)[1]

@@ -97,8 +97,10 @@ class DistributedEstimator(MetaEstimatorMixin, BaseEstimator):
     score_samples = _lazy_method("score_samples")
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
-        """Fit, and return the lazy `transform` of X."""
-        return self.fit(X, y, sample_weight).transform(X)
+        """Fit, and return the lazy features of X. No row's target means hold its own target here."""
+        if not self.fit(X, y, sample_weight).estimator_.preprocessor_.encoder_.target_means:
+            return self.transform(X)
+        return lazy_output(self.estimator_, "transform", X, y, sample_weight)
 
     @available_if(lambda self: hasattr(self.estimator, "score"))
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:

@@ -9,17 +9,20 @@ from sklearn.base import is_classifier, is_regressor
 from skdeep._backends import Array
 from skdeep._base import BaseDeepEstimator, FitArguments, without_callbacks
 from skdeep._utils import require
-from skdeep.dask.partitions import blocks_of, check_rows, is_array, known_lengths, partitions, weights_of
+from skdeep.dask.partitions import is_array, known_lengths, partitions, weights_of
 from skdeep.dask.tasks import compute, constant, task
 
 
-def lazy_output(model: BaseDeepEstimator, method: str, X: Any) -> Any:
-    """The output of a model's `method` as a Dask array, or as a list of them where the method returns a list."""
-    check_rows(X)
-    blocks, da = blocks_of(X), require("dask.array", "dask")
+def lazy_output(model: BaseDeepEstimator, method: str, X: Any, y: Any = None, weights: Any = None) -> Any:
+    """The output of a model's `method` as a Dask array, or as a list of them where the method returns a list.
+
+    With y, it is `transform` for the training rows. Each partition then has target means of its own, so that no
+    duplicate in another partition gives a row's target away.
+    """
+    parts, da = partitions(X, y, weights), require("dask.array", "dask")
     example, shared = getattr(model, method)(_blank_row(model, X)), constant(without_callbacks(model))
-    examples, unknown = _as_arrays(example), [np.nan] * len(blocks)
-    outputs = [task(partial(_apply, method, examples), shared, block) for block in blocks]
+    examples, unknown = _as_arrays(example), [np.nan] * len(parts)
+    outputs = [task(partial(_apply, method, examples), shared, part) for part in parts]
     arrays = []
     for number, like in enumerate(examples):
         shapes = [(n, *like.shape[1:]) for n in known_lengths(X) or unknown]
@@ -60,10 +63,11 @@ def _as_arrays(output: Any) -> list[Array]:
     return list(map(np.asarray, output if isinstance(output, list) else [output]))
 
 
-def _apply(method: str, examples: list[Array], model: BaseDeepEstimator, X: Any) -> list[Array]:
+def _apply(method: str, examples: list[Array], model: Any, part: FitArguments) -> list[Array]:
+    X, y, weights = part.X, part.y, part.sample_weight
     if not X.shape[0]:
         return [like[:0] for like in examples]
-    outputs = _as_arrays(getattr(model, method)(X))
+    outputs = _as_arrays(getattr(model, method)(X) if y is None else model._training_features(X, y, weights))
     return [output.astype(like.dtype, copy=False) for output, like in zip(outputs, examples, strict=True)]
 
 

@@ -139,9 +139,7 @@ class BaseNetwork(BaseDeepEstimator):
         """Fit the network, and return the features of X. No row's target means hold its own target here."""
         if not self.fit(X, y, **arguments).preprocessor_.encoder_.target_means:
             return self.transform(X)
-        columns, dtype = self._columns(X)
-        table = encode_training_rows(self, columns, y, arguments.get("groups"))
-        return check_output(outputs(self._backend(), Inputs(table).through(*self._feature_layers()))).astype(dtype)
+        return self._training_features(X, y, arguments.get("sample_weight"), arguments.get("groups"))
 
     def layer_outputs(self, X: Any) -> list[Array]:
         """Return the output of each hidden layer for X, up to the one that `transform` returns."""
@@ -214,6 +212,12 @@ class BaseNetwork(BaseDeepEstimator):
 
     def _finish(self, data: TrainingData) -> None:
         absorb_gates(self._network, self._states)  # a callback's copy of a model that is still training has them
+
+    def _training_features(self, X: Any, y: Any, weights: Any, groups: Any = None) -> Array:
+        """Like `transform`, for rows whose targets the target means have learnt."""
+        columns, dtype = self._columns(X)
+        table = encode_training_rows(self, columns, y, weights, groups)
+        return check_output(outputs(self._backend(), Inputs(table).through(*self._feature_layers()))).astype(dtype)
 
     def _feature_layers(self) -> list[Layer]:
         return self._network.feature_layers(Parameters(self._states[0]))

@@ -42,14 +42,13 @@ class CalendarFeatures(Record):
         return [f"{name}_{cycle}_{wave}{k}" for cycle, k in harmonics for wave in ("cos", "sin")]
 
     def transform(self, columns: Columns) -> Array:
-        known = np.nan_to_num(seconds := columns.numbers_of(self.column))[:, None]
-        days = np.floor(known / DAY)
-        phases = {"month": _MONTH_PHASES[(days % _FOUR_YEARS).astype(int)], "week": days / 7, "year": days / 365.25}
-        turns = [(phases.get(cycle, known / DAY) % 1).astype(np.float32) for cycle in self.cycles]
-        waves = [
-            np.cos(turn * _frequencies(cycle) - _shifts(cycle)) for turn, cycle in zip(turns, self.cycles, strict=True)
-        ]
-        return np.hstack(waves) * ~np.isnan(seconds)[:, None]
+        time = np.nan_to_num(seconds := columns.numbers_of(self.column)) / DAY
+        # A row for each feature, so that NumPy's inner loops are long.
+        angles = np.vstack([_frequencies(cycle)[:, None] * _phase(cycle, time) for cycle in self.cycles])
+        angles -= np.concatenate(list(map(_shifts, self.cycles)))[:, None]
+        waves = np.cos(angles, out=angles).T
+        waves[np.isnan(seconds)] = 0
+        return waves
 
     def to_onnx(self, graph: Graph, column: Tensor, name: str) -> str:
         def fraction(x: str) -> str:
@@ -77,6 +76,14 @@ def fit_calendar(column: int, seconds: Array, kind: str, is_stream: bool) -> lis
     cycles = [cycle for cycle, (length, _) in _CYCLES.items() if shown[cycle] and (is_stream or span > 0.9 * length)]
     cycles = ["day"] if kind == "time" and (span or is_stream) else cycles if kind == "date" else []
     return [CalendarFeatures(column, cycles)] if cycles else []
+
+
+def _phase(cycle: str, time: Array) -> Array:
+    """The share of the cycle that has passed at each time, which is in days."""
+    if cycle == "month":
+        return _MONTH_PHASES[np.floor(time).astype(int) % _FOUR_YEARS].astype(np.float32)
+    turns = time if cycle == "day" else np.floor(time) / (_CYCLES[cycle][0] / DAY)
+    return (turns - np.floor(turns)).astype(np.float32)
 
 
 def _frequencies(cycle: str) -> Array:

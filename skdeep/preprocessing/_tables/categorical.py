@@ -1,9 +1,10 @@
 """A column of arbitrary values. Work on it is done once for each distinct value."""
 
+import itertools
 import math
 import re
 import zlib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
@@ -45,7 +46,7 @@ class Categorical:
             values = distinct.tolist() if cells.dtype.kind in "biuf" else list(distinct)
         else:
             values, codes = _factorise(cells.tolist())
-        if all(type(value) is str for value in values) and "" not in values:
+        if set(map(type, values)) <= {str} and "" not in values:
             return cls(values, codes)
         values = [None if is_missing(value) else value for value in values]
         has_text = any(isinstance(value, str) for value in values)
@@ -54,7 +55,7 @@ class Categorical:
 
     @cached_property
     def texts(self) -> list[str]:
-        return list(map(as_text, self.values))
+        return [value if type(value) is str else as_text(value) for value in self.values]
 
     @cached_property
     def hashes(self) -> Array:
@@ -132,5 +133,6 @@ def objects(values: list[Any]) -> Array:
 
 
 def _factorise(cells: list[Any]) -> tuple[list[Any], Array]:
-    index = {value: n for n, value in enumerate(dict.fromkeys(cells))}
-    return list(index), np.fromiter(map(index.__getitem__, cells), np.intp, len(cells))
+    index = defaultdict[Any, int](itertools.count().__next__)
+    codes = np.fromiter(map(index.__getitem__, cells), np.intp, len(cells))
+    return list(index), codes

@@ -51,8 +51,7 @@ class TimeFormat(Record):
             seconds = _seconds(cells)
         else:
             categorical = cells if isinstance(cells, Categorical) else Categorical.of(cells)
-            parse = self._parse_quickly if self.kind == "date" else self._parse
-            seconds = np.array(list(map(parse, categorical.values)), float)[categorical.codes]
+            seconds = np.array(self._parse_all(categorical.values), float)[categorical.codes]
         return (
             np.where((seconds < _EARLIEST) | (seconds >= _LATEST), np.nan, seconds) if self.kind == "date" else seconds
         )
@@ -74,6 +73,14 @@ class TimeFormat(Record):
     def describe(self) -> str:
         pattern = f"parsed as {self.pattern}, " if self.kind == "date" and self.is_text else ""
         return f"{pattern}in seconds" + (f", local to {self.zone}" if self.zone else "")
+
+    def _parse_all(self, values: list[Any]) -> list[float]:
+        if self.kind != "date":
+            return list(map(self._parse, values))
+        with suppress(TypeError, ValueError):  # unless all are in ISO's spelling, with no zone
+            parse = dt.datetime.fromisoformat
+            return [math.nan if each is None else (parse(each) - _EPOCH).total_seconds() for each in values]
+        return list(map(self._parse_quickly, values))
 
     def _parse_quickly(self, cell: Any) -> float:
         """Timestamps are nearly all distinct, but ISO's are quick to read, and others repeat their days and times."""

@@ -27,7 +27,7 @@ def has_cublas():
     """The ptx extra leaves it out, for its size."""
     try:
         return bool(import_module("cuda.pathfinder").load_nvidia_dynamic_lib("cublas"))
-    except (ImportError, RuntimeError):
+    except ImportError, RuntimeError:
         return False
 
 

@@ -389,7 +389,6 @@ def test_a_search_runs_on_the_workers(client, blobs):
     assert any("fit_and_score" in str(each["key"]) for each in seen.data)
 
 
-@pytest.mark.filterwarnings("ignore:Running on a single-machine scheduler")  # on purpose; older Dask warns of it
 @has_identifier
 def test_workers_share_the_training_and_give_the_result_of_one_process(client, frame):
     lazy = dd.from_pandas(frame, npartitions=4)

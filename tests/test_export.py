@@ -330,8 +330,6 @@ def test_text_is_refused_with_a_remedy():
 @pytest.mark.parametrize("n_classes", [2, 3])
 @pytest.mark.parametrize("method", ["sigmoid", "isotonic", "temperature", "frozen"])
 def test_a_calibrated_model_takes_a_raw_table(table, method, n_classes):
-    if method == "temperature":
-        pytest.importorskip("sklearn", "1.8")
     (X, y, new), network = table, DeepMLPClassifier(n_members=2, **QUICK)
     y = np.array(["a", "b", "c"])[(y + X.owner) % n_classes]
     is_frozen = method == "frozen"

@@ -16,6 +16,7 @@ CI = (ROOT / ".ci/run").read_text("utf-8")
 def test_ci_runs_the_oldest_and_the_newest_python_that_we_declare():
     oldest, newest = re.search(r"oldest=3\.(\d+) newest=3\.(\d+)", CI).groups()
     assert PROJECT["requires-python"] == f">=3.{oldest},<3.{int(newest) + 1}"
+    assert (ROOT / ".python-version").read_text("utf-8") == f"3.{oldest}\n"
 
 
 def test_ci_runs_the_readmes_first_two_commands_in_order():

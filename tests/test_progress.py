@@ -5,10 +5,10 @@ import types
 
 import numpy as np
 import pytest
-import sklearn
 from helpers import output
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
+from sklearn.callback import FitCallback, ScoringMonitor
 from sklearn.model_selection import GridSearchCV
 
 from skdeep import DBNClassifier, DeepMLPClassifier
@@ -18,10 +18,6 @@ from skdeep._training.loop import run_epochs
 from skdeep._training.plan import Learner, Plan
 from skdeep._training.schedules import SCHEDULES
 from skdeep.neural_network import _pretraining
-
-needs_callbacks = pytest.mark.skipif(
-    not hasattr(DBNClassifier, "set_callbacks"), reason="they came in scikit-learn 1.9"
-)
 
 
 def test_the_bar_shows_each_stage_its_loss_its_score_and_the_time_left(blobs, capsys):
@@ -91,7 +87,7 @@ def test_a_generous_max_time_changes_nothing(model, blobs):
     )
 
 
-class Spy(getattr(getattr(sklearn, "callback", None), "FitCallback", object)):
+class Spy(FitCallback):
     def __init__(self, last_epoch=None):
         self.last_epoch, self.events, self.snapshots = last_epoch, [], []
 
@@ -110,7 +106,6 @@ class Spy(getattr(getattr(sklearn, "callback", None), "FitCallback", object)):
         return context.task_name == "epoch" and context.task_id + 1 == self.last_epoch
 
 
-@needs_callbacks
 def test_a_callback_sees_each_epochs_model_and_can_stop_the_fit(model, blobs):
     X, y = blobs
     model.set_params(schedule="constant", **({"early_stopping": False} if hasattr(model, "early_stopping") else {}))
@@ -134,7 +129,6 @@ def test_a_callback_sees_each_epochs_model_and_can_stop_the_fit(model, blobs):
     ]
 
 
-@needs_callbacks
 def test_a_failed_fit_tears_its_callbacks_down(blobs):
     mlp = DeepMLPClassifier(4, learning_rate=1e30, alpha=0).set_callbacks(spy := Spy())
     with pytest.raises(ValueError, match="diverged"):
@@ -143,11 +137,8 @@ def test_a_failed_fit_tears_its_callbacks_down(blobs):
     assert not hasattr(mlp, "n_iter_")
 
 
-@needs_callbacks
 def test_scikit_learns_monitor_scores_each_epoch_within_a_search(blobs):
-    from sklearn.callback import ScoringMonitor
-
-    monitor = ScoringMonitor(**{"scoring" if sklearn.__version__.startswith("1.9.") else "scoring_train": "accuracy"})
+    monitor = ScoringMonitor(scoring_train="accuracy")
     dbn = DBNClassifier(8, pretrain_iter=2, max_iter=3, early_stopping=False, random_state=0).set_callbacks(monitor)
     search = GridSearchCV(dbn, {}, cv=2).fit(*blobs)
     log = monitor.get_logs()

@@ -115,9 +115,8 @@ def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     plt.switch_backend("agg")
     code = "\n".join(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
-    for module in "sklearn.callback", "onnxruntime":  # the oldest scikit-learn lacks one, the newest Python the other
-        if module in code:
-            pytest.importorskip(module)
+    if "onnxruntime" in code:
+        pytest.importorskip("onnxruntime")  # it has no build for Python 3.15
     if "assert" not in code:  # nothing depends on how well these models learn
         monkeypatch.setattr(loop, "run_epochs", for_a_few_epochs)
     exec(code, {})

@@ -9,6 +9,7 @@ import sklearn
 from conftest import SMALL
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
+from sklearn.callback import FitCallback
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.pipeline import Pipeline
@@ -111,9 +112,9 @@ def test_a_search_routes_groups_and_weights(blobs):
 
 @pytest.mark.parametrize("routing", [False, True])
 def test_a_callback_need_not_ask_for_the_weights(blobs, routing):
-    callback, names = pytest.importorskip("sklearn.callback"), []
+    names = []
 
-    class Names(callback.FitCallback):
+    class Names(FitCallback):
         def on_fit_task_end(self, estimator, context):
             names.append(context.task_name)
 

@@ -345,3 +345,10 @@ def test_a_wild_target_in_a_stream_changes_nothing(blobs):
     with pytest.raises(ValueError, match=r"y reaches 2e\+10"):
         mlp.partial_fit(blobs[0], blobs[1] * 1e10)
     assert pickle.dumps(mlp) == before
+
+
+@pytest.mark.parametrize("n_lists", [1, 3])
+def test_classes_for_another_number_of_targets_are_refused(blobs, n_lists):
+    X, y = blobs
+    with pytest.raises(ValueError, match=f"classes has {n_lists} entries, but y has 2 targets"):
+        DeepMLPClassifier(4).partial_fit(X, np.c_[y, y], classes=[[0, 1, 2]] * n_lists)

@@ -30,7 +30,7 @@ class Convolution(NamedTuple):
     def width(self) -> int:
         return self.pooling.pooled.image_size
 
-    def with_switches(self, ops: Operations, n: int) -> "Convolution":
+    def with_switches(self, ops: Operations, n: int) -> Convolution:
         """The layer for a batch that will also have a backward pass."""
         return self._replace(switches=ops.buffer(n, self.width))
 

@@ -26,10 +26,10 @@ class Inputs(NamedTuple):
     def width(self) -> int:
         return self.below[-1].width if self.below else self.table.shape[1]
 
-    def through(self, *layers: Layer) -> "Inputs":
+    def through(self, *layers: Layer) -> Inputs:
         return Inputs(self.table, self.weights, (*self.below, *layers))
 
-    def scaled(self, factors: Array) -> "Inputs":
+    def scaled(self, factors: Array) -> Inputs:
         """With a factor for each column of the table. Sparse rows stay sparse."""
         if not isinstance(table := self.table, csr_array):
             return self._replace(below=(Scale(Parameter(factors[None])), *self.below))

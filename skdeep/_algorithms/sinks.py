@@ -10,7 +10,7 @@ class GradientSink(Protocol):
     """Takes the gradients of one batch. `decay` and `rate_scale` say how an optimiser should treat the parameter."""
 
     @property
-    def deferred(self) -> "Accumulator":
+    def deferred(self) -> Accumulator:
         """Holds gradients back until their parameter's next `add_product`, as tied weights need."""
 
     def add_product(

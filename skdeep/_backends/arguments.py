@@ -1,6 +1,6 @@
 """The checked arguments of the operations, as the kernels of every back end read them."""
 
-from typing import Annotated, Any, NamedTuple, TypeAlias
+from typing import Annotated, Any, NamedTuple
 
 from numba import types
 
@@ -8,9 +8,9 @@ from skdeep._backends.maths import inlined
 from skdeep._backends.operations import Window
 
 #: Addresses. A GPU kernel receives each as a pointer of the given type.
-Floats: TypeAlias = Annotated[Any, types.CPointer(types.float32)]
-Ints: TypeAlias = Annotated[Any, types.CPointer(types.int32)]
-Longs: TypeAlias = Annotated[Any, types.CPointer(types.int64)]
+Floats = Annotated[Any, types.CPointer(types.float32)]
+Ints = Annotated[Any, types.CPointer(types.int32)]
+Longs = Annotated[Any, types.CPointer(types.int64)]
 
 
 class Matrix(NamedTuple):

@@ -6,15 +6,15 @@ would widen a scalar to float64.
 """
 
 import math
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numba.extending import register_jitable
 
 from skdeep._backends.operations import Activation, Distribution, Loss
 
-Real: TypeAlias = Any
-Word: TypeAlias = Any
+type Real = Any
+type Word = Any
 
 INLINED = {"forceinline": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 inlined = register_jitable(**INLINED)

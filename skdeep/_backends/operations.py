@@ -8,16 +8,16 @@ All matrices are float32, with contiguous rows.
 from collections.abc import Callable, Iterator, Sequence
 from enum import IntEnum
 from threading import Event
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
+type Array = NDArray[Any]
 #: A whole data set: an array, or a SciPy CSR array with sorted int32 indices and an int64 index pointer.
-Table: TypeAlias = Any
+type Table = Any
 #: A minibatch: an array, or a back end's handle on sparse rows, which has a shape and suits only `forward` and `learn`.
-Batch: TypeAlias = Any
+type Batch = Any
 
 WAVES, EMBEDDING_SIZE = 16, 4
 
@@ -92,7 +92,7 @@ class Window(NamedTuple):
         return self.rows * self.columns * self.channels
 
     @property
-    def pooled(self) -> "Window":
+    def pooled(self) -> Window:
         """The shape after pooling: a pixel for each window, where windows lie side by side and the last may be cut."""
         return Window(-(-self.height // self.rows), -(-self.width // self.columns), self.channels)
 
@@ -210,7 +210,7 @@ class Operations(Protocol):
         """
 
 
-Step: TypeAlias = Callable[[Operations, int], None]
+type Step = Callable[[Operations, int], None]
 """A function that makes the calls for one batch, given the number of rows in it."""
 
 

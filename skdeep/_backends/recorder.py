@@ -16,7 +16,7 @@ from skdeep._backends import arguments, operations
 from skdeep._backends.arguments import ABSENT, Activate, Matrix, SlidingWindow, Update, transposed
 from skdeep._backends.operations import Array, Batch, Epilogue, Epoch, Loss, Optimiser, Parameter, Table, Window
 
-Shape = tuple[int, ...]
+type Shape = tuple[int, ...]
 _FLOAT32 = np.dtype(np.float32)
 
 
@@ -61,7 +61,7 @@ class BaseRecorder(ABC):
     def check_epoch(self, epoch: Epoch) -> None:
         rows = np.asarray(epoch.order, np.int64).view(np.uint64)  # a negative row becomes a huge one
         has_room = len(rows) <= min(len(epoch.rates) * epoch.batch_size, self._output_rows)
-        require(has_room and rows.max() < self._table_rows, "an epoch that does not match its tables")
+        require(has_room and int(rows.max()) < self._table_rows, "an epoch that does not match its tables")
 
     def gather(self, table: Table, out: Array) -> None:
         self._check_table(table)

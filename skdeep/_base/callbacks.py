@@ -1,4 +1,4 @@
-"""scikit-learn's callbacks. They came with its release 1.9 and are still changing, so only this module knows them.
+"""scikit-learn's callbacks. They are experimental, so only this module knows their protocol.
 
 A fit is a task with a subtask for each stage, and a stage has one for each epoch.
 """
@@ -6,7 +6,6 @@ A fit is a task with a subtask for each stage, and a stage has one for each epoc
 import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from importlib.util import find_spec
 from typing import Any
 
 import sklearn
@@ -14,15 +13,8 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 
 from skdeep._training import Callback, History, Plan
 
-if find_spec("sklearn.callback"):
-    from sklearn.callback import CallbackSupportMixin, with_callbacks
-else:
-    CallbackSupportMixin, with_callbacks = object, lambda method: method
-
-__all__ = ["CallbackSupportMixin", "calling_back", "with_callbacks", "without_callbacks"]
-
 #: Gives the fitted attributes of a model that stopped now, or None if it could not predict yet.
-Snapshot = Callable[[Plan, History], dict[str, Any] | None]
+type Snapshot = Callable[[Plan, History], dict[str, Any] | None]
 
 
 @contextmanager
@@ -39,8 +31,8 @@ def calling_back(model: Any, given: Any, snapshot: Snapshot) -> Iterator[list[Ca
 
 def _arguments(model: Any, given: Any, hook: str) -> dict[str, Any]:
     metadata = {} if given.sample_weight is None else {"sample_weight": given.sample_weight}
-    # From release 1.10 callbacks take part in routing, and what none of them requested is an error.
-    if sklearn.get_config()["enable_metadata_routing"] and not sklearn.__version__.startswith("1.9."):
+    # Callbacks take part in routing, and what none of them requested is an error.
+    if sklearn.get_config()["enable_metadata_routing"]:
         requested = get_routing_for_object(model._skl_callbacks).consumes(hook, list(metadata))
         metadata = {name: metadata[name] for name in requested}
     return {"estimator": model, "X": given.X, "y": given.y, "metadata": metadata}

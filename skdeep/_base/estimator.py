@@ -8,13 +8,14 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.callback import CallbackSupportMixin, with_callbacks
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, check_random_state
 
 from skdeep._algorithms import Inputs, Layer, cached_outputs, forget_recordings
 from skdeep._backends import Array, Backend
 from skdeep._backends.hardware import Hardware
-from skdeep._base.callbacks import CallbackSupportMixin, calling_back, with_callbacks
+from skdeep._base.callbacks import calling_back
 from skdeep._base.progress import progress_callbacks
 from skdeep._base.reading import FitArguments, read_in_memory
 from skdeep._base.validation import check_output
@@ -24,7 +25,7 @@ from skdeep.preprocessing import Preprocessor
 from skdeep.preprocessing._description import columns_as_html
 from skdeep.preprocessing._tables.columns import Columns, read_columns
 
-Settings = dict[str, Any]
+type Settings = dict[str, Any]
 
 
 @p.estimator

@@ -49,7 +49,7 @@ class FitArguments(NamedTuple):
 class Reader:
     """Checks and encodes rows for a model. In a `first` fit, it gives the model its encoders and fits them."""
 
-    def __init__(self, model: "BaseDeepEstimator", X: Any, first: bool) -> None:
+    def __init__(self, model: BaseDeepEstimator, X: Any, first: bool) -> None:
         if first:
             model.preprocessor_, model._targets = model._make_preprocessor(X), model._make_y_encoder()
             copy_column_attributes(model.preprocessor_, model)
@@ -200,7 +200,7 @@ class Reader:
         return TrainingData(Inputs(None, weights), rows, encoder.unit_range, encoder.groups, unlabeled, targets)
 
 
-def read_in_memory(model: "BaseDeepEstimator", given: FitArguments, first: bool) -> TrainingData:
+def read_in_memory(model: BaseDeepEstimator, given: FitArguments, first: bool) -> TrainingData:
     given = FitArguments._make(map(on_host, given))
     return model._group_duplicates(Reader(model, given.X, first).read(given))
 

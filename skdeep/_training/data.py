@@ -19,7 +19,7 @@ INDEPENDENT = -1
 class Remote(Protocol):
     """Rows that lie on other machines."""
 
-    def train(self, trainer: "Trainer", jobs: "Sequence[Job]", plan: "Plan") -> "History":
+    def train(self, trainer: Trainer, jobs: Sequence[Job], plan: Plan) -> History:
         """Train on the cluster's rows, except those that are held out for validation."""
 
     def mean_target(self, encode: Callable[[Array], Array]) -> Array:
@@ -39,7 +39,7 @@ class TrainingData(NamedTuple):
     #: A column for each target, or None.
     targets: Any = None
     groups: Array | None = None
-    validation: "TrainingData | None" = None
+    validation: TrainingData | None = None
     #: The full data on a cluster, of which these rows are a sample.
     remote: Remote | None = None
     #: How many rows that sample stands for.
@@ -55,7 +55,7 @@ class TrainingData(NamedTuple):
         weights = self.inputs.weights
         return np.ones(len(self.rows)) if weights is None else weights[self.rows, 0].astype(float)
 
-    def with_table(self, table: Table) -> "TrainingData":
+    def with_table(self, table: Table) -> TrainingData:
         return self._replace(inputs=self.inputs._replace(table=table))
 
     @property

@@ -7,7 +7,7 @@ import numpy as np
 from skdeep._algorithms import Dense
 from skdeep._backends import Activation, Array, Optimiser, Parameter, aligned_empty, aligned_zeros, trainable
 
-Tag = Literal["weights", "moments", "chains", "fixed"]
+type Tag = Literal["weights", "moments", "chains", "fixed"]
 TAGS: tuple[Tag, ...] = "weights", "moments", "chains", "fixed"
 
 

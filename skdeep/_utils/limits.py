@@ -33,7 +33,7 @@ def check_memory(size: int, purpose: str) -> None:
     try:
         if size > 2**28:
             np.empty(size, np.uint8)
-    except (MemoryError, ValueError, OverflowError):
+    except MemoryError, ValueError, OverflowError:
         raise MemoryError(f"{purpose} needs about {size // 10**9 + 1:,} GB of memory.") from None
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-Attributes = dict[str, Any]
+type Attributes = dict[str, Any]
 _SCALERS = {"none": "Identity", "stretched": "Linear", "shared": "Pixel", "damped": "Arcsinh", "robust": "Clipping"}
 
 

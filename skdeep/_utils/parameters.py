@@ -10,11 +10,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cache
 from numbers import Integral, Real
-from typing import Any, TypeVar, dataclass_transform
+from typing import Any, dataclass_transform
 
 import numpy as np
-
-Class = TypeVar("Class", bound=type)
 
 
 @dataclass(frozen=True)
@@ -22,7 +20,7 @@ class Rule:
     text: str
     accepts: Callable[[Any], bool]
 
-    def __or__(self, other: "Rule") -> "Rule":
+    def __or__(self, other: Rule) -> Rule:
         return Rule(f"{self.text} or {other.text}", lambda value: self.accepts(value) or other.accepts(value))
 
 
@@ -94,7 +92,7 @@ def check_arguments(**arguments: tuple[Any, Rule]) -> None:
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
-def estimator(cls: Class) -> Class:
+def estimator[Class: type](cls: Class) -> Class:
     """Write the constructor, and add the parameters and the attributes to the docstring, before its examples."""
     dataclass(cls, kw_only=True, repr=False, eq=False)
     declared = declarations(cls)

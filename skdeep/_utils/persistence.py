@@ -1,14 +1,13 @@
 """How a model is stored: as plain data, with the version of its layout."""
 
 from dataclasses import dataclass, fields
-from typing import Any, ClassVar, TypeVar, dataclass_transform
+from typing import Any, ClassVar, dataclass_transform
 
 from skdeep._utils.migration import from_format_2
 
 #: Raise this when the fitted attributes change after a release, and add a migration.
 FORMAT = 3
 
-Class = TypeVar("Class", bound=type)
 _RECORDS: dict[str, type] = {}
 
 
@@ -22,13 +21,13 @@ class Record:
         _RECORDS[cls.__name__] = dataclass(cls, eq=False)
 
 
-def public(cls: Class) -> Class:
+def public[Class: type](cls: Class) -> Class:
     """Store a class by the name that users import, so that its module is free to move."""
     cls.__module__ = "skdeep"
     return cls
 
 
-def versioned(cls: Class) -> Class:
+def versioned[Class: type](cls: Class) -> Class:
     """Make an estimator `public`, and store its attributes with their format."""
     cls.__getstate__, cls.__setstate__ = _get_state, _set_state  # type: ignore[method-assign, assignment, attr-defined]
     return public(cls)

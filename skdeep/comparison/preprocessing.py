@@ -37,7 +37,7 @@ class ZeroEmptyColumns(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 def _duplicate_ids(X: Array, y: Array) -> Array:
     """A number for each row, which its duplicates share. Equal rows whose targets differ are alike by chance."""
     _, first, ids = np.unique(np.nan_to_num(X, nan=np.inf), axis=0, return_index=True, return_inverse=True)
-    is_mixed = np.isin(ids := ids.ravel(), ids[(y != y[first][ids]).any(axis=1)])
+    is_mixed = np.isin(ids, ids[(y != y[first][ids]).any(axis=1)])
     return np.where(is_mixed, len(first) + np.arange(len(y)), ids)
 
 

@@ -115,7 +115,7 @@ class Comparison:
         rows = self._table()
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = [
-            "  ".join([name.ljust(widths[0]), *map(str.rjust, numbers, widths[1:]), verdict])
+            "  ".join([name.ljust(widths[0]), *map(str.rjust, numbers, widths[1:-1], strict=True), verdict])
             for name, *numbers, verdict in rows
         ]
         return "\n".join([*lines, "", *self._notes()])

@@ -22,7 +22,7 @@ _UNSUPPORTED = {
 
 
 def _lazy_method(name: str) -> Any:
-    def method(self: "DistributedEstimator", X: Any) -> Any:
+    def method(self: DistributedEstimator, X: Any) -> Any:
         check_is_fitted(self)
         return lazy_output(self.estimator_, name, X) if is_lazy(X) else getattr(self.estimator_, name)(X)
 

@@ -102,7 +102,7 @@ class _Rows(NamedTuple):
     targets: Array | None
     weights: Any
 
-    def take(self, rows: Array) -> "_Rows":
+    def take(self, rows: Array) -> _Rows:
         return _Rows(self.columns.take(rows), take(self.targets, rows), self.weights[rows])
 
 

@@ -31,7 +31,7 @@ class Shard(NamedTuple):
         arrays = [table.data, table.indices] if sparse.issparse(table) else [table]
         return sum(array.nbytes for array in (*arrays, *self[1:]) if array is not None)
 
-    def take(self, rows: Array) -> "Shard":
+    def take(self, rows: Array) -> Shard:
         return Shard(*(take(each, rows) for each in self))
 
 

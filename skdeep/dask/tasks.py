@@ -4,13 +4,12 @@ import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 from skdeep._utils import require
 
 #: A ``dask.delayed`` value.
-Task: TypeAlias = Any
-Item = TypeVar("Item")
+type Task = Any
 
 #: The most results that one task combines.
 FAN_IN = 8
@@ -55,7 +54,7 @@ def broadcast(value: Task, to: Sequence[str | None]) -> list[Task]:
     return [each for each, subgroup in zip(forwarded, subgroups, strict=True) for _ in subgroup]
 
 
-def batched(items: Sequence[Item], size: int = FAN_IN) -> list[Sequence[Item]]:
+def batched[Item](items: Sequence[Item], size: int = FAN_IN) -> list[Sequence[Item]]:
     return [items[first : first + size] for first in range(0, len(items), size)]
 
 
@@ -97,5 +96,5 @@ def _submit(method: str, tasks: Sequence[Task]) -> list[Any]:
         return list(getattr(dask, method)(*tasks))
 
 
-def _identity(value: Item) -> Item:
+def _identity[Item](value: Item) -> Item:
     return value

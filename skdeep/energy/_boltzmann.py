@@ -153,7 +153,7 @@ class BoltzmannMachine(BaseDeepEstimator):
         state["weights"], state["chains"]["states"] = {"weights": weights, "bias": bias}, aligned_zeros((0, n_units))
         return [state]
 
-    def _make_trainer(self, data: TrainingData) -> "_Trainer":
+    def _make_trainer(self, data: TrainingData) -> _Trainer:
         self._machine()  # the weights may have been edited
         return _Trainer(Optimiser(Solver.SGD, decay=self.settings_["alpha"]), self.k)
 

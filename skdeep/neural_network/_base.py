@@ -32,7 +32,7 @@ LINEAR_ATTRIBUTES = {
 class _WeightList(list):
     """Some of a model's arrays. Assigning to an item, as in ``model.coefs_[0] = ...``, edits the model."""
 
-    def __init__(self, model: "BaseNetwork", suffix: str) -> None:
+    def __init__(self, model: BaseNetwork, suffix: str) -> None:
         names, weights = [f"{layer}.{suffix}" for layer in model._network.names], model._states[0]["weights"]
         self._model, self._names = model, [name for name in names if name in weights]  # a tied layer has no weights
         super().__init__(weights[name] for name in self._names)

@@ -22,7 +22,7 @@ from skdeep.neural_network._trainer import NetworkTrainer
 
 _GIBBS_STEPS = 3
 #: The kind of the input's units, the sizes of their one-hot groups, and their standard deviation.
-InputUnits = tuple[str, list[int], float]
+type InputUnits = tuple[str, list[int], float]
 
 
 class FineTuner:

@@ -20,7 +20,7 @@ from skdeep.neural_network._network import Network, dense_arrays
 _TIME_SHARE = 1 / 3
 PRETRAINING_CURVES = {"pretraining_curves_ : list of list of float": "The loss curve of each layer's pre-training."}
 #: Models of one layer each, from the bottom up.
-Stack = list[BaseDeepEstimator]
+type Stack = list[BaseDeepEstimator]
 
 
 @runtime_checkable
@@ -68,7 +68,7 @@ def pretrain(
     else:  # joblib writes out a function's arguments, so it gets only a digest of the rows
         digest = joblib.hash((skdeep.__version__, [model.get_params() for model in stack], activations, key, data))
         stack = check_memory(memory).cache(_cached_fit, ignore=["fit"])(digest, fit)
-    return stack, list(map(_first_layer, stack, activations))
+    return stack, list(map(_first_layer, stack, activations[: len(stack)], strict=True))
 
 
 def copy_layers(network: Network, state: State, layers: Sequence[Dense]) -> None:

@@ -9,7 +9,7 @@ from skdeep._backends import Array
 from skdeep.plot._display import escape_mathtext
 
 #: The shape of one image: height and width, with any channels first or last.
-Shape = tuple[int, ...]
+type Shape = tuple[int, ...]
 #: Small images are enlarged, so that the padding between them is thinner than their pixels.
 _SMALLEST_TILE = 24
 #: The colour of padding and missing pixels: a blue, since any grey would merge with the images.

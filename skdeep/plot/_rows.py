@@ -174,7 +174,7 @@ def _as_floats(cells: Array) -> Array:
     def number(cell: Any) -> float:
         try:
             return float(cell)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             return np.nan
 
     return np.vectorize(number)(cells) if cells.dtype == object else cells.astype(float)

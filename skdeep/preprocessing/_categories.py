@@ -30,7 +30,7 @@ class CategoryCounts(NamedTuple):
     counts: Counter[str]
     originals: dict[str, Any]
 
-    def merge(self, other: "CategoryCounts") -> "CategoryCounts":
+    def merge(self, other: CategoryCounts) -> CategoryCounts:
         counts, originals = (self.counts + other.counts).most_common(_MOST_COUNTED), self.originals | other.originals
         return CategoryCounts(Counter(dict(counts)), {text: originals[text] for text, _ in counts})
 

@@ -60,7 +60,9 @@ class ClassTargets(Record):
             self.kind, self.classes = "multilabel", [np.array([0, 1], each.dtype) for each in y]
         else:
             declared = classes if for_each_target else [None] * len(y)
-            self.kind, self.classes = "several", list(map(_find_classes, y, declared))
+            if len(declared) != len(y):
+                raise ValueError(f"classes has {len(declared)} entries, but y has {len(y)} targets.")
+            self.kind, self.classes = "several", list(map(_find_classes, y, declared, strict=True))
 
     def summarise(self, y: list[Array], weights: Array, sample: Array) -> list[tuple[Array, Array]]:
         """Each target's labels, and the total weight of each."""
@@ -81,7 +83,7 @@ class ClassTargets(Record):
     def transform(self, y: list[Array], is_unseen: bool = True) -> Array:
         if len(y) != len(self.classes):
             raise ValueError(f"y has {len(y)} targets, but the model has {len(self.classes)}.")
-        return np.column_stack(list(map(_encode, y, self.classes))).astype(np.float32)
+        return np.column_stack(list(map(_encode, y, self.classes, strict=True))).astype(np.float32)
 
     def inverse_transform(self, codes: Array) -> Array:
         labels = [classes[code] for classes, code in zip(self.classes, codes.T, strict=True)]
@@ -108,7 +110,7 @@ class ClassTargets(Record):
         rules = class_weight if isinstance(class_weight, list) else [class_weight] * len(self.classes)
         if len(rules) != len(self.classes):
             raise ValueError(f"class_weight has {len(rules)} entries, but y has {len(self.classes)} targets.")
-        by_class = map(_class_weights, rules, self.classes, totals or self.class_totals(encoded, weights))
+        by_class = map(_class_weights, rules, self.classes, totals or self.class_totals(encoded, weights), strict=True)
         factors = [each[codes] for each, codes in zip(by_class, encoded.T.astype(int), strict=True)]
         weights = weights * np.prod(factors, axis=0)
         if not (np.isfinite(weights).all() and np.min(factors) >= 0):

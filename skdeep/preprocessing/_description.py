@@ -25,7 +25,7 @@ class Description(NamedTuple):
     features: int
 
 
-def describe_columns(preprocessor: "Preprocessor", positions: Sequence[int]) -> list[Description]:
+def describe_columns(preprocessor: Preprocessor, positions: Sequence[int]) -> list[Description]:
     encoder, names, rows = preprocessor.encoder_, column_names(preprocessor), []
     is_categorical, identifiers, derived = encoder.schema.is_categorical, _identifiers(encoder), defaultdict(list)
     places, marked = (
@@ -49,7 +49,7 @@ def describe_columns(preprocessor: "Preprocessor", positions: Sequence[int]) -> 
     return rows
 
 
-def columns_as_html(preprocessor: "Preprocessor") -> str:
+def columns_as_html(preprocessor: Preprocessor) -> str:
     """A table for a notebook. Of many columns, it shows first those that are more than plain numbers."""
     schema, n = preprocessor.encoder_.schema, preprocessor.n_features_in_
     is_special = schema.is_categorical | np.isin(np.arange(n), [each.column for each in schema.formats])
@@ -63,7 +63,7 @@ def columns_as_html(preprocessor: "Preprocessor") -> str:
     return f"{start}<summary>{title}</summary><table>{table}</table></details>"
 
 
-def warn_of_identifiers(preprocessor: "Preprocessor") -> None:
+def warn_of_identifiers(preprocessor: Preprocessor) -> None:
     """Refuse a table that has nothing else."""
     if not preprocessor.encoder_.width:
         raise ValueError("X has nothing to learn from: each of its columns is ignored, or hardly ever repeats.")

@@ -80,7 +80,7 @@ class NumberEncoder(Record):
         is_complete = not (len(self.marked) or ranges.has_missing.any())
         return self._is_identity_for(*ranges.bounds) and is_complete and bool(is_pinned.all())
 
-    def scale_new_columns(self, X: Table, rows: Array, ranges: Ranges) -> "NumberEncoder":
+    def scale_new_columns(self, X: Table, rows: Array, ranges: Ranges) -> NumberEncoder:
         """Return an encoder that has also seen these rows, and so can scale the columns that now vary."""
         known = np.where(self.seen == Seen.EMPTY, np.nan, self.scaler.range)
         extremes = np.array([np.fmin(known[0], ranges.lowest), np.fmax(known[1], ranges.highest)])
@@ -101,7 +101,7 @@ class NumberEncoder(Record):
             fill[columns], seen[columns[varies & is_enough]] = part.center, Seen.ONE_CHUNK
         return replace(self, scaler=self.scaler.with_columns(columns, part), fill=fill, seen=seen)
 
-    def rescale_drifted(self, X: Table, rows: Array, ranges: Ranges) -> "NumberEncoder":
+    def rescale_drifted(self, X: Table, rows: Array, ranges: Ranges) -> NumberEncoder:
         """Widen the scale of a column that has drifted past the bound, as dates do in a stream that is in order."""
         if not (isinstance(scaler := self.scaler, TailScaler) and len(rows) >= _ENOUGH_ROWS):
             return self

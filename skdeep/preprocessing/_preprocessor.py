@@ -43,8 +43,8 @@ class Statistics(NamedTuple):
     ranges: Ranges
     counts: list[CategoryCounts]
 
-    def merge(self, other: "Statistics") -> "Statistics":
-        counts = list(map(CategoryCounts.merge, self.counts, other.counts))
+    def merge(self, other: Statistics) -> Statistics:
+        counts = list(map(CategoryCounts.merge, self.counts, other.counts, strict=True))
         return Statistics(self.n_rows + other.n_rows, self.ranges.merge(other.ranges), counts)
 
 

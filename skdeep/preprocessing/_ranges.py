@@ -27,7 +27,7 @@ class Ranges(NamedTuple):
         present = ~np.isnan(self.lowest)
         return (float(self.lowest[present].min()), float(self.highest[present].max())) if present.any() else (0.0, 0.0)
 
-    def merge(self, other: "Ranges") -> "Ranges":
+    def merge(self, other: Ranges) -> Ranges:
         lowest, highest = np.fmin(self.lowest, other.lowest), np.fmax(self.highest, other.highest)
         return Ranges(lowest, highest, self.has_missing | other.has_missing)
 

@@ -54,7 +54,7 @@ class LinearScaler(Record):
         """How far cells are from their scaled reconstructions."""
         return ((X - self.inverse_transform(Z)) / self.scale).clip(-LARGEST, LARGEST)
 
-    def with_columns(self, columns: Array, part: "LinearScaler") -> "LinearScaler":
+    def with_columns(self, columns: Array, part: LinearScaler) -> LinearScaler:
         """A copy that scales these columns as `part` does."""
         arrays = [getattr(self, each.name).astype(float) for each in fields(self)]
         for array, each in zip(arrays, fields(self), strict=True):

@@ -78,7 +78,7 @@ class TableEncoder(Record):
         is_categorical = self.schema.is_categorical
         columns = [np.flatnonzero(~is_categorical), *np.flatnonzero(is_categorical)[:, None]]
         ends = itertools.accumulate((encoder.width for encoder in encoders), initial=self.n_derived)
-        return list(map(Part, encoders, columns, itertools.starmap(slice, itertools.pairwise(ends))))
+        return list(map(Part, encoders, columns, itertools.starmap(slice, itertools.pairwise(ends)), strict=True))
 
     @property
     def groups(self) -> list[int]:
@@ -133,7 +133,7 @@ class TableEncoder(Record):
             blocks += [one_hot(column.codes, len(column.values))] if position in sources else encoder.transform(column)
         return (table := _join(blocks, columns)), [table.shape[1] - self.numbers.n_columns]
 
-    def learn(self, columns: Columns, statistics: TargetStatistics, is_final: bool) -> tuple["TableEncoder", Table]:
+    def learn(self, columns: Columns, statistics: TargetStatistics, is_final: bool) -> tuple[TableEncoder, Table]:
         """Return an encoder whose target means know these rows, and the rows encoded without their own targets.
 
         If `is_final`, it drops singleton categories, and target means that were zero for every row.

@@ -15,7 +15,7 @@ TEMPERATURES = 10
 _FORGETTING = 0.05
 _SPARSITY_COST = 5.0
 #: Given the data in ``v[:n]``, it fills in ``h[:n]``, and samples in ``v[n:]`` and ``h[n:]``.
-Sampler = Callable[[Operations, Array, Array], None]
+type Sampler = Callable[[Operations, Array, Array], None]
 
 
 class ContrastiveUpdate(NamedTuple):

@@ -35,7 +35,7 @@ class RBM(NamedTuple):
         """The total input of each hidden unit."""
         return Dense(self.weights, self.hidden_bias).forward(ops, v, ops.buffer(len(v), self.shape[1]))
 
-    def annealed_from(self, visible_mean: Array) -> "AnnealingPath":
+    def annealed_from(self, visible_mean: Array) -> AnnealingPath:
         """The path that starts at independent visible units with these means."""
         return AnnealingPath(self, self.visible.fields(visible_mean))
 

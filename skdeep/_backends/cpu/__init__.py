@@ -75,7 +75,7 @@ class _Recording:
             job = Replay(entries.buffer_info()[0], len(entries) // len(Entry._fields), steps, *pool, start)
             replay(pack(job), threads, owner=(self, entries, order, rates, counters))
 
-    def _replays(self, first: int, last: int) -> Iterator[tuple[int, int, "array[int]"]]:
+    def _replays(self, first: int, last: int) -> Iterator[tuple[int, int, array[int]]]:
         """The first step, number of steps and table of each replay: many short steps, or a segment of a long one."""
         stride = max(1, _REPLAY_WORK // self.calls.work)
         is_long = last - first > stride
@@ -85,7 +85,7 @@ class _Recording:
         if end < last:
             yield from ((end, 1, segment) for segment in self._cut(lag=last - first))
 
-    def _cut(self, lag: int = 1) -> list["array[int]"]:
+    def _cut(self, lag: int = 1) -> list[array[int]]:
         """The step as tables of `Entry`, none of which takes long. A sparse update may catch up on `lag` steps."""
         entries, segments, load = self.calls.entries, [array("q")], 0
         unit, budget = self.calls.work // sum(entries[2::3]), _REPLAY_WORK * self.threads

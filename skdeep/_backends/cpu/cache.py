@@ -52,7 +52,7 @@ def _folder() -> Path:
 
 class _Locator(caching.InTreeCacheLocator):
     @classmethod
-    def from_function(cls, function: Callable[..., None], file: str) -> "_Locator":
+    def from_function(cls, function: Callable[..., None], file: str) -> _Locator:
         return cls(function, file)  # Numba would insist on writing, but a read-only folder can still be read
 
     def get_cache_path(self) -> str:

@@ -64,7 +64,7 @@ def _compile(function: Callable[[int, int], None]) -> Any:
     return kernel
 
 
-def pack(record: tuple[Any, ...]) -> "array[int]":
+def pack(record: tuple[Any, ...]) -> array[int]:
     """Lay out a named tuple of numbers and flat named tuples in memory, for `read`."""
     numbers: list[Any] = []
     for field in record:

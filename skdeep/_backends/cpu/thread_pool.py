@@ -176,7 +176,7 @@ def _worker(arguments: int, thread: int) -> None:
     _swap_float_mode(mode)
 
 
-def replay(job: "array[int]", threads: int, owner: object) -> None:
+def replay(job: array[int], threads: int, owner: object) -> None:
     """Run a packed `Replay`. `owner` holds all the memory that it touches."""
     kernel = _worker.compiled.ctypes
 

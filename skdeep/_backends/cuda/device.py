@@ -15,7 +15,7 @@ from numba import cuda
 from skdeep._backends.cuda.kernels import Kernel
 
 #: Puts work on the stream.
-Launch = Callable[[], object]
+type Launch = Callable[[], object]
 
 _THREADS = 256
 #: Numba warns of a smaller grid. Blocks with no cell end at once.
@@ -50,13 +50,13 @@ class Gemm(NamedTuple):
     rounded: bool
 
 
-def first_gpu() -> "Device":
+def first_gpu() -> Device:
     with _opening:
         return _open()
 
 
 @cache
-def _open() -> "Device":
+def _open() -> Device:
     is_installed = find_spec("numba_cuda") and find_spec("nvmath")
     if not (is_installed and cuda.is_available()):
         fault = "Numba finds no GPU that it can use ('numba -s' shows why)" if is_installed else "the extra is missing"

@@ -100,7 +100,7 @@ def _rewrite(data: TrainingData, values: Array, is_mixed: Array) -> TrainingData
         wanted = np.ceil(np.where(is_chance, repeats, repeats / np.median(repeats[~is_chance]))).astype(int)
     if (wanted == repeats).all():
         return data
-    totals = np.bincount(kind.ravel(), data.weights)  # NumPy 2.0.0 gives a column
+    totals = np.bincount(kind, data.weights)
     weights = np.ones((data.inputs.table.shape[0], 1), np.float32)
     weights[rows[first], 0] = totals / wanted * (wanted.sum() / totals.sum())
     return data._replace(rows=np.sort(np.repeat(rows[first], wanted)), inputs=data.inputs._replace(weights=weights))

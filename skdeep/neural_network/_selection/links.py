@@ -23,7 +23,7 @@ class Link(NamedTuple):
     quantile: float | None
 
     @classmethod
-    def of(cls, objective: Objective, width: int) -> "Link":
+    def of(cls, objective: Objective, width: int) -> Link:
         return cls(list(objective.heads), width, objective.option if objective.heads[0].loss == Loss.PINBALL else None)
 
     @property

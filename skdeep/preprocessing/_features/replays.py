@@ -20,7 +20,7 @@ class SeenRows(Record):
     #: Whether the last chunk was a repeat. A chunk with no row in the sample leaves this as it was.
     is_replay: bool = False
 
-    def after(self, columns: Columns, targets: Array) -> "SeenRows":
+    def after(self, columns: Columns, targets: Array) -> SeenRows:
         hashes = _hash_rows(columns, targets)
         sampled = hashes[hashes <= self.hashes[-1]] if len(self.hashes) == _MOST_KEPT else hashes
         is_replay = bool(np.isin(sampled, self.hashes).all()) if len(sampled) else self.is_replay

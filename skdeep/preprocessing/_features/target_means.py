@@ -79,7 +79,7 @@ class TargetMeans(Record):
         sums = self._sums_at(self.vocabulary.find(keys))
         return np.c_[self._means(occurrences, sums), self._frequencies(occurrences, sums[:, 0])][codes]
 
-    def learn(self, columns: Columns, statistics: TargetStatistics) -> tuple["TargetMeans", Array]:
+    def learn(self, columns: Columns, statistics: TargetStatistics) -> tuple[TargetMeans, Array]:
         """Return a copy that knows these rows too, and their features. The vocabulary, which they share, grows."""
         keys, occurrences, codes = self._read(columns)
         places = self.vocabulary.add(keys)
@@ -103,20 +103,20 @@ class TargetMeans(Record):
             before += own.T @ statistics.terms[rows]
         return learnt, features
 
-    def tally(self, columns: Columns, statistics: TargetStatistics) -> "TargetMeans":
+    def tally(self, columns: Columns, statistics: TargetStatistics) -> TargetMeans:
         """The sums of these rows alone."""
         keys, occurrences, codes = self._read(columns)
         vocabulary = Vocabulary(keys, self.vocabulary.takes_other_spellings)
         sums = _sum_by_key(occurrences, codes, statistics.terms).astype(np.float32)
         return replace(self, vocabulary=vocabulary, sums=sums, totals=statistics.totals)
 
-    def merge(self, other: "TargetMeans") -> "TargetMeans":
+    def merge(self, other: TargetMeans) -> TargetMeans:
         vocabulary = Vocabulary(list(self.vocabulary.keys), self.vocabulary.takes_other_spellings)
         places = vocabulary.add(other.vocabulary.keys[: len(other.sums)])
         np.add.at(sums := np.pad(self.sums, [(0, len(vocabulary.keys) - len(self.sums)), (0, 0)]), places, other.sums)
         return replace(self, vocabulary=vocabulary, sums=sums, totals=self.totals + other.totals)
 
-    def drop_singletons(self) -> "TargetMeans":
+    def drop_singletons(self) -> TargetMeans:
         """Forget the categories that have one row, if such rarely recur (Good, 1953). They are identifiers."""
         counts = self.sums[:, 0].round()
         if self.source != "category" or 2 * (counts == 2).sum() >= 0.1 * (counts <= 1).sum():

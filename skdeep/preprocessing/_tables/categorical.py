@@ -40,7 +40,7 @@ class Categorical:
     codes: Array
 
     @classmethod
-    def of(cls, cells: Array) -> "Categorical":
+    def of(cls, cells: Array) -> Categorical:
         if cells.dtype.kind in "biufmM":
             distinct, codes = np.unique(cells, return_inverse=True)
             values = distinct.tolist() if cells.dtype.kind in "biuf" else list(distinct)
@@ -74,11 +74,11 @@ class Categorical:
     def is_missing(self) -> Array:
         return np.array([value is None for value in self.values], bool)[self.codes]
 
-    def take(self, rows: Any) -> "Categorical":
+    def take(self, rows: Any) -> Categorical:
         used, codes = np.unique(self.codes[rows], return_inverse=True)
         return Categorical([self.values[n] for n in used.tolist()], codes)
 
-    def append(self, more: "Categorical") -> "Categorical":
+    def append(self, more: Categorical) -> Categorical:
         joined = Categorical.of(objects(self.values + more.values))
         return Categorical(joined.values, joined.codes[np.r_[self.codes, more.codes + len(self.values)]])
 

@@ -43,15 +43,15 @@ class Columns(NamedTuple):
             return self.categoricals[self.schema.place(position)]
         return Categorical.of(self.numbers_of(position))
 
-    def take(self, rows: Any) -> "Columns":
+    def take(self, rows: Any) -> Columns:
         numbers, categoricals = self.numbers[rows], [column.take(rows) for column in self.categoricals]
         return self._replace(numbers=numbers, categoricals=categoricals, bounds=_bounds(numbers))
 
-    def append(self, more: "Columns") -> "Columns":
+    def append(self, more: Columns) -> Columns:
         parts = self.numbers, more.numbers
         is_sparse = any(map(sparse.issparse, parts))
         numbers = sparse.vstack(list(map(sparse.csr_array, parts)), "csr") if is_sparse else np.vstack(parts)
-        categoricals = list(map(Categorical.append, self.categoricals, more.categoricals))
+        categoricals = list(map(Categorical.append, self.categoricals, more.categoricals, strict=True))
         return self._replace(numbers=numbers, categoricals=categoricals, bounds=_bounds(numbers))
 
     def incomplete_rows(self) -> Array:

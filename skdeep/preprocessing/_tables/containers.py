@@ -16,7 +16,7 @@ _COLUMN_BYTES = 200
 #: float64 holds every integer up to this one.
 LARGEST_EXACT = 2**53
 #: NumPy's numbers, dates or durations; a Series of dates that have a zone; or anything else.
-Cells = Array | nw.Series | Categorical
+type Cells = Array | nw.Series | Categorical
 
 
 def check_table(model: Any, X: Any, reset: bool, by_column: bool) -> Any:

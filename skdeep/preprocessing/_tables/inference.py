@@ -36,7 +36,7 @@ class ValueSample(NamedTuple):
     #: Whether its dtype is for strings, or any of its values is one.
     has_text: bool
 
-    def merge(self, other: "ValueSample") -> "ValueSample":
+    def merge(self, other: ValueSample) -> ValueSample:
         counts = self.counts + other.counts
         lowest = _lowest_hashes(Categorical(list(counts), np.arange(len(counts))), list(counts.values()))
         return ValueSample(

@@ -20,6 +20,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardScaler, scale
 from sklearn.svm import LinearSVC
@@ -233,10 +234,19 @@ def test_predictions_are_never_passed_on_as_features(cls, blobs):
 
 
 @pytest.mark.parametrize(("n_classes", "n_members"), [(2, 1), (2, 2), (3, 1), (3, 2)])
-def test_calibration_gets_the_decision_function(n_classes, n_members, blobs):
+def test_a_calibrated_model_converts_in_float32(n_classes, n_members, blobs):
     X, y = blobs[0].astype(np.float32), blobs[1] % n_classes
     model = CalibratedClassifierCV(DeepMLPClassifier(n_members=n_members, **QUICK), cv=2).fit(X, y)
     assert_matches(model, X, converted(model, X, options={"zipmap": False}))
+
+
+@pytest.mark.parametrize("n_members", [1, 2])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_raw_scores_are_the_decision_function(n_classes, n_members, blobs):
+    X, y = blobs[0], blobs[1] % n_classes
+    model = DeepMLPClassifier(n_members=n_members, **QUICK).fit(X, y)
+    scores, expected = run(converted(model, X, options={"raw_scores": True}), X)[1], model.decision_function(X)
+    assert_allclose(scores, np.c_[-expected, expected] if n_classes == 2 else expected, atol=1e-4)
 
 
 def test_ours_convert_inside_ensembles(blobs):
@@ -342,10 +352,37 @@ def test_a_calibrated_model_takes_a_raw_table(table, method, n_classes):
         (each.name, (DoubleTensorType if each.type.tensor_type.elem_type == 11 else StringTensorType)([None, 1]))
         for each in to_onnx(model).graph.input
     ]
-    assert_array_equal(run(skl2onnx.convert_sklearn(model, initial_types=inputs), new)[1], probabilities)
+    exported = skl2onnx.convert_sklearn(model, initial_types=inputs, options={"zipmap": False})
+    assert_array_equal(run(exported, new)[1], probabilities)
 
 
-def test_the_calibration_of_other_models_is_left_to_skl2onnx(blobs):
+@pytest.mark.parametrize("method", ["sigmoid", "isotonic", "temperature"])
+def test_a_calibrated_pipeline_matches_where_its_probabilities_saturate(blobs, method):
+    X, y = blobs
+    inner = make_pipeline(StandardScaler(), DeepMLPClassifier(n_members=1, preprocessing=None, **QUICK))
+    model = CalibratedClassifierCV(inner, method=method, cv=2).fit(X, y)
+    far = np.vstack([X, 1000 * X])
+    assert model.calibrated_classifiers_[0].estimator.predict_proba(far).min() < 1e-17
+    assert_allclose(run(to_onnx(model), far)[1], model.predict_proba(far), atol=1e-3)
+
+
+def test_a_calibrated_model_keeps_skl2onnxs_default_of_a_dict_for_each_row(blobs):
+    model = CalibratedClassifierCV(DeepMLPClassifier(n_members=1, **QUICK), cv=2).fit(*blobs)
+    X = blobs[0].astype(np.float32)
+    assert run(converted(model, X), X)[1][0] == pytest.approx(dict(enumerate(model.predict_proba(X)[0])), abs=1e-4)
+
+
+def test_a_calibration_that_skl2onnx_gets_wrong_is_refused(blobs):
+    last = CalibratedClassifierCV(LogisticRegression(), cv=2)
+    with pytest.raises(ValueError, match="LogisticRegression differently from scikit-learn"):
+        to_onnx(make_pipeline(RBMTransformer(4, max_iter=1), last).fit(*blobs))
+    ours = CalibratedClassifierCV(DeepMLPClassifier(n_members=1, **QUICK), cv=2)
+    with pytest.raises(ValueError, match="DeepMLPClassifier differently from scikit-learn"):
+        converted(StackingClassifier([("ours", ours)], cv=2).fit(*blobs), blobs[0].astype(np.float32))
+
+
+@pytest.mark.parametrize(("inner", "method"), [(LinearSVC(), "sigmoid"), (GaussianNB(), "isotonic")])
+def test_the_calibration_of_other_models_is_left_to_skl2onnx(blobs, inner, method):
     X, y = scale(blobs[0]).astype(np.float32), blobs[1]
-    model = CalibratedClassifierCV(LogisticRegression(), cv=2).fit(X, y)
+    model = CalibratedClassifierCV(inner, method=method, cv=2).fit(X, y)
     assert_matches(model, X, converted(model, X, options={"zipmap": False}))

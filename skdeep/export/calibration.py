@@ -1,4 +1,8 @@
-"""Export a CalibratedClassifierCV around one of our classifiers. skl2onnx's own converter takes only one input."""
+"""Export a CalibratedClassifierCV around one of our classifiers.
+
+skl2onnx's own converter takes only one input, and calibrates the decision function, where scikit-learn calibrates the
+probabilities if there are any.
+"""
 
 from typing import Any
 
@@ -6,23 +10,42 @@ import numpy as np
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.frozen import FrozenEstimator
 
-from skdeep._utils import Graph
+from skdeep._utils import Graph, Tensor, steps_of
 from skdeep.neural_network._base import BaseNetwork
 
 
-def calibrated_networks(model: Any) -> list[BaseNetwork]:
-    """The classifier of each fold, if the model calibrates ours."""
+def calibrated_networks(model: Any) -> list[Any]:
+    """The classifier of each fold, if the model calibrates one of ours or a Pipeline that ends in one."""
     folds = getattr(model, "calibrated_classifiers_", []) if isinstance(model, CalibratedClassifierCV) else []
     inner = [
         each.estimator.estimator if isinstance(each.estimator, FrozenEstimator) else each.estimator for each in folds
     ]
-    return inner if all(isinstance(each, BaseNetwork) for each in inner) else []
+    return inner if all(isinstance(steps_of(each)[-1], BaseNetwork) for each in inner) else []
 
 
-def add_probabilities(graph: Graph, model: CalibratedClassifierCV, scores: list[str]) -> str:
-    """From each fold's raw `scores`, which have a column for each class."""
-    folds = zip(model.calibrated_classifiers_, scores, strict=True)
-    return graph.mean([_calibrate(graph, fold, own) for fold, own in folds])
+def check_skl2onnx_agrees(model: CalibratedClassifierCV) -> None:
+    inner = model.calibrated_classifiers_[0].estimator
+    if hasattr(inner, "predict_proba") and (hasattr(inner, "decision_function") or model.method != "isotonic"):
+        raise ValueError(
+            f"skl2onnx would calibrate this {type(steps_of(inner)[-1]).__name__} differently from scikit-learn, and "
+            "give wrong probabilities. Only skdeep's classifiers can be exported so, and not within stacking or voting."
+        )
+
+
+def add_probabilities(graph: Graph, model: CalibratedClassifierCV, uncalibrated: list[Tensor]) -> str:
+    """From each fold's probabilities."""
+    folds = zip(model.calibrated_classifiers_, uncalibrated, strict=True)
+    return graph.mean([_calibrate(graph, fold, _add_scores(graph, fold.method, own)) for fold, own in folds])
+
+
+def _add_scores(graph: Graph, method: str, probabilities: Tensor) -> str:
+    """What a calibrator of this method takes."""
+    shares = graph.cast(probabilities.name, np.float64)
+    if method == "isotonic":
+        return shares
+    least = float(np.finfo(probabilities.dtype).eps)
+    shares = graph("Clip", shares, least, 1 - least)
+    return graph("Log", shares if method == "temperature" else graph("Div", shares, graph("Sub", 1.0, shares)))
 
 
 def _calibrate(graph: Graph, fold: Any, scores: str) -> str:

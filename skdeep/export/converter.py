@@ -13,14 +13,14 @@ from skdeep._backends import Array
 from skdeep._utils import Graph, Tensor, require
 from skdeep.energy import RBMTransformer
 from skdeep.export import heads
-from skdeep.export.calibration import add_probabilities, calibrated_networks
+from skdeep.export.calibration import add_probabilities, calibrated_networks, check_skl2onnx_agrees
 from skdeep.neural_network._base import BaseNetwork
 from skdeep.preprocessing import Preprocessor
 from skdeep.preprocessing._tables.containers import column_names
 
 #: The estimators that can be exported.
 EXPORTABLE = Preprocessor, RBMTransformer, BaseNetwork
-_CALIBRATED = "SkdeepCalibratedClassifierCV"
+_CALIBRATED, _THEIR_CALIBRATED = "SkdeepCalibratedClassifierCV", "SklearnCalibratedClassifierCV"
 #: skl2onnx's name for each type.
 _TYPES: dict[Any, str] = {
     np.float32: "FloatTensorType",
@@ -56,6 +56,8 @@ def register_converters() -> None:
     registration = require("skl2onnx.common._registration", "onnx")
     registration.register_converter(_CALIBRATED, _convert_calibrated, overwrite=True)
     registration.register_shape_calculator(_CALIBRATED, _set_types, overwrite=True)
+    options = registration.get_converter(_THEIR_CALIBRATED).get_allowed_options()
+    registration.register_converter(_THEIR_CALIBRATED, _convert_other_calibrated, overwrite=True, options=options)
     require("skl2onnx", "onnx").update_registered_parser(CalibratedClassifierCV, _parse_calibrated)
 
 
@@ -85,11 +87,15 @@ def _parse(scope: Any, model: Any, inputs: list[Any], custom_parsers: Any = None
 
 
 def _parse_calibrated(scope: Any, model: Any, inputs: list[Any], custom_parsers: Any = None) -> Any:
-    """Other libraries' classifiers are left to skl2onnx."""
-    from skl2onnx._parse import _parse_sklearn_classifier
+    """Each fold is converted as a model of its own, and its probabilities are an input of the calibration."""
+    from skl2onnx._parse import _apply_zipmap, _parse_sklearn, _parse_sklearn_classifier
 
-    parse = _parse if calibrated_networks(model) else _parse_sklearn_classifier
-    return parse(scope, model, inputs, custom_parsers)
+    check_is_fitted(model)
+    if not (folds := calibrated_networks(model)):
+        return _parse_sklearn_classifier(scope, model, inputs, custom_parsers)
+    outputs = _parse(scope, model, [_parse_sklearn(scope, each, inputs, custom_parsers)[1] for each in folds])
+    zipmap = scope.get_options(model, {"zipmap": True})["zipmap"]
+    return _apply_zipmap(zipmap, scope, model, outputs[1].type, outputs) if zipmap else outputs
 
 
 def _set_types(operator: Any) -> None:
@@ -108,12 +114,18 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
 
 
 def _convert_calibrated(scope: Any, operator: Any, container: Any) -> None:
-    model, graph, inputs, scores = operator.raw_operator, Graph(scope, container), _read_inputs(operator), []
-    for network in calibrated_networks(model):
-        x = _encode(graph, inputs, network.preprocessor_)
-        scores.append(heads.add_outputs(graph, x, network, predicts=True, raw_scores=True)[1])
-    probabilities = add_probabilities(graph, model, scores)
+    model, graph = operator.raw_operator, Graph(scope, container)
+    uncalibrated = [Tensor(each.full_name, _dtype(each), len(model.classes_)) for each in operator.inputs]
+    probabilities = add_probabilities(graph, model, uncalibrated)
     _connect(graph, container, operator, [heads.add_label(graph, probabilities, model.classes_), probabilities])
+
+
+def _convert_other_calibrated(scope: Any, operator: Any, container: Any) -> None:
+    """Reached by other libraries' classifiers, and from stacking and voting, which do not ask the parser."""
+    from skl2onnx.operator_converters.calibrated_classifier_cv import convert_sklearn_calibrated_classifier_cv
+
+    check_skl2onnx_agrees(operator.raw_operator)
+    convert_sklearn_calibrated_classifier_cv(scope, operator, container)
 
 
 def _connect(graph: Graph, container: Any, operator: Any, results: list[str]) -> None:
@@ -145,7 +157,6 @@ def _dtype(variable: Any) -> type:
 def _read_inputs(operator: Any) -> list[Tensor]:
     """Check that the inputs, side by side, are the model's columns."""
     model, variables = operator.raw_operator, operator.inputs
-    model = next(iter(calibrated_networks(model)), model)
     columns, given = column_names(model), [variable.raw_name for variable in variables]
     shapes = [list(variable.type.shape) for variable in variables]
     if shapes == [[None, None]]:  # some steps do not tell their width
@@ -182,7 +193,7 @@ def _select(graph: Graph, inputs: list[Tensor], columns: Array) -> list[Tensor]:
 def _check_is_last(operator: Any) -> None:
     """Refuse a predictor that feeds a later step. skl2onnx would pass its predictions on as if they were features."""
     readers = {reader.type for variable in operator.outputs for reader in variable.operators_inputs_}
-    if readers - {"SklearnIdentity", "SklearnCast"}:
+    if readers - {"SklearnIdentity", "SklearnCast", _CALIBRATED}:
         raise ValueError(
             f"This {type(operator.raw_operator).__name__} feeds a later step, so it acts as a transformer. "
             "Tell skl2onnx so, with options={id(step): {'transform': True}}."

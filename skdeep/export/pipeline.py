@@ -1,6 +1,7 @@
 """Export a model in one call, by working out the inputs and options that skl2onnx asks for."""
 
 import itertools
+import re
 from typing import Any
 
 import numpy as np
@@ -92,12 +93,16 @@ def _selects_by_name(step: Any) -> bool:
 
 
 def _inputs(first: Any) -> list[Tensor]:
-    """The inputs of the first step. skl2onnx turns their names into distinct identifiers."""
-    first = next(iter(calibrated_networks(first)), first)
+    """The inputs of the first step. skl2onnx adds a number to a name that repeats."""
+    first = steps_of(next(iter(calibrated_networks(first)), first))[0]
     types = _column_types(preprocessor_of(first)) if isinstance(first, EXPORTABLE) else []
     if np.str_ not in types:
         return [Tensor("X", np.float64, first.n_features_in_)]
-    return [Tensor(name or "_", dtype, 1) for name, dtype in zip(column_names(first), types, strict=True)]
+    return [Tensor(_identifier(name), dtype, 1) for name, dtype in zip(column_names(first), types, strict=True)]
+
+
+def _identifier(name: str) -> str:
+    return re.sub(r"\W|^(?=[0-9]|\Z)", "_", name)
 
 
 def _column_types(preprocessor: Preprocessor) -> list[type]:

@@ -105,10 +105,8 @@ class Comparison:
         ax.set_ylabel(metric, parse_math=False)
         ax.grid(alpha=0.3)
         _zoom_past_dummy(ax, rows, metric)
-        # Names are set afterwards, since some releases of matplotlib drop one that starts with an underscore.
-        legend = ax.legend(points, ["model"] * len(points))
-        for text, name in zip(legend.get_texts(), rows, strict=True):
-            text.set(text=name, parse_math=False)
+        for text in ax.legend(points, list(rows)).get_texts():
+            text.set_parse_math(False)
         return ax
 
     def __repr__(self) -> str:

@@ -128,9 +128,9 @@ def _add_legend(ax: Any, colours: dict[Any, Any], title: str) -> None:
     if len(colours) > 3 * _MOST_CLASSES:  # it would crowd out the plot
         return
     line = require("matplotlib.lines", "notebook").Line2D
-    legend = ax.legend(
+    ax.legend(
         [line([], [], marker="o", linestyle="", color=colour) for colour in colours.values()],
-        ["class"] * len(colours),
+        list(map(escape_mathtext, colours)),
         title=title,
         loc="center left",
         bbox_to_anchor=(1, 0.5),
@@ -140,6 +140,3 @@ def _add_legend(ax: Any, colours: dict[Any, Any], title: str) -> None:
         handletextpad=0,
         columnspacing=0.5,
     )
-    # The names go in afterwards, since matplotlib may drop an entry that starts with an underscore.
-    for text, label in zip(legend.get_texts(), colours, strict=True):
-        text.set_text(escape_mathtext(label))

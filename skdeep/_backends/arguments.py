@@ -7,7 +7,7 @@ from numba import types
 from skdeep._backends.maths import inlined
 from skdeep._backends.operations import Window
 
-#: Addresses. A GPU kernel receives each as a pointer of the given type.
+#: Addresses. A GPU kernel receives each as a pointer of the given type. A `type` statement would hide that from it.
 Floats = Annotated[Any, types.CPointer(types.float32)]
 Ints = Annotated[Any, types.CPointer(types.int32)]
 Longs = Annotated[Any, types.CPointer(types.int64)]

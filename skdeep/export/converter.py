@@ -90,7 +90,6 @@ def _parse_calibrated(scope: Any, model: Any, inputs: list[Any], custom_parsers:
     """Each fold is converted as a model of its own, and its probabilities are an input of the calibration."""
     from skl2onnx._parse import _apply_zipmap, _parse_sklearn, _parse_sklearn_classifier
 
-    check_is_fitted(model)
     if not (folds := calibrated_networks(model)):
         return _parse_sklearn_classifier(scope, model, inputs, custom_parsers)
     outputs = _parse(scope, model, [_parse_sklearn(scope, each, inputs, custom_parsers)[1] for each in folds])

@@ -169,6 +169,10 @@ class NumPyOperations:
             ]
             moved[...] = np.r_[image, 0][source.ravel()]
 
+    def piecewise_linear(self, x, pieces, out):
+        low, high, slope = (pieces[first::3].astype(float) for first in (1, 2, 3))
+        out[...] = pieces[0] + (slope * (x[:, None].clip(low, high) - low)).sum(axis=1)
+
     def periodic_embedding(self, x, waves, out):
         out[...] = embedding(x.astype(float), waves)
 

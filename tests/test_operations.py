@@ -234,6 +234,16 @@ def test_losses(n, width, loss, option, threads):
 
 
 @settings(quick, max_examples=15)
+@given(st.integers(1, 20), st.integers(1, 40), st.integers(0, 5), threads)
+def test_piecewise_linear(n, width, n_pieces, threads):
+    def build(arena, rows):
+        x, pieces, out = arena.random(n, width), arena.random(1 + 3 * n_pieces, width), arena.random(n, width)
+        return lambda ops, _: ops.piecewise_linear(x, pieces, out)
+
+    check(build, n, threads)
+
+
+@settings(quick, max_examples=15)
 @given(st.integers(1, 20), st.integers(1, 40), st.integers(0, 20), optimisers, threads)
 def test_embedding(n, embedded, others, optimiser, threads):
     def build(arena, rows):

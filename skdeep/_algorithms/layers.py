@@ -2,7 +2,7 @@
 
 from typing import NamedTuple, Protocol
 
-from skdeep._algorithms.arithmetic import multiply
+from skdeep._algorithms.arithmetic import copy, multiply
 from skdeep._algorithms.sinks import GradientSink, add_bias_gradient
 from skdeep._backends import EMBEDDING_SIZE, Activation, Array, Batch, Epilogue, Operations, Parameter
 
@@ -58,6 +58,29 @@ class Dense(NamedTuple):
     def propagate(self, ops: Operations, d: Array, below: Array) -> None:
         """Turn the derivative of the layer below into its error signal."""
         (ops.forward if self.tied else ops.backward)(d, self.weights.value, Epilogue(scale=below), below)
+
+
+class PiecewiseLinear(NamedTuple):
+    """A fixed first layer: some piecewise-linear functions of each numeric input.
+
+    The first function takes the input's place, and each other one gives a block of features after the inputs.
+    """
+
+    #: The `pieces` of each function, one above the other.
+    functions: Parameter
+    n_inputs: int
+
+    @property
+    def width(self) -> int:
+        n_functions, _, n_numbers = self.functions.value.shape
+        return self.n_inputs + (n_functions - 1) * n_numbers
+
+    def forward(self, ops: Operations, x: Batch, out: Array, derivative: Array | None = None) -> Array:
+        n = self.functions.value.shape[2]
+        copy(ops, x, out[:, : self.n_inputs])
+        for pieces, start in zip(self.functions.value, [0, *range(self.n_inputs, self.width, n)], strict=True):
+            ops.piecewise_linear(x[:, :n], pieces, out[:, start : start + n])
+        return out
 
 
 class PeriodicEmbedding(NamedTuple):

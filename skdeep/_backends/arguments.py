@@ -98,6 +98,12 @@ class Shift(NamedTuple):
     operation: int
 
 
+class PiecewiseLinear(NamedTuple):
+    x: Matrix
+    pieces: Matrix
+    out: Matrix
+
+
 class Embedding(NamedTuple):
     x: Matrix
     waves: Matrix

@@ -42,6 +42,11 @@ def softplus(z: Real) -> Real:
 
 
 @inlined
+def ramp(x: Real, low: Real, high: Real, slope: Real) -> Real:
+    return slope * (min(max(x, low), high) - low)
+
+
+@inlined
 def activate(activation: int, z: Real) -> tuple[Real, Real]:
     """The activation's value and derivative."""
     if activation == Activation.RELU:

@@ -191,6 +191,12 @@ class Operations(Protocol):
     def shift(self, images: Array, window: Window, flip: bool, out: Array) -> None:
         """Move each image by a random offset within the window, filling with zeros. With `flip`, mirror half."""
 
+    def piecewise_linear(self, x: Array, pieces: Array, out: Array) -> None:
+        """``out = offset + sum(slope * (clip(x, low, high) - low))``, over the pieces of each column.
+
+        A column of `pieces` is the offset, and then the low, the high and the slope of each piece in turn.
+        """
+
     def periodic_embedding(self, x: Array, waves: Array, out: Array) -> None:
         """Put `x` in `out`, and after it EMBEDDING_SIZE blocks of features for its first columns.
 

@@ -136,6 +136,11 @@ class BaseRecorder(ABC):
         source, target = self._matrix(images, shape), self._matrix(out, shape, written=True)
         self._light("shift", arguments.Shift(source, target, window, int(flip), self._number_random_call(True)))
 
+    def piecewise_linear(self, x: Array, pieces: Array, out: Array) -> None:
+        require(len(pieces) % 3 == 1, "an incomplete piece")
+        read = self._matrix(x), self._matrix(pieces, (len(pieces), x.shape[1]))
+        self._light("piecewise_linear", arguments.PiecewiseLinear(*read, self._matrix(out, x.shape, written=True)))
+
     def periodic_embedding(self, x: Array, waves: Array, out: Array) -> None:
         self._light("periodic_embedding", self._embedding(x, waves, self._matrix(out, written=True), ABSENT))
 

@@ -237,7 +237,8 @@ class BaseDeepEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         for name, declared in p.declarations(self.__class__).items():
             if declared.structural or name in defaults:
                 value = self._value(name, defaults.get(name, "auto"))
-                settings[name] = p.widths(value) if declared.rule is p.WIDTHS or isinstance(value, list) else value
+                is_widths = p.WIDTHS.text in declared.rule.text and p.WIDTHS.accepts(value)
+                settings[name] = p.widths(value) if is_widths or isinstance(value, list | np.ndarray) else value
         return settings
 
     def _resumed_settings(self) -> Settings:

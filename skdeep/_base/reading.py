@@ -11,7 +11,7 @@ from skdeep._algorithms import Inputs
 from skdeep._backends import Array
 from skdeep._base.callbacks import without_callbacks
 from skdeep._base.scale_checks import check_same_scale, pipeline_remedy
-from skdeep._base.target_means import learn_target_means, with_duplicates_grouped
+from skdeep._base.target_means import add_crosses, learn_target_means, with_duplicates_grouped
 from skdeep._base.validation import as_counts, read_groups, read_weights
 from skdeep._training import TrainingData
 from skdeep.preprocessing._description import warn_of_identifiers
@@ -57,6 +57,8 @@ class Reader:
         self.schema: Schema | None = (
             self.preprocessor.encoder_.schema if hasattr(self.preprocessor, "encoder_") else None
         )
+        #: Whether `encode_X` is still to choose the encoder's crosses.
+        self.may_cross = False
         #: Each target's total weight by class, if that is known for more rows than are being read.
         self.class_totals: list[Array] | None = None
 
@@ -87,8 +89,9 @@ class Reader:
         """A frozen pretrainer's is fitted already, and stays as it is."""
         if not hasattr(self.preprocessor, "encoder_"):
             copy_column_attributes(self.model, self.preprocessor)
-            options = EncodingOptions(self.targets.width if self.targets else 0, is_stream)
+            options = EncodingOptions(self.targets.n_responses if self.targets else 0, is_stream)
             self.preprocessor._fit(sample, statistics, X, options)
+            self.may_cross = bool(self.targets) and self.preprocessor.enabled and not is_stream
 
     def update_weight_totals(self, total: float, n_rows: int, running: bool = False) -> tuple[float, int]:
         """Weights are relative to their mean, which runs over all calls of partial_fit: chunks may differ in weight."""
@@ -128,6 +131,8 @@ class Reader:
     def encode_X(self, columns: Columns, data: TrainingData) -> TrainingData:
         """Give `data` its table. The target means learn from its rows on the way."""
         encoder = self.preprocessor.encoder_
+        if self.may_cross:
+            self.preprocessor.encoder_ = encoder = add_crosses(encoder, self.targets, columns, data)
         if self.targets and encoder.features and len(data.rows):
             if not data.incremental or data.inputs.weights is not None:  # a chunk may be a table of counts
                 data = with_duplicates_grouped(self.model, columns, data)

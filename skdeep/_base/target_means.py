@@ -6,16 +6,46 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.linear_model import Ridge
 
 from skdeep._algorithms import Inputs
 from skdeep._backends import Table
 from skdeep._base.validation import read_groups, read_weights
 from skdeep._training import TrainingData
 from skdeep._training.data import group_ids
-from skdeep.preprocessing._features.target_means import target_statistics
-from skdeep.preprocessing._matrices import in_kernel_layout
+from skdeep.preprocessing._features.crosses import choose_crosses, find_levels
+from skdeep.preprocessing._features.replays import hash_rows
+from skdeep.preprocessing._features.target_means import empty_means, target_statistics
+from skdeep.preprocessing._matrices import dense, in_kernel_layout
 from skdeep.preprocessing._table_encoder import TableEncoder
 from skdeep.preprocessing._tables.columns import Columns
+from skdeep.preprocessing._tables.memory_map import stays_on_disk
+
+#: Crosses are chosen on this many rows, at least and at most.
+_FEWEST_ROWS, _MOST_ROWS = 1000, 30_000
+#: Past these, the search is slow, or a cross adds too many features.
+_MOST_COLUMNS, _MOST_RESPONSES = 256, 8
+
+
+def add_crosses(encoder: TableEncoder, targets: Any, columns: Columns, data: TrainingData) -> TableEncoder:
+    """Give an encoder that has not learnt yet the target means of the crosses that tell more than a linear model."""
+    fits = len(columns.schema.is_categorical) <= _MOST_COLUMNS and targets.n_responses <= _MOST_RESPONSES
+    if not fits or len(data.rows) < _FEWEST_ROWS or encoder.unit_range or stays_on_disk(columns.numbers):
+        return encoder
+    rows = np.sort(np.random.default_rng(0).permutation(data.rows)[:_MOST_ROWS])
+    # Duplicates agree in every cross.
+    ids = hash_rows(columns.take(rows), data.targets[rows]) if data.groups is None else data.groups[rows]
+    rows = rows[np.sort(np.unique(ids, return_index=True)[1])]
+    if len(rows) < _FEWEST_ROWS or not (levels := find_levels(sample := columns.take(rows))):
+        return encoder
+    responses = dense(targets.responses(data.targets[rows]))
+    statistics = target_statistics(responses, np.ones(len(rows)), np.arange(len(rows)))
+    quick = replace(encoder, features=[f for f in encoder.features if f.column not in encoder.schema.text_columns])
+    table = quick.learn(sample, statistics, is_final=False)[1].astype(float)
+    residuals = responses - Ridge(10, solver="lsqr").fit(table, responses).predict(table).reshape(responses.shape)
+    crosses = choose_crosses(levels, sample, residuals)
+    means = [empty_means(each.columns[0], "category", targets.n_responses, len(data.rows), each) for each in crosses]
+    return replace(encoder, features=encoder.features + means)
 
 
 def learn_target_means(

@@ -1,6 +1,6 @@
 """All that training changes. It is stored with the model, so it is only dicts, numbers and arrays."""
 
-from typing import Literal, NamedTuple, TypedDict
+from typing import Literal, NamedTuple, NotRequired, TypedDict
 
 import numpy as np
 
@@ -25,6 +25,8 @@ class State(TypedDict):
     chains: dict[str, Array]
     #: What training only reads.
     fixed: dict[str, Array]
+    #: How this member of an ensemble is trained unlike the others.
+    variation: NotRequired[dict[str, float]]
 
 
 def new_state(rng: np.random.Generator, weights: dict[str, Array] | None = None) -> State:

@@ -55,7 +55,7 @@ def read_partitions(model: BaseDeepEstimator, parts: list[Task]) -> EncodedParti
     sample = TrainingData(inputs, rows, encoder.unit_range, encoder.groups, rows[:0], targets, counts=repeats)
     sample = model._group_duplicates(reader.encode_X(columns, sample._replace(n_total_rows=n_rows)))
     parts, lengths = list(compress(parts, whole.lengths)), list(filter(None, whole.lengths))
-    if not (encoder.target_means or (share >= 1 and len(sample.rows) != len(rows))):
+    if not (reader.preprocessor.encoder_.target_means or (share >= 1 and len(sample.rows) != len(rows))):
         shared = constant(reader)
         return EncodedPartitions(sample, [task(partial(_encode, factor, 0), shared, part) for part in parts], lengths)
 

@@ -171,8 +171,8 @@ def _encode(graph: Graph, inputs: list[Tensor], preprocessor: Preprocessor) -> s
     """Add the nodes that encode X in float32. The inputs, side by side, are the columns of X."""
     names, blocks = np.array(column_names(preprocessor), object), []
     for each in preprocessor.encoder_.features:
-        (column,) = _select(graph, inputs, np.array([each.column]))
-        blocks.append(each.to_onnx(graph, column, names[each.column]))
+        own = [_select(graph, inputs, np.array([column]))[0] for column in each.columns]
+        blocks.append(each.to_onnx(graph, own, names[each.columns].tolist()))
     for encoder, columns, _ in preprocessor.encoder_.parts:
         if encoder.width:
             blocks += encoder.to_onnx(graph, _select(graph, inputs, columns), names[columns].tolist())

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from skdeep._algorithms import Dense, Layer, PeriodicEmbedding, Scale
+from skdeep._algorithms import Dense, Layer, PeriodicEmbedding, PiecewiseLinear, Scale
 from skdeep._algorithms.convolution import Convolution
 from skdeep._algorithms.energy.up_down import LabelPosterior
 from skdeep._algorithms.stacking import Module
@@ -37,6 +37,16 @@ def _convolution(graph: Graph, x: str, layer: Convolution) -> str:
     sums = graph("Conv", images, filters, layer.bias.value[0], pads=pads)
     maxima = graph("MaxPool", sums, kernel_shape=pool, strides=pool, ceil_mode=1)
     return _ACTIVATIONS[layer.activation](graph, graph("Flatten", graph("Transpose", maxima, perm=[0, 2, 3, 1])))
+
+
+def _piecewise_linear(graph: Graph, x: str, layer: PiecewiseLinear) -> str:
+    functions, n = layer.functions.value, layer.functions.value.shape[2]
+    low, high, slope = (functions[:, first::3] for first in (1, 2, 3))
+    numbers = graph.take(x, [[range(n)]])  # with axes for the functions and their pieces
+    ramps = graph("Mul", graph("Sub", graph("Min", graph("Max", numbers, low), high), low), slope)
+    values = graph("Add", graph("ReduceSum", ramps, np.array([2]), keepdims=0), functions[:, 0])
+    both, first = graph.join(x, graph("Flatten", values)), layer.n_inputs
+    return graph.take(both, np.r_[first : first + n, n:first, first + n : layer.width + n])
 
 
 def _periodic(graph: Graph, x: str, layer: PeriodicEmbedding) -> str:
@@ -77,6 +87,7 @@ _LAYERS: dict[type, Callable[[Graph, str, Any], str]] = {
     Dense: _dense,
     Module: _module,
     PeriodicEmbedding: _periodic,
+    PiecewiseLinear: _piecewise_linear,
     Scale: _scale,
     LabelPosterior: _label_posterior,
 }

@@ -167,15 +167,19 @@ class BaseNetwork(BaseDeepEstimator):
 
     def _network_arguments(self, settings: Settings) -> tuple[int, Any, int, Any, float]:
         """The fields that every supervised `Network` starts with."""
-        return self._n_inputs, settings["hidden_layer_sizes"], self._targets.width, settings["activation"], self.dropout
+        dropout = settings.get("dropout", self.dropout)
+        return self._n_inputs, settings["hidden_layer_sizes"], self._targets.width, settings["activation"], dropout
 
     def _resolve_defaults(self, data: TrainingData) -> Settings:
-        batch_size = self._value("batch_size", int(np.clip(data.n_rows // 24, 32, 256)))
+        defaults, n_weights = self._training_defaults(data), self._build_network(self._settings({})).n_weights
+        return defaults | {"max_iter": self._default_epochs(data, defaults["batch_size"], n_weights)}
+
+    def _training_defaults(self, data: TrainingData) -> Settings:
+        """Those that do not depend on the network's size."""
         return {
-            "batch_size": batch_size,
+            "batch_size": self._value("batch_size", int(np.clip(data.n_rows // 24, 32, 256))),
             "learning_rate": 0.006 if self.solver == "adam" else 0.2 * (1 - self.momentum),
             "alpha": self._DECAY if self.solver == "adam" else self._DECAY / 100,
-            "max_iter": self._default_epochs(data, batch_size, self._build_network(self._settings({})).n_weights),
         }
 
     def _default_epochs(self, data: TrainingData, batch_size: int, n_weights: int, usual: int = 80) -> int:
@@ -185,7 +189,7 @@ class BaseNetwork(BaseDeepEstimator):
         return self._network.widths, self._network.n_weights
 
     def _create_states(self, data: TrainingData, rng: np.random.Generator, plan: Plan) -> list[State]:
-        return [self._network.initialise(rng) for _ in range(self.settings_.get("n_members", 1))]
+        return [self._network.initialise(rng)]
 
     def _make_trainer(self, data: TrainingData) -> NetworkTrainer:
         optimiser = Optimiser(Solver[self.solver.upper()], self.momentum, self.settings_["alpha"])

@@ -101,10 +101,10 @@ class NetworkClassifier(MultiOutputMixin, ClassifierMixin, BaseNetwork):
     def _make_y_encoder(self) -> ClassTargets:
         return ClassTargets()
 
-    def _resolve_defaults(self, data: TrainingData) -> Settings:
+    def _training_defaults(self, data: TrainingData) -> Settings:
         totals = self._targets.class_totals(data.targets[data.rows], data.weights)
         balance = 0.0 if data.incremental else min(float(each.min() / each.mean()) for each in totals)
-        return super()._resolve_defaults(data) | {"label_smoothing": round(self._SMOOTHING * balance, 6)}
+        return super()._training_defaults(data) | {"label_smoothing": round(self._SMOOTHING * balance, 6)}
 
     def _objective(self) -> Objective:
         smoothing, corruption = self.settings_["label_smoothing"], self.settings_.get("corruption", 0.0)

@@ -1,93 +1,103 @@
 """The multilayer perceptron."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import replace
+from typing import Any, ClassVar
 
 import numpy as np
 
-from skdeep._algorithms import Layer, PeriodicEmbedding, Scale
-from skdeep._backends import EMBEDDING_SIZE, WAVES, Array
 from skdeep._base import Settings
-from skdeep._training import BUDGET, Parameters, State, TrainingData, random_weights
+from skdeep._training import BUDGET, Plan, State, TrainingData
 from skdeep._utils import parameters as p, versioned
 from skdeep.neural_network._base import BaseNetwork
 from skdeep.neural_network._classifier import NetworkClassifier
+from skdeep.neural_network._embedding import EmbeddedNetwork
+from skdeep.neural_network._ensemble import EMBEDDINGS, VARIANTS, MemberTrainer, create_members
 from skdeep.neural_network._network import Network
 from skdeep.neural_network._regressor import NetworkRegressor
+from skdeep.neural_network._trainer import NetworkTrainer
 from skdeep.preprocessing._scalers import PixelScaler
 
 _MOST_EMBEDDED = 400
-_MEMBERS = 5
-#: The standard deviation of the embedding's first frequencies, in turns for each unit of a scaled column.
-_FREQUENCY = 0.2
-
-
-@dataclass
-class EmbeddedNetwork(Network):
-    """Dense layers above a periodic embedding of the first `n_numbers` inputs, and a learnt factor for each input."""
-
-    n_numbers: int
-
-    @property
-    def dense_part(self) -> Network:
-        n_inputs = self.n_inputs + EMBEDDING_SIZE * self.n_numbers
-        return Network(n_inputs, self.hidden_sizes, self.n_outputs, self.activation, self.dropout)
-
-    def initialise(self, rng: np.random.Generator) -> State:
-        state, shape = self.dense_part.initialise(rng), (WAVES, self.n_numbers)
-        amplitudes = random_weights(rng, (EMBEDDING_SIZE * WAVES, self.n_numbers), WAVES**-0.5)
-        waves = np.vstack([rng.normal(0, _FREQUENCY, shape), rng.random(shape), amplitudes])
-        state["weights"] |= {"embedding.waves": waves} if self.n_numbers else {}
-        state["weights"]["embedding.factors"] = np.ones(self.dense_part.n_inputs)
-        return state
-
-    def scale_inputs(self, weights: dict[str, Array], factors: Array) -> None:
-        weights["embedding.factors"][: len(factors)] *= factors
-        if self.n_numbers:
-            weights["embedding.waves"][:WAVES] *= factors[: self.n_numbers]
-
-    def _make_layers(self, parameters: Parameters) -> list[Layer]:
-        embedding = [PeriodicEmbedding(parameters("embedding.waves"), self.n_inputs)] if self.n_numbers else []
-        return [*embedding, Scale(parameters("embedding.factors")), *super()._make_layers(parameters)]
+#: The size of an ensemble whose members have no embeddings to differ in.
+_LIKE_MEMBERS = 5
 
 
 @p.estimator
 class BaseMLP(BaseNetwork):
     hidden_layer_sizes: Any = p.parameter(
-        (256, 256, 256), p.WIDTHS, "The width of each hidden layer.", structural=True, kw_only=False
+        "auto",
+        p.WIDTHS | p.AUTO,
+        "The width of each hidden layer. 'auto' is three of 128 in an ensemble with embeddings, and otherwise of 256.",
+        structural=True,
+        kw_only=False,
     )
     activation: str = "silu"
-    _DECAY = 0.1
+    dropout: float | str = p.parameter(  # type: ignore[assignment]
+        "auto",
+        p.SHARE | p.AUTO,
+        "The share of hidden units that each training row drops. "
+        "'auto' is 0.15 in a classifier and 0.02 in a regressor, and differs in some members.",
+    )
+    n_iter_no_change: int | str = p.parameter(  # type: ignore[assignment]
+        "auto",
+        p.COUNT | p.AUTO,
+        "The epochs that early stopping waits for a better validation loss. 'auto' is 200 updates, in 3 to 40 epochs.",
+    )
     numeric_embedding: str | None = p.parameter(
         "auto",
-        p.one_of("auto", "periodic", None),
-        "'periodic' gives the network four learnt periodic features of each numeric column beside its value, "
-        "and a learnt factor for every input. 'auto' does so for up to 400 numeric columns, unless they were "
-        "scaled as pixels.",
+        p.one_of("auto", "periodic", "piecewise", None),
+        "The features that the network gets beside each numeric column's value: four learnt 'periodic' ones, or a "
+        "'piecewise' linear one for each quantile bin. Both come with a learnt factor for every input. 'auto' gives "
+        "the members different ones, for up to 400 numeric columns that were not scaled as pixels.",
         structural=True,
     )
     n_members: int | str = p.parameter(
         "auto",
         p.COUNT | p.AUTO,
         "The number of networks whose predictions are averaged. With early stopping, each validates on different rows. "
-        "'auto' is five, and falls to one as the data grows large. It is one for a first partial_fit.",
+        "'auto' is eight with embeddings and five without, and falls to one as the data grows large. "
+        "It is one for a first partial_fit.",
         structural=True,
     )
 
+    _DECAY = 0.1
+    #: What dropout="auto" is.
+    _DROPOUT: ClassVar[float]
+
+    def _training_defaults(self, data: TrainingData) -> Settings:
+        return super()._training_defaults(data) | {"dropout": self._DROPOUT}
+
     def _resolve_defaults(self, data: TrainingData) -> Settings:
-        defaults, encoder = super()._resolve_defaults(data), self.preprocessor_.encoder_
+        encoder = self.preprocessor_.encoder_
         suits = encoder.n_continuous <= _MOST_EMBEDDED and not isinstance(encoder.numbers.scaler, PixelScaler)
-        defaults["numeric_embedding"] = self._value("numeric_embedding", "periodic" if suits else None)
+        embedding = self._value("numeric_embedding", "periodic" if suits else None)
+        most = self._value("n_members", 1 if data.incremental else len(VARIANTS) if embedding else _LIKE_MEMBERS)
+        defaults = self._training_defaults(data) | {"numeric_embedding": embedding}
+        defaults["hidden_layer_sizes"] = (128 if embedding and most > 1 else 256,) * 3
         network = self._build_network(self._settings(defaults))
-        n_weights = (network.dense_part if isinstance(network, EmbeddedNetwork) else network).n_weights
-        affordable = int(np.clip(BUDGET // (40 * data.n_rows * n_weights), 1, _MEMBERS))
-        defaults["n_members"] = members = self._value("n_members", 1 if data.incremental else affordable)
-        return defaults | {"max_iter": self._default_epochs(data, defaults["batch_size"], members * n_weights)}
+        n_weights = network.n_periodic_weights if isinstance(network, EmbeddedNetwork) else network.n_weights
+        members = self._value("n_members", int(np.clip(BUDGET // (40 * data.n_rows * n_weights), 1, most)))
+        epochs = self._default_epochs(data, defaults["batch_size"], members * n_weights)
+        return defaults | {"n_members": members, "max_iter": epochs}
 
     def _build_network(self, settings: Settings) -> Network:
         if settings["numeric_embedding"] is None:
             return Network(*self._network_arguments(settings))
         return EmbeddedNetwork(*self._network_arguments(settings), self.preprocessor_.encoder_.n_continuous)
+
+    def _create_states(self, data: TrainingData, rng: np.random.Generator, plan: Plan) -> list[State]:
+        network, n_members = self._network, self.settings_["n_members"]
+        if not isinstance(network, EmbeddedNetwork):
+            return [network.initialise(rng) for _ in range(n_members)]
+        variants = [VARIANTS[n % len(VARIANTS)] for n in range(n_members)]
+        if chosen := self._value("numeric_embedding"):
+            variants = [replace(each, embedding=EMBEDDINGS[chosen]) for each in variants]
+        return create_members(network, variants, data, self.preprocessor_.encoder_.redundant_one_hots, rng)
+
+    def _make_trainer(self, data: TrainingData) -> NetworkTrainer:
+        plain = super()._make_trainer(data)
+        chosen = [name for name in ("learning_rate", "alpha", "dropout") if self._value(name) is not None]
+        return MemberTrainer(plain.network, plain.optimiser, plain.objective, chosen=chosen)
 
 
 @versioned
@@ -104,9 +114,7 @@ class DeepMLPClassifier(BaseMLP, NetworkClassifier):
     True
     """
 
-    dropout: float = 0.15
-
-    _SMOOTHING = 0.03
+    _DROPOUT, _SMOOTHING = 0.15, 0.03
 
     def _resolve_defaults(self, data: TrainingData) -> Settings:
         defaults = super()._resolve_defaults(data)
@@ -129,4 +137,4 @@ class DeepMLPRegressor(BaseMLP, NetworkRegressor):
     True
     """
 
-    dropout: float = 0.02
+    _DROPOUT = 0.02

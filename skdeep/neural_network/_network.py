@@ -62,6 +62,11 @@ class Network:
     def feature_layers(self, parameters: Parameters) -> list[Layer]:
         return self.layers(parameters)[:-1]
 
+    def set_gates(self, state: State, gates: Array) -> None:
+        """Give each input a fixed factor, until `scale_inputs` absorbs it."""
+        state["fixed"]["gates"] = gates
+        state["weights"][f"{self.names[0]}.weights"] /= np.sqrt(np.mean(gates**2))  # keeps its variance
+
     def scale_inputs(self, weights: dict[str, Array], factors: Array) -> None:
         """Make a factor for each input part of the weights."""
         weights[f"{self.names[0]}.weights"] *= factors[:, None]

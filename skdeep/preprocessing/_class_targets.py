@@ -36,6 +36,8 @@ class ClassTargets(Record):
     def width(self) -> int:
         return self.outputs[-1].stop
 
+    n_responses = width
+
     @property
     def heads(self) -> list[Head]:
         if self.kind == "multilabel":

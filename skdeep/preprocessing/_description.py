@@ -33,7 +33,9 @@ def describe_columns(preprocessor: Preprocessor, positions: Sequence[int]) -> li
         set(encoder.numbers.marked),
     )
     for each in encoder.features:
-        derived[each.column].append((each.describe(), each.width))
+        for j in each.columns:  # a pair's features count under its first column
+            partners = "".join(f" with {names[other]}" for other in each.columns if other != j)
+            derived[j].append((each.describe() + partners, each.width * (j == each.column)))
     for j in positions:
         if is_categorical[j]:
             width = encoder.categories[places[j]].width
@@ -78,7 +80,7 @@ def warn_of_identifiers(preprocessor: Preprocessor) -> None:
 
 def _identifiers(encoder: TableEncoder) -> list[int]:
     """The columns whose values the model makes nothing of, though the user has not said to ignore them."""
-    others = {*encoder.schema.ignored, *(each.column for each in encoder.features)}
+    others = {*encoder.schema.ignored, *(j for each in encoder.features for j in each.columns)}
     pairs = zip(np.flatnonzero(encoder.schema.is_categorical).tolist(), encoder.categories, strict=True)
     return [j for j, one_hot in pairs if j not in others and one_hot.lists_nothing]
 

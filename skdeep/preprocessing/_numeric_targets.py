@@ -26,6 +26,8 @@ class NumericTargets(Record):
     def width(self) -> int:
         return len(self.scale)
 
+    n_responses = width
+
     @property
     def fits_float32(self) -> bool:
         """float32 would flatten a target such as 1e9 + noise, and cannot hold 1e40."""

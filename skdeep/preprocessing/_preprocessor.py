@@ -157,7 +157,7 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         names = np.array(column_names(self) if input_features is None else input_features, object)
         if len(names) != self.n_features_in_:
             raise ValueError(f"input_features should have length equal to {self.n_features_in_}, got {len(names)}.")
-        lists = [each.feature_names(names[each.column]) for each in self.encoder_.features]
+        lists = [each.feature_names("_".join(map(str, names[each.columns]))) for each in self.encoder_.features]
         lists += [encoder.feature_names(names[columns]) for encoder, columns, _ in self.encoder_.parts]
         return np.array([name for each in lists for name in each], object)
 

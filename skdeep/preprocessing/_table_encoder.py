@@ -107,6 +107,23 @@ class TableEncoder(Record):
     def target_means(self) -> list[TargetMeans]:
         return [each for each in self.features if isinstance(each, TargetMeans)]
 
+    @property
+    def redundant_one_hots(self) -> Array:
+        """The one-hot columns of the categories that also have target means of their own."""
+        covered = {each.column for each in self.target_means if each.source == "category" and not each.cross}
+        return np.r_[:0, *(outputs for _, (position,), outputs in self.parts[1:] if position in covered)]
+
+    @property
+    def sources(self) -> sparse.csr_array:
+        """Encoded columns by columns of X: the share of each that comes from each."""
+        numbers, *categories = self.parts
+        rows = [each.columns for each in self.features for _ in range(each.width)]
+        plain = np.r_[numbers.columns, numbers.columns[self.numbers.marked]]
+        plain = np.r_[plain, *(positions.repeat(encoder.width) for encoder, positions, _ in categories)]
+        sizes = np.r_[list(map(len, rows)), np.ones(len(plain))].astype(int)
+        cells = 1 / sizes.repeat(sizes), np.concatenate([*rows, plain]), np.r_[0, sizes.cumsum()]
+        return sparse.csr_array(cells, (self.width, len(self.schema.is_categorical)))
+
     def transform(self, columns: Columns, derived: Sequence[Array] | None = None) -> Table:
         """The `derived` features may be given."""
         columns.check_bounds(self.numbers.scaler.limit, self.numbers.allows_missing)

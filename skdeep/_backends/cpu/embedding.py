@@ -1,17 +1,28 @@
-"""The periodic embedding of numeric columns. A vector's lanes are neighbouring columns."""
+"""The embeddings of numeric columns. A vector's lanes are neighbouring columns."""
 
 import math
 
 import numpy as np
 
-from skdeep._backends.arguments import Embedding, Matrix
+from skdeep._backends.arguments import Embedding, Matrix, PiecewiseLinear
 from skdeep._backends.cpu.host import LANES
 from skdeep._backends.cpu.instructions import broadcast
 from skdeep._backends.cpu.kernels import Kernel, read
 from skdeep._backends.cpu.matrices import load, part, store
 from skdeep._backends.cpu.thread_pool import KernelContext, share_of
-from skdeep._backends.maths import Real, inlined
+from skdeep._backends.maths import Real, inlined, ramp
 from skdeep._backends.operations import WAVES
+
+
+@Kernel
+def piecewise_linear(arguments: int, caller: int) -> None:
+    (source, pieces, out), context = read(arguments, PiecewiseLinear), read(caller, KernelContext)
+    for i in share_of(source.rows, 1, context):
+        for j in range(0, source.columns, LANES):
+            x, total = load(source, i, j), load(pieces, 0, j)
+            for k in range(1, pieces.rows, 3):
+                total += ramp(x, load(pieces, k, j), load(pieces, k + 1, j), load(pieces, k + 2, j))
+            store(out, i, j, total)
 
 
 @inlined

@@ -138,6 +138,8 @@ class Recorder(BaseRecorder):
             case "log_partition_change":
                 work = 3 * call.directions.rows * _pass_work(call.z)
                 self._record(units.log_partition_change, call, work, pitch(call.z.columns))
+            case "piecewise_linear":
+                self._record(embedding.piecewise_linear, call, (call.pieces.rows // 12 + 1) * _pass_work(call.x))
             case "periodic_embedding" | "embedding_gradient":
                 work = WAVES * _pass_work(call.x._replace(columns=call.waves.columns))
                 self._record(getattr(embedding, name), call, work)

@@ -1,13 +1,22 @@
-"""The periodic embedding of numeric columns."""
+"""The embeddings of numeric columns."""
 
 import math
 
-from skdeep._backends.arguments import Embedding, Matrix
+from skdeep._backends.arguments import Embedding, Matrix, PiecewiseLinear
 from skdeep._backends.cuda.kernels import Kernel, KernelContext, load, store
-from skdeep._backends.maths import ZERO, Real, f32, inlined
+from skdeep._backends.maths import ZERO, Real, f32, inlined, ramp
 from skdeep._backends.operations import EMBEDDING_SIZE, WAVES
 
 _TAU = f32(math.tau)
+
+
+@Kernel
+def piecewise_linear(i: int, j: int, context: KernelContext, call: PiecewiseLinear) -> None:
+    source, pieces, out = call
+    x, total = load(source, i, j), load(pieces, 0, j)
+    for k in range(1, pieces.rows, 3):
+        total += ramp(x, load(pieces, k, j), load(pieces, k + 1, j), load(pieces, k + 2, j))
+    store(out, i, j, total)
 
 
 @inlined

@@ -77,6 +77,8 @@ class Recorder(BaseRecorder):
                 self._launch(units.group_softmax, call.z._replace(columns=call.n_groups), call)
             case "log_partition_change":
                 self._launch(units.log_partition_change, call.out, call)
+            case "piecewise_linear":
+                self._launch(embedding.piecewise_linear, call.out, call)
             case "periodic_embedding" | "embedding_gradient":
                 self._launch(getattr(embedding, name), call.y if call.gradient is ABSENT else call.gradient, call)
             case "unfold" | "unpool":

@@ -24,6 +24,8 @@ from skdeep.preprocessing._numeric_targets import NumericTargets
 
 #: Averaging cancels much of what a little overfitting adds, so an ensemble's members train further.
 _ENSEMBLE_TOLERANCE = 0.04
+#: An automatic patience is this many updates, within these numbers of epochs.
+_PATIENT_STEPS, _PATIENT_EPOCHS = 200, (3, 40)
 #: The limit on epochs times rows times weights, for all the validation copies together.
 _COPIES_BUDGET = BUDGET / 8
 #: Of a larger table, the linear model and the screening see a sample.
@@ -46,10 +48,10 @@ class Linear(NamedTuple):
 @dataclass
 class Validation:
     targets: ClassTargets | NumericTargets
-    #: None is "auto", for both.
+    #: None is "auto", for these three.
     early_stopping: bool | None
     fraction: float | None
-    patience: int
+    patience: int | None
     linear_path: bool
     screens: bool = True
     #: Whether the network serves only to predict. If not, its outputs are left alone, and "auto" stops only by X_val.
@@ -90,11 +92,11 @@ class Validation:
             selector.fit_linear(plan.deadline)
         for n, (state, rows) in enumerate(jobs):
             if selector and self.screens:
-                state["fixed"]["gates"] = gates = selector.gates(n % len(splits) if rows.validation else None)
-                state["weights"][f"{network.names[0]}.weights"] /= np.sqrt(np.mean(gates**2))  # keeps its variance
+                network.set_gates(state, selector.gates(n % len(splits) if rows.validation else None))
 
         tolerance = _ENSEMBLE_TOLERANCE if members[1:] else 0.0
-        history = train(trainer, jobs, plan._replace(patience=self.patience, tolerance=tolerance))
+        patience = self.patience or int(np.clip(_PATIENT_STEPS * plan.batch_size / data.n_rows, *_PATIENT_EPOCHS))
+        history = train(trainer, jobs, plan._replace(patience=patience, tolerance=tolerance))
         absorb_gates(network, [job.state for job in jobs])
         if not self.is_discriminative:
             return history, None

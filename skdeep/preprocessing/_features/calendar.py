@@ -1,5 +1,7 @@
 """The calendar's cycles in a column of dates. The trend is the column's own value, which is encoded as a number."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from skdeep._backends import Array
@@ -31,6 +33,10 @@ class CalendarFeatures(Record):
     cycles: list[str]
 
     @property
+    def columns(self) -> list[int]:
+        return [self.column]
+
+    @property
     def width(self) -> int:
         return len(self.feature_names(""))
 
@@ -50,11 +56,11 @@ class CalendarFeatures(Record):
         waves[np.isnan(seconds)] = 0
         return waves
 
-    def to_onnx(self, graph: Graph, column: Tensor, name: str) -> str:
+    def to_onnx(self, graph: Graph, inputs: list[Tensor], names: Sequence[str]) -> str:
         def fraction(x: str) -> str:
             return graph("Sub", x, graph("Floor", x))
 
-        missing = graph("IsNaN", seconds := graph.cast(column.name, np.float64))
+        missing = graph("IsNaN", seconds := graph.cast(inputs[0].name, np.float64))
         time = graph("Div", graph("Where", missing, 0.0, seconds), float(DAY))
         days, waves = graph("Floor", time), []
         for cycle in self.cycles:

@@ -1,5 +1,6 @@
 """Which features each kind of column gets."""
 
+from collections.abc import Sequence
 from typing import Protocol
 
 import numpy as np
@@ -19,9 +20,13 @@ _FEWEST_RECURRING = 0.02
 
 
 class Features(Protocol):
-    """Numbers that are computed from one column, and that are never turned back into it."""
+    """Numbers that are computed from a column or two, and that are never turned back into them."""
 
+    #: The first of the `columns`.
     column: int
+
+    @property
+    def columns(self) -> list[int]: ...
 
     @property
     def width(self) -> int: ...
@@ -32,7 +37,7 @@ class Features(Protocol):
 
     def transform(self, columns: Columns) -> Array: ...
 
-    def to_onnx(self, graph: Graph, column: Tensor, name: str) -> str: ...
+    def to_onnx(self, graph: Graph, inputs: list[Tensor], names: Sequence[str]) -> str: ...
 
 
 def fit_features(sample: Columns, is_stream: bool) -> list[Features]:

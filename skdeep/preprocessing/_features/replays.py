@@ -21,14 +21,14 @@ class SeenRows(Record):
     is_replay: bool = False
 
     def after(self, columns: Columns, targets: Array) -> SeenRows:
-        hashes = _hash_rows(columns, targets)
+        hashes = hash_rows(columns, targets)
         sampled = hashes[hashes <= self.hashes[-1]] if len(self.hashes) == _MOST_KEPT else hashes
         is_replay = bool(np.isin(sampled, self.hashes).all()) if len(sampled) else self.is_replay
         ranked = np.sort(np.r_[self.hashes, sampled])
         return SeenRows(ranked[np.diff(ranked, prepend=-1) > 0][:_MOST_KEPT].copy(), is_replay)
 
 
-def _hash_rows(columns: Columns, targets: Array) -> Array:
+def hash_rows(columns: Columns, targets: Array) -> Array:
     numbers = columns.numbers[:, :_MOST_COLUMNS]
     floats = np.c_[numbers if isinstance(numbers, np.ndarray) else numbers.toarray(), targets[:, :_MOST_COLUMNS]]
     words = [

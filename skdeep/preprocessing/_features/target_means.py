@@ -6,6 +6,7 @@ total, which a network can learn, they give away the targets of the row's own fo
 """
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import field, replace
 from typing import Any, Literal, NamedTuple
 
@@ -14,6 +15,7 @@ from scipy import sparse
 
 from skdeep._backends import Array
 from skdeep._utils import Graph, Record, Tensor
+from skdeep.preprocessing._features.crosses import Cross
 from skdeep.preprocessing._features.topics import no_export
 from skdeep.preprocessing._tables.columns import Columns
 from skdeep.preprocessing._vocabulary import Vocabulary
@@ -62,16 +64,23 @@ class TargetMeans(Record):
     n_rows: float = 1000.0
     #: A mean is shrunk as if its key had this many more rows, with the overall mean as their target.
     prior_rows: float = _NGRAM_PRIOR_ROWS
+    #: If there is one, its cells are the categories, and `column` is its first.
+    cross: Cross | None = None
+
+    @property
+    def columns(self) -> list[int]:
+        return self.cross.columns if self.cross else [self.column]
 
     @property
     def width(self) -> int:
         return self.sums.shape[1]
 
     def describe(self) -> str:
-        return f"target means of {len(self.sums):,} {'n-grams' if self.source == 'ngrams' else 'values'}"
+        keys = "n-grams" if self.source == "ngrams" else "pairs" if self.columns[1:] else "values"
+        return f"target means of {len(self.sums):,} {keys}"
 
     def feature_names(self, name: str) -> list[str]:
-        name = f"{name}_ngrams" if self.source == "ngrams" else name
+        name = f"{name}_ngrams" if self.source == "ngrams" else f"{name}_cross" if self.cross else name
         return [*(f"{name}_target_mean{n}" for n in range(self.width - 1)), f"{name}_frequency"]
 
     def transform(self, columns: Columns) -> Array:
@@ -122,20 +131,21 @@ class TargetMeans(Record):
         if self.source != "category" or 2 * (counts == 2).sum() >= 0.1 * (counts <= 1).sum():
             return self
         keys = list(itertools.compress(self.vocabulary.keys, counts > 1))
-        return replace(self, vocabulary=Vocabulary(keys, takes_other_spellings=True), sums=self.sums[counts > 1])
+        return replace(self, vocabulary=Vocabulary(keys, not self.cross), sums=self.sums[counts > 1])
 
-    def to_onnx(self, graph: Graph, column: Tensor, name: str) -> str:
+    def to_onnx(self, graph: Graph, inputs: list[Tensor], names: Sequence[str]) -> str:
         if self.source != "category":
-            raise no_export(name)
+            raise no_export(names[0])
+        column = self.cross.to_onnx(graph, inputs, names) if self.cross else inputs[0]
         sums = self._sums_at(np.r_[: len(self.vocabulary.keys), -1])
         each = sparse.eye_array(len(sums), format="csr")
         table = np.c_[self._means(each, sums), self._frequencies(each, sums[:, 0])].astype(np.float32)
-        codes = self.vocabulary.to_onnx(graph, column, name)
+        codes = self.vocabulary.to_onnx(graph, column, names[0])
         return graph("Gather", table, graph("Reshape", codes, np.array([-1], np.int64)))
 
     def _read(self, columns: Columns) -> tuple[list[Any], Any, Array]:
         """The keys that occur; those of each distinct value, as a sparse row; and the value of each row."""
-        categorical = columns.categorical_at(self.column)
+        categorical = self.cross.cells(columns) if self.cross else columns.categorical_at(self.column)
         if self.source == "ngrams":
             return categorical.ngrams.hashes.tolist(), categorical.ngrams.occurrences, categorical.codes
         if self.source == "category":
@@ -173,9 +183,10 @@ class TargetMeans(Record):
         return np.log1p(np.maximum(counts, 0) * self.n_rows / self.totals[0, 0]) / 2
 
 
-def empty_means(column: int, source: str, n_responses: int, n_rows: int) -> TargetMeans:
+def empty_means(column: int, source: str, n_responses: int, n_rows: int, cross: Cross | None = None) -> TargetMeans:
     sums = np.zeros((0, 1 + min(n_responses, _MOST_OUTPUTS)), np.float32)
-    return TargetMeans(column, source, Vocabulary([], source == "category"), sums, n_rows=max(n_rows, 1000))
+    vocabulary = Vocabulary([], source == "category" and not cross)
+    return TargetMeans(column, source, vocabulary, sums, n_rows=max(n_rows, 1000), cross=cross)
 
 
 def _sum_by_key(occurrences: Any, codes: Array, terms: Array) -> Array:

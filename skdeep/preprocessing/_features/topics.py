@@ -1,5 +1,7 @@
 """The topics of a text: latent semantic analysis (Deerwester and others, 1990) of its n-grams."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
@@ -24,6 +26,10 @@ class TopicFeatures(Record):
     components: Array
 
     @property
+    def columns(self) -> list[int]:
+        return [self.column]
+
+    @property
     def width(self) -> int:
         return self.components.shape[1]
 
@@ -37,8 +43,8 @@ class TopicFeatures(Record):
         categorical = columns.categorical_at(self.column)
         return self._project(categorical.ngrams)[categorical.codes]
 
-    def to_onnx(self, graph: Graph, column: Tensor, name: str) -> str:
-        raise no_export(name)
+    def to_onnx(self, graph: Graph, inputs: list[Tensor], names: Sequence[str]) -> str:
+        raise no_export(names[0])
 
     def _project(self, ngrams: NGrams) -> Array:
         known = np.searchsorted(self.hashes, ngrams.hashes).clip(max=len(self.hashes) - 1)

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import sparse
-from scipy.special import expit, log_ndtr, log_softmax, ndtri_exp, softmax, xlogy
+from scipy.special import expit, huber, log_ndtr, log_softmax, ndtri_exp, softmax, xlogy
 
-from skdeep._backends.operations import EMBEDDING_SIZE, WAVES, Activation, Distribution, Loss, Solver
+from skdeep._backends.operations import EMBEDDING_SIZE, MISSING, WAVES, Activation, Distribution, Loss, Solver
 
 ACTIVATIONS = {
     Activation.IDENTITY: lambda z: z,
@@ -185,7 +185,8 @@ class NumPyOperations:
             out[row] = change.reshape(-1, waves.shape[1]).sum(axis=0)
 
     def loss(self, loss, z, target, weights, delta, out, option=0.0):
-        z, target = z.astype(float), target.astype(float)
+        weights = weights * (target != MISSING)
+        z, target = z.astype(float), np.where(target == MISSING, 1.0, target.astype(float))
         if loss == Loss.SOFTMAX:
             target = (target == np.arange(z.shape[1])) * (1 - option) + option / z.shape[1]
             cells, derivative = -target * log_softmax(z, axis=1), softmax(z, axis=1) - target
@@ -194,12 +195,22 @@ class NumPyOperations:
             cells, derivative = np.logaddexp(0, z) - target * z, expit(z) - target
         elif loss == Loss.POISSON:
             cells, derivative = xlogy(target, target / np.exp(z)) - target + np.exp(z), np.exp(z) - target
+        elif loss == Loss.GAMMA:
+            cells, derivative = np.log(np.exp(z) / target) + target / np.exp(z) - 1, 1 - target / np.exp(z)
+        elif loss == Loss.TWEEDIE:
+            mean, p = np.exp(z), option
+            cells = (
+                target ** (2 - p) / (1 - p) / (2 - p) - target * mean ** (1 - p) / (1 - p) + mean ** (2 - p) / (2 - p)
+            )
+            derivative = (mean - target) * mean ** (1 - p)
+        elif loss == Loss.HUBER:
+            cells, derivative = huber(option, z - target), (z - target).clip(-option, option)
         elif loss == Loss.PINBALL:
             cells = np.maximum(option * (target - z), (1 - option) * (z - target))
             derivative = np.where(z > target, 1 - option, -option)
         else:
             cells, derivative = (z - target) ** 2 / 2, z - target
-        delta[...], out[...] = weights * derivative, weights * cells.sum(axis=1, keepdims=True)
+        delta[...], out[...] = weights * derivative, (weights * cells).sum(axis=1, keepdims=True)
 
     def _keys(self, rows):
         self.draws += 1

@@ -81,7 +81,13 @@ def test_regressor_with_an_embedding(loss):
     def arrange(waves, factors, *p):
         return [PeriodicEmbedding(waves, 3), Scale(factors), Dense(*p)]
 
-    check_gradient(arrays, arrange, X, Objective([Head(loss)], abs(y), 0.3), rate_scales=[1, SCALE_RATE, 1, 1])
+    check_gradient(
+        arrays,
+        arrange,
+        X,
+        Objective([Head(loss, option=1.3 if loss == Loss.TWEEDIE else 0.3)], abs(y)),
+        rate_scales=[1, SCALE_RATE, 1, 1],
+    )
 
 
 @pytest.mark.parametrize("loss", [Loss.SQUARED, Loss.SIGMOID])

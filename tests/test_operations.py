@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
 from specification import NumPyBackend
 
-from skdeep._backends import cpu
+from skdeep._backends import MISSING, cpu
 from skdeep._backends.cpu import CPU, host, recorder
 from skdeep._backends.operations import (
     EMBEDDING_SIZE,
@@ -225,10 +225,9 @@ def test_losses(n, width, loss, option, threads):
     def build(arena, rows):
         z, delta, out = arena.put(arena.rng.normal(0, 3, (n, width))), arena.random(n, width), arena.random(n, 1)
         weights = arena.put(arena.rng.random((n, 1)))
-        target = arena.put(
-            arena.rng.integers(width, size=(n, 1)) if loss == Loss.SOFTMAX else arena.rng.random((n, width)).round(1)
-        )
-        return lambda ops, _: ops.loss(loss, z, target, weights, delta, out, option)
+        y = arena.rng.integers(width, size=(n, 1)) if loss == Loss.SOFTMAX else arena.rng.random((n, width)).round(1)
+        target = arena.put(np.where(arena.rng.random(y.shape) < 0.2, MISSING, y + 0.1 * (loss == Loss.GAMMA)))
+        return lambda ops, _: ops.loss(loss, z, target, weights, delta, out, option + 1.3 * (loss == Loss.TWEEDIE))
 
     check(build, n, threads)
 

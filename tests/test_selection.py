@@ -57,11 +57,11 @@ def test_the_path_of_each_fold_is_ridge_regression(form, rng):
 
 @pytest.mark.parametrize("loss", Loss)
 def test_a_links_loss_has_its_derivative_and_its_means_an_inverse(loss, rng):
-    link, z = Link.of(Objective([Head(loss)], option=0.3), 3), rng.normal(size=(4, 3))
+    link, z = Link.of(Objective([Head(loss, option=1.3 if loss == Loss.TWEEDIE else 0.3)]), 3), rng.normal(size=(4, 3))
     y = link.expand(rng.integers(2, size=(4, 1 if loss == Loss.SOFTMAX else 3)))
     slopes = optimize.approx_fprime(z.ravel(), lambda z: link.loss(z.reshape(4, 3), y)[0].sum())
     assert_allclose(link.loss(z, y)[1].ravel(), slopes, atol=1e-5)
-    if loss != Loss.PINBALL:
+    if link.has_mean:
         assert_allclose(link.means(link.outputs(link.means(z))), link.means(z))
 
 

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from skdeep._algorithms.arithmetic import add, apply, multiply, ones
+from skdeep._algorithms.arithmetic import add, apply, copy, multiply, ones
 from skdeep._algorithms.convolution import Convolution
 from skdeep._algorithms.inputs import Inputs
 from skdeep._algorithms.layers import Layer, TrainableLayer
-from skdeep._algorithms.sinks import GradientSink, Updater
+from skdeep._algorithms.sinks import Discarder, GradientSink, Updater
 from skdeep._backends import Array, Batch, Distribution, Epilogue, Epoch, Loss, Operations, Optimiser, Window
 
 
@@ -19,14 +19,16 @@ class Head(NamedTuple):
     loss: Loss
     outputs: slice = slice(None)
     targets: slice = slice(None)
+    #: The quantile, Huber's threshold or Tweedie's power.
+    option: float = 0.0
 
 
 class Objective(NamedTuple):
     heads: Sequence[Head]
     #: A row for each row of the inputs. With none, the network reconstructs its input.
     targets: Array | None = None
-    #: The label smoothing of a cross-entropy, or the quantile of the pinball loss.
-    option: float = 0.0
+    #: The label smoothing of a cross-entropy.
+    smoothing: float = 0.0
     #: The share of the inputs that training zeroes, or the standard deviation of the noise that it adds to them.
     corruption: float = 0.0
     noise: Distribution = Distribution.BERNOULLI
@@ -68,7 +70,7 @@ class Backprop:
             x = layer.forward(ops, x, ops.buffer(n, layer.width))
         x, errors = self.with_linear_path(ops, x, n), ops.buffer(*x.shape)
         if objective.brier:  # cross-entropy's derivative is the probabilities' error
-            evaluate_loss(ops, objective._replace(option=0.0), x, target, ones(ops, n), errors)
+            evaluate_loss(ops, objective._replace(smoothing=0.0), x, target, ones(ops, n), errors)
             objective = Objective([Head(Loss.SQUARED, head.outputs, head.outputs) for head in objective.heads])
             x, target = errors, ops.constant(np.zeros(errors.shape))
         ops.scatter(evaluate_loss(ops, objective, x, target, self.inputs.batch_weights(ops, n), errors), self._losses)
@@ -129,12 +131,21 @@ def backward_pass(ops: Operations, tape: Tape, sink: GradientSink, below: Array 
         layer.backward(ops, tape.outputs[depth], tape.errors[depth], tape.errors[depth - 1] if depth else below, sink)
 
 
+def input_gradient(layers: Sequence[Layer], ops: Operations, x: Array, d: Array) -> Array:
+    """The error signal at the input `x` of some layers, given that of their linear outputs."""
+    tape = forward_pass(ops, layers, x)
+    copy(ops, d, tape.errors[-1])
+    below = copy(ops, ops.constant(np.ones(x.shape)), ops.buffer(*x.shape))
+    backward_pass(ops, tape, Discarder(), below)
+    return below
+
+
 def evaluate_loss(ops: Operations, objective: Objective, z: Array, y: Array, weights: Array, delta: Array) -> Array:
     """Fill in `delta`, and return a column of losses for each head."""
     losses = ops.buffer(len(z), len(objective.heads))
-    for number, (loss, outputs, targets) in enumerate(objective.heads):
+    for number, (loss, outputs, targets, option) in enumerate(objective.heads):
         out = losses[:, number : number + 1]
-        ops.loss(loss, z[:, outputs], y[:, targets], weights, delta[:, outputs], out, objective.option)
+        ops.loss(loss, z[:, outputs], y[:, targets], weights, delta[:, outputs], out, option or objective.smoothing)
     return losses
 
 

@@ -71,12 +71,15 @@ class PiecewiseLinear(NamedTuple):
     n_inputs: int
 
     @property
+    def n_numbers(self) -> int:
+        return self.functions.value.shape[2]
+
+    @property
     def width(self) -> int:
-        n_functions, _, n_numbers = self.functions.value.shape
-        return self.n_inputs + (n_functions - 1) * n_numbers
+        return self.n_inputs + (len(self.functions.value) - 1) * self.n_numbers
 
     def forward(self, ops: Operations, x: Batch, out: Array, derivative: Array | None = None) -> Array:
-        n = self.functions.value.shape[2]
+        n = self.n_numbers
         copy(ops, x, out[:, : self.n_inputs])
         for pieces, start in zip(self.functions.value, [0, *range(self.n_inputs, self.width, n)], strict=True):
             ops.piecewise_linear(x[:, :n], pieces, out[:, start : start + n])
@@ -90,8 +93,12 @@ class PeriodicEmbedding(NamedTuple):
     n_inputs: int
 
     @property
+    def n_numbers(self) -> int:
+        return self.waves.value.shape[1]
+
+    @property
     def width(self) -> int:
-        return self.n_inputs + EMBEDDING_SIZE * self.waves.value.shape[1]
+        return self.n_inputs + EMBEDDING_SIZE * self.n_numbers
 
     def forward(self, ops: Operations, x: Batch, out: Array, derivative: Array | None = None) -> Array:
         ops.periodic_embedding(x, self.waves.value, out)

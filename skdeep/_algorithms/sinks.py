@@ -1,6 +1,6 @@
 """Where a layer's gradients go: straight into the optimiser, or into buffers that add them up."""
 
-from typing import Protocol
+from typing import Any, Protocol
 
 from skdeep._algorithms.arithmetic import add, ones
 from skdeep._backends import Array, Batch, Operations, Optimiser, Parameter
@@ -45,6 +45,17 @@ class Accumulator:
     def add_matrix(self, ops: Operations, parameter: Parameter, gradient: Array, decay: bool = True) -> None:
         total = self.total(parameter)
         self._totals[id(parameter.value)] = gradient if total is None else add(ops, total, gradient)
+
+
+class Discarder:
+    """For a backward pass that wants only the error signal."""
+
+    def __init__(self) -> None:
+        self.deferred = Accumulator()
+
+    def add_product(self, *_: Any, **__: Any) -> None: ...
+
+    def add_matrix(self, *_: Any, **__: Any) -> None: ...
 
 
 class Updater:

@@ -7,12 +7,12 @@ import numpy as np
 from scipy import linalg
 
 from skdeep._algorithms.arithmetic import add, copy, multiply, ones, subtract
-from skdeep._algorithms.backprop import Backprop, Objective, backward_pass, evaluate_loss, forward_pass
+from skdeep._algorithms.backprop import Backprop, Objective, backward_pass, evaluate_loss, forward_pass, input_gradient
 from skdeep._algorithms.blocks import reading
 from skdeep._algorithms.inference import in_order
 from skdeep._algorithms.inputs import Inputs
 from skdeep._algorithms.layers import Dense, Layer
-from skdeep._algorithms.sinks import Updater
+from skdeep._algorithms.sinks import GradientSink, Updater
 from skdeep._backends import Array, Backend, Batch, Loss, Operations, Optimiser
 
 #: How much faster than the other weights a calibration learns. It has far to go, and few weights.
@@ -46,7 +46,18 @@ class Module(NamedTuple):
         self.predict(ops, x, self.output.forward(ops, h, out[:, -n:]))
         if not self.is_last:
             copy(ops, x, out[:, :-n])
+        if derivative is not None:
+            copy(ops, ops.constant(np.ones(out.shape)), derivative)
         return out
+
+    def backward(self, ops: Operations, x: Batch, d: Array, below: Array | None, sink: GradientSink) -> None:
+        """Only passes the error signal on, since a module learns from its own."""
+        n = self.output.width
+        signal = input_gradient([self.hidden, self.output], ops, x, d[:, -n:])
+        if not self.is_first:
+            add(ops, signal[:, -n:], d[:, -n:], signal[:, -n:])
+        if below is not None:
+            multiply(ops, signal if self.is_last else add(ops, signal, d[:, :-n]), below, below)
 
     def predict(self, ops: Operations, x: Array, own: Array) -> Array:
         """Turn this module's outputs into its predictions, in place."""

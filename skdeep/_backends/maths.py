@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numba.extending import register_jitable
 
-from skdeep._backends.operations import Activation, Distribution, Loss
+from skdeep._backends.operations import MISSING, Activation, Distribution, Loss
 
 type Real = Any
 type Word = Any
@@ -76,17 +76,40 @@ def activate(activation: int, z: Real) -> tuple[Real, Real]:
 @inlined
 def cell_loss(loss: int, z: Real, target: Real, option: Real) -> tuple[Real, Real]:
     """One output's loss, and its derivative."""
+    is_known = target > MISSING
+    value, derivative = _known_cell_loss(loss, is_known * z, is_known * target, option)
+    return is_known * value, is_known * derivative
+
+
+@inlined
+def _known_cell_loss(loss: int, z: Real, target: Real, option: Real) -> tuple[Real, Real]:
     if loss == Loss.SIGMOID:
         target = target * (ONE - option) + HALF * option
         return softplus(z) - z * target, logistic(z) - target
     if loss == Loss.POISSON:
         mean = math.exp(z)
-        return mean - target + target * (math.log(max(target, f32(1e-30))) - z), mean - target
+        return mean - target + target * (_log(target) - z), mean - target
+    if loss == Loss.GAMMA:
+        ratio = target * math.exp(-z)
+        return ratio - ONE + z - _log(target), ONE - ratio
+    if loss == Loss.TWEEDIE:
+        a, b = ONE - option, TWO - option
+        observed, expected = target * math.exp(a * z), math.exp(b * z)
+        saturated = (target > ZERO) * math.exp(b * _log(target))
+        return (saturated / b - observed) / a + expected / b, expected - observed
     if loss == Loss.PINBALL:
         derivative = (z > target) - option
         return derivative * (z - target), derivative
     error = z - target
+    if loss == Loss.HUBER:
+        derivative = min(max(error, -option), option)
+        return derivative * (error - HALF * derivative), derivative
     return HALF * error * error, error
+
+
+@inlined
+def _log(target: Real) -> Real:
+    return math.log(max(target, f32(1e-30)))
 
 
 @inlined

@@ -20,6 +20,8 @@ type Table = Any
 type Batch = Any
 
 WAVES, EMBEDDING_SIZE = 16, 4
+#: A target that is not known. Unlike NaN, it can be multiplied away, and it equals itself.
+MISSING = np.float32(-(2.0**100))
 
 
 class Activation(IntEnum):
@@ -47,6 +49,9 @@ class Loss(IntEnum):
     SQUARED = 2  # half the squared error
     POISSON = 3  # half the deviance, of a logarithm of the mean
     PINBALL = 4
+    HUBER = 5
+    GAMMA = 6  # like POISSON
+    TWEEDIE = 7  # likewise, with a power between 1 and 2
 
 
 class Solver(IntEnum):
@@ -212,7 +217,8 @@ class Operations(Protocol):
     ) -> None:
         """Put each row's weighted loss in the column `out`, and its derivative by `z` in `delta`.
 
-        `option` is the label smoothing of a cross-entropy, or the quantile of the pinball loss.
+        `option` is the label smoothing of a cross-entropy, the quantile, Huber's threshold or Tweedie's power.
+        A `MISSING` target has no loss.
         """
 
 

@@ -23,7 +23,7 @@ class Remote(Protocol):
         """Train on the cluster's rows, except those that are held out for validation."""
 
     def mean_target(self, encode: Callable[[Array], Array]) -> Array:
-        """The weighted mean over all the rows."""
+        """The weighted mean over all the rows, without the cells that are NaN."""
 
 
 class TrainingData(NamedTuple):
@@ -72,3 +72,15 @@ def group_ids(rows: Array, groups: Array | None) -> Array:
     """A number for each of the rows, which only those of one group share."""
     own = np.arange(len(rows))
     return own if groups is None else np.where(groups[rows] == INDEPENDENT, own, groups[rows] + len(rows))
+
+
+def known_sums(cells: Array, weights: Array) -> Array:
+    """Two rows: the weighted sum of each column's cells that are not NaN, and their weight."""
+    is_known = ~np.isnan(cells)
+    return np.array([np.einsum("i,i...->...", weights, each) for each in (np.where(is_known, cells, 0), is_known)])
+
+
+def known_mean(sums: Sequence[Array]) -> Array:
+    """Join the `known_sums` of several blocks. A column with no known cell has a mean of NaN."""
+    total, weight = np.sum(sums, axis=0)
+    return total / np.where(weight > 0, weight, np.nan)

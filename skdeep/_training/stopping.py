@@ -10,13 +10,15 @@ _RECENCY = 8
 _STANDARD_ERRORS = 0.5
 #: A tolerance gives up no more than this share of what has been gained since the first epoch.
 _MOST_GIVEN_UP = 0.1
+#: It lasts until this multiple of the best epoch. Noisy data turns early, and soon overfits in every member alike.
+_LONGEST = 1.5
 
 
 class EarlyStopping:
     def __init__(self, patience: int, tolerance: float) -> None:
         self.patience, self.tolerance = patience, tolerance
         self._best: Array | None = None
-        self._first, self._waited = 0.0, 0
+        self._first, self._epoch, self._best_epoch, self._waited = 0.0, 0, 1, 0
 
     @property
     def is_stuck(self) -> bool:
@@ -27,13 +29,15 @@ class EarlyStopping:
 
         Of two epochs that the rows cannot tell apart, the later has had more time to learn.
         """
+        self._epoch += 1
         if self._best is None:
             self._best, self._first = losses, losses.mean()
         changes, best = losses - self._best, self._best.mean()
         tolerated = min(self.tolerance * best, _MOST_GIVEN_UP * (self._first - best))
+        tolerated *= self._epoch <= _LONGEST * self._best_epoch
         allowed = tolerated + _STANDARD_ERRORS * changes.std() / len(changes) ** 0.5
         if changes.mean() < 0:
-            self._best = losses
+            self._best, self._best_epoch = losses, self._epoch
         self._waited = 0 if changes.mean() <= allowed else self._waited + 1
         return not self._waited
 

@@ -45,7 +45,8 @@ def _targets(old: Attributes) -> Attributes | None:
     if "target_scale_" not in old:
         return None
     scaling = {"center": old.pop("target_center_"), "scale": old.pop("target_scale_")}
-    loss = {name: old["settings_"][name] for name in ("loss", "quantile")}
+    name = old["settings_"]["loss"]
+    loss = {"loss": name, "options": [float(old["settings_"]["quantile"]) if name == "quantile" else 0.5]}
     return {"_record": "NumericTargets", "is_flat": old.pop("_flat_targets")} | loss | scaling
 
 

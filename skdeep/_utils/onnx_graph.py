@@ -48,6 +48,12 @@ class Graph:
         """The mean of float64 values."""
         return self("Div", self("Sum", *terms), np.float64(len(terms))) if len(terms) > 1 else terms[0]
 
+    def sort(self, x: str, width: int) -> str:
+        """Each row in ascending order."""
+        outputs = [self._scope.get_unique_variable_name(f"skdeep_{name}") for name in ("sorted", "order")]
+        self._container.add_node("TopK", [x, self._constant([np.int64(width)])], outputs, name=outputs[0], largest=0)
+        return outputs[0]
+
     def _constant(self, values: Any) -> str:
         name = self._scope.get_unique_variable_name(f"skdeep_constant_{len(self._container.initializers)}")
         self._container.initializers.append(self._onnx.numpy_helper.from_array(np.asarray(values), name))

@@ -8,6 +8,7 @@ from sklearn.base import is_classifier, is_regressor
 
 from skdeep._backends import Array
 from skdeep._base import BaseDeepEstimator, FitArguments, without_callbacks
+from skdeep._training.data import known_mean, known_sums
 from skdeep._utils import require
 from skdeep.dask.partitions import is_array, known_lengths, partitions, weights_of
 from skdeep.dask.tasks import compute, constant, task
@@ -38,11 +39,18 @@ def score(model: BaseDeepEstimator, X: Any, y: Any, weights: Any) -> float:
     if not found:
         raise ValueError("X has no rows, or every weight in sample_weight is zero.")
     totals, values = zip(*found, strict=True)
-    mean = np.average(values, axis=0, weights=totals)
-    if not is_regressor(model):
-        return float(mean)
-    error, variance = mean[0], mean[1] + np.average((np.array(values)[:, 2] - mean[2]) ** 2, axis=0, weights=totals)
+    if not _scores_r2(model):
+        return float(np.average(values, weights=totals))
+    is_known = np.any(totals, axis=0)
+    shares = np.array(totals)[:, is_known] / np.sum(totals, axis=0)[is_known]
+    errors, variances, means = np.nan_to_num(values)[..., is_known].swapaxes(0, 1)
+    spreads = variances + (means - (shares * means).sum(axis=0)) ** 2
+    error, variance = (shares * errors).sum(axis=0), (shares * spreads).sum(axis=0)
     return float(np.mean(1 - np.divide(error, variance, out=np.sign(error), where=variance > 0)))
+
+
+def _scores_r2(model: Any) -> bool:
+    return is_regressor(model) and len(model._targets.options) == 1
 
 
 def _blank_row(model: BaseDeepEstimator, X: Any) -> Any:
@@ -71,17 +79,20 @@ def _apply(method: str, examples: list[Array], model: Any, part: FitArguments) -
     return [output.astype(like.dtype, copy=False) for output, like in zip(outputs, examples, strict=True)]
 
 
-def _score(model: Any, part: FitArguments) -> tuple[float, Any] | None:
-    """A partition's weight and mean score. R² is no mean, so a regressor gives its MSE, and y's variance and mean."""
+def _score(model: Any, part: FitArguments) -> tuple[Any, Any] | None:
+    """A partition's weight and mean score. R² is no mean, so it needs each target's weight, MSE, variance and mean."""
     if not part.X.shape[0] or not (weights := weights_of(part)).any():
         return None
-    if is_classifier(model):
+    if not model._targets:
+        return weights.sum(), np.average(model.score_samples(part.X), weights=weights)
+    if not _scores_r2(model):
         return weights.sum(), model.score(part.X, part.y, weights)
-    mean = partial(np.average, axis=0, weights=weights)
-    if not is_regressor(model):
-        return weights.sum(), mean(model.score_samples(part.X))
+
+    def mean(cells: Array) -> Array:
+        return known_mean([known_sums(cells, weights)])
+
     y = model._targets.check(part.y, len(weights))
     y, predicted = (each.reshape(len(y), -1) for each in (y, model.predict(part.X)))
     if y.shape != predicted.shape:
         raise ValueError(f"y has {y.shape[1]} targets, but the model has {predicted.shape[1]}.")
-    return weights.sum(), [mean((y - predicted) ** 2), mean((y - mean(y)) ** 2), mean(y)]
+    return weights @ ~np.isnan(y), [mean((y - predicted) ** 2), mean((y - mean(y)) ** 2), mean(y)]

@@ -17,6 +17,7 @@ from skdeep._algorithms import Inputs
 from skdeep._backends import Array, Backend, Epoch
 from skdeep._base import BaseDeepEstimator
 from skdeep._training import SCHEDULES, History, Job, Learner, Plan, State, Trainer, TrainingData, loop
+from skdeep._training.data import known_mean, known_sums
 from skdeep.dask.defaults import default_rounds, replica_batch_size, round_momentum
 from skdeep.dask.reading import read_partitions
 from skdeep.dask.shards import Shard, deal
@@ -115,8 +116,7 @@ class LocalSGD:
 
     def mean_target(self, encode: Callable[[Array], Array]) -> Array:
         shards = [shard for replica in self._shards for in_round in replica for shard in in_round]
-        totals, weights = zip(*compute([task(partial(_total_target, encode), shard) for shard in shards]), strict=True)
-        return np.sum(totals, axis=0) / sum(weights)
+        return known_mean(compute([task(partial(_total_target, encode), shard) for shard in shards]))
 
     def _stage(self, trainer: Trainer, sample: TrainingData, plan: Plan) -> _Stage:
         no_rows, batch_size = sample.rows[:0], replica_batch_size(plan.batch_size, len(self.replicas))
@@ -153,9 +153,9 @@ def _held_out(backend: Backend, sample: TrainingData) -> Array:
     return np.setdiff1d(held, values[counts * sample.n_rows >= _COMMON_ROW_COUNT * len(kept)])
 
 
-def _total_target(encode: Callable[[Array], Array], shard: Shard) -> tuple[Array, float]:
+def _total_target(encode: Callable[[Array], Array], shard: Shard) -> Array:
     weights = np.ones(shard.table.shape[0]) if shard.weights is None else shard.weights[:, 0].astype(float)
-    return weights @ encode(cast(Array, shard.targets)), weights.sum()
+    return known_sums(encode(cast(Array, shard.targets)), weights)
 
 
 def _train(

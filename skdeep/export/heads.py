@@ -17,7 +17,7 @@ def declare_outputs(model: Any, dtype: type, predicts: bool) -> list[Tensor]:
     if not predicts:
         return [Tensor("features", dtype, len(model.get_feature_names_out()))]
     if is_regressor(model):
-        return [Tensor("prediction", dtype if model._targets.fits_float32 else np.float64, len(model.target_scale_))]
+        return [Tensor("prediction", dtype if model._targets.fits_float32 else np.float64, model._targets.width)]
     if model._targets.kind == "multilabel":
         return [Tensor("label", np.int64, len(model.classes_)), Tensor("probabilities", dtype, len(model.classes_))]
     outputs = []
@@ -45,7 +45,8 @@ def add_outputs(graph: Graph, x: str, model: Any, predicts: bool, raw_scores: bo
     members = [graph.cast(z, np.float64) for z in members]
     targets = model._targets
     if is_regressor(model):
-        scaled = graph.mean([graph("Exp", z) for z in members] if targets.loss == "poisson" else members)
+        scaled = graph.mean([graph("Exp", z) for z in members] if targets.has_log_link else members)
+        scaled = graph.sort(scaled, targets.width) if targets.options[1:] else scaled
         return [graph("Add", graph("Mul", scaled, targets.scale), targets.center)]
     if raw_scores and targets.kind != "single":
         raise NotImplementedError("raw_scores needs a classifier with a single target.")

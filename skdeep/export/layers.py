@@ -40,7 +40,7 @@ def _convolution(graph: Graph, x: str, layer: Convolution) -> str:
 
 
 def _piecewise_linear(graph: Graph, x: str, layer: PiecewiseLinear) -> str:
-    functions, n = layer.functions.value, layer.functions.value.shape[2]
+    functions, n = layer.functions.value, layer.n_numbers
     low, high, slope = (functions[:, first::3] for first in (1, 2, 3))
     numbers = graph.take(x, [[range(n)]])  # with axes for the functions and their pieces
     ramps = graph("Mul", graph("Sub", graph("Min", graph("Max", numbers, low), high), low), slope)

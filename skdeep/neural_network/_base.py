@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -14,18 +15,21 @@ from skdeep._base import BaseDeepEstimator, FitArguments, Settings, check_output
 from skdeep._base.target_means import encode_training_rows
 from skdeep._training import History, Parameters, Plan, State, TrainingData, epochs
 from skdeep._utils import parameters as p
+from skdeep.neural_network._importances import importances
 from skdeep.neural_network._network import Network
 from skdeep.neural_network._selection.duplicates import group_duplicates
-from skdeep.neural_network._selection.validation import Linear, Validation, absorb_gates
+from skdeep.neural_network._selection.selector import Linear
+from skdeep.neural_network._selection.validation import Validation, absorb_gates
 from skdeep.neural_network._trainer import NetworkTrainer
 
 ACTIVATIONS = p.one_of(*(activation.name.lower() for activation in Activation))
 LINEAR_PATH = (
     "Whether a fit that stops early also fits a linear model, and weighs it against the network on held-out rows."
 )
-LINEAR_ATTRIBUTES = {
+SUPERVISED_ATTRIBUTES = {
+    "feature_importances_ : ndarray": "Each column's share in how the outputs differ between training rows.",
     "linear_coef_, linear_intercept_ : ndarray or None": "The linear path's weights, as encoded columns by "
-    "outputs, and its biases. Its outputs are added to each network's. None if it has no part in the model."
+    "outputs, and its biases. Its outputs are added to each network's. None if it has no part in the model.",
 }
 
 
@@ -216,6 +220,17 @@ class BaseNetwork(BaseDeepEstimator):
 
     def _finish(self, data: TrainingData) -> None:
         absorb_gates(self._network, self._states)  # a callback's copy of a model that is still training has them
+        # A stream measures ever more seldom, since its chunks take no longer to learn from.
+        if self._targets and (not data.incremental or len(self.loss_curve_).bit_count() <= 2):
+            self._measure_importances(data)
+
+    def _measure_importances(self, data: TrainingData) -> None:
+        network = replace(self._network, dropout=0.0)
+        members = [network.layers(Parameters(state)) for state in self._states]
+        new = importances(self._backend(), members, self._linear_path(), data, self.preprocessor_.encoder_.sources)
+        if data.incremental and self.loss_curve_:
+            new = new + getattr(self, "feature_importances_", 0)
+        self.feature_importances_: Array = new / (new.sum() or 1)
 
     def _training_features(self, X: Any, y: Any, weights: Any, groups: Any = None) -> Array:
         """Like `transform`, for rows whose targets the target means have learnt."""

@@ -11,8 +11,8 @@ from skdeep._backends import Array
 from skdeep._base import FitArguments, Settings
 from skdeep._training import TrainingData
 from skdeep._utils import parameters as p
-from skdeep.neural_network._base import LINEAR_ATTRIBUTES, LINEAR_PATH, BaseNetwork
-from skdeep.preprocessing._class_targets import ClassTargets, side_by_side
+from skdeep.neural_network._base import LINEAR_PATH, SUPERVISED_ATTRIBUTES, BaseNetwork
+from skdeep.preprocessing._class_targets import ClassTargets
 
 
 @p.estimator
@@ -34,7 +34,7 @@ class NetworkClassifier(MultiOutputMixin, ClassifierMixin, BaseNetwork):
     #: What label_smoothing="auto" is for classes of one size.
     _SMOOTHING: ClassVar = 0.0
     __metadata_request__fit = {"y_val": True}  # noqa: RUF012
-    _attributes: ClassVar = LINEAR_ATTRIBUTES | {
+    _attributes: ClassVar = SUPERVISED_ATTRIBUTES | {
         "classes_ : ndarray or list of ndarray": "The labels; a list of them for several targets; "
         "or the columns' numbers, if y is a multilabel matrix of zeros and ones."
     }
@@ -81,13 +81,15 @@ class NetworkClassifier(MultiOutputMixin, ClassifierMixin, BaseNetwork):
         return self._targets.inverse_transform(codes)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the share of rows whose targets are all predicted correctly."""
+        """Return the share of rows whose known targets are all predicted correctly."""
         self._check_fitted()
-        if self._targets.kind != "several":
+        if self._targets.kind == "single":
             return super().score(X, y, sample_weight)
         predicted = self.predict(X)
-        is_right = predicted == side_by_side(self._targets.check(y, len(predicted)))
-        return float(np.average(is_right.all(axis=1), weights=sample_weight))
+        if len(labels := self._targets.check(y, len(predicted))) != predicted.shape[1]:
+            raise ValueError(f"y has {len(labels)} targets, but the model has {predicted.shape[1]}.")
+        is_right = np.ma.array([own.astype(object) == true for true, own in zip(labels, predicted.T, strict=True)])
+        return float(np.ma.average(is_right.all(axis=0), weights=sample_weight))
 
     def _logits(self, members: list[Array]) -> list[Array]:
         """The logits of each target. An ensemble's are those of its mean probabilities."""

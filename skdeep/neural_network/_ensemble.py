@@ -37,7 +37,7 @@ VARIANTS = [
     Variant(Embedding(ranks=True), {"alpha": 10}),
     Variant(_RANKED, {"learning_rate": 0.5, "noise": 0.15}),
     Variant(_RANKED),
-    Variant(Embedding(frequency=1.0), {"learning_rate": 0.6, "alpha": 3}),
+    Variant(Embedding(frequency=0.7), {"learning_rate": 0.5, "alpha": 3, "noise": 0.05}, skips_one_hots=True),
 ]
 
 

@@ -113,7 +113,7 @@ class UpDown(FineTuner):
         return units.kind.name.lower(), list(units.groups), units.std
 
     def adapt_trainer(self, trainer: NetworkTrainer) -> NetworkTrainer:
-        return _UpDownTrainer(trainer.network, trainer.optimiser, trainer.objective._replace(option=0.0))
+        return _UpDownTrainer(trainer.network, trainer.optimiser, trainer.objective._replace(smoothing=0.0))
 
     def adapt_validation(self, validation: Validation) -> Validation:
         """The labels' loss says little about the rows that the model will draw."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from skdeep._algorithms import Layer, outputs
 from skdeep._algorithms.stacking import Module, Stacking, solve_outputs, to_hidden, to_logits
-from skdeep._backends import Array, Backend, aligned_zeros
+from skdeep._backends import MISSING, Array, Backend, aligned_zeros
 from skdeep._base import Settings, check_output
 from skdeep._training import Job, Learner, Parameters, Plan, State, TrainingData, new_state, random_weights
 from skdeep._utils import parameters as p, versioned
@@ -156,5 +156,7 @@ class DeepStackingClassifier(NetworkClassifier):
         return ModuleStack(*self._network_arguments(settings))
 
     def _make_trainer(self, data: TrainingData) -> NetworkTrainer:
+        if (data.targets == MISSING).any():  # one Gram matrix serves all the targets
+            raise ValueError("DeepStackingClassifier needs every label in y. DeepMLPClassifier takes missing ones.")
         plain = super()._make_trainer(data)
         return _StackingTrainer(plain.network, plain.optimiser, plain.objective, Stacking)

@@ -28,7 +28,7 @@ class Display:
         The panels.
 
     artists_ : list of matplotlib Artist
-        The line, image or scatter of each panel.
+        The line, image, scatter or bars of each panel.
 
     values_ : dict of ndarray
         The plotted numbers, by the title of their panel or the label of their row.

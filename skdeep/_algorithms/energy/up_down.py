@@ -6,13 +6,13 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from skdeep._algorithms.arithmetic import add, copy, multiply, subtract
+from skdeep._algorithms.arithmetic import add, apply, copy, multiply, subtract
 from skdeep._algorithms.backprop import Backprop
 from skdeep._algorithms.energy.contrastive import ContrastiveUpdate, alternate
 from skdeep._algorithms.energy.units import Units
 from skdeep._algorithms.layers import Dense
-from skdeep._algorithms.sinks import Updater
-from skdeep._backends import Array, Batch, Distribution, Operations, Optimiser, Parameter
+from skdeep._algorithms.sinks import GradientSink, Updater
+from skdeep._backends import Activation, Array, Batch, Distribution, Epilogue, Operations, Optimiser, Parameter
 
 
 class DirectedLayer(NamedTuple):
@@ -49,6 +49,16 @@ class LabelPosterior(NamedTuple):
 
     def forward(self, ops: Operations, x: Batch, out: Array, derivative: Array | None = None) -> Array:
         return self.logits(ops, self.fields(ops, x), out)
+
+    def backward(self, ops: Operations, x: Batch, d: Array, below: Array | None, sink: GradientSink) -> None:
+        """Only passes the error signal on. A logit's slope is what its label adds to each hidden unit's mean."""
+        fields = self.fields(ops, x)
+        without, signal = apply(ops, fields, Epilogue(Activation.LOGISTIC)), ops.constant(np.zeros(fields.shape))
+        for label, weights in enumerate(self.label_weights.value):
+            gains = subtract(ops, apply(ops, fields, Epilogue(Activation.LOGISTIC, weights[None])), without)
+            signal = add(ops, signal, multiply(ops, gains, d[:, label : label + 1], gains), gains)
+        if below is not None:
+            self.hidden.propagate(ops, signal, below)
 
     def fields(self, ops: Operations, x: Array) -> Array:
         return self.hidden.forward(ops, x, ops.buffer(len(x), self.hidden.width))

@@ -14,7 +14,7 @@ from skdeep._backends.cpu.kernels import Call, Kernel, invoke, pointer, read
 from skdeep._backends.cpu.matrices import at, load, part, prefetch_span, store, values
 from skdeep._backends.cpu.thread_pool import KernelContext, share_of
 from skdeep._backends.maths import inlined
-from skdeep._backends.operations import Loss
+from skdeep._backends.operations import MISSING, Loss
 
 _VALUES_AHEAD = 1024
 
@@ -74,7 +74,8 @@ def update(arguments: int, caller: int) -> None:
 
 @inlined
 def _softmax_row(call: RowLoss, i: int, weight: float) -> float:
-    z, classes = call.z, call.z.columns
+    z, classes, label = call.z, call.z.columns, values(call.target, i)[0]
+    is_known = np.float32(label > MISSING)
     tops = broadcast(np.float32(-np.inf))
     for j in range(0, classes, LANES):
         tops = max(tops, pad(load(z, i, j), classes - j, -np.inf))
@@ -82,14 +83,14 @@ def _softmax_row(call: RowLoss, i: int, weight: float) -> float:
     totals = broadcast(np.float32(0))
     for j in range(0, classes, LANES):
         totals += pad(math.exp(load(z, i, j) - top), classes - j, 0)
-    total, label = sum_of_lanes(totals), values(call.target, i)[0]
+    total = sum_of_lanes(totals)
     expected = broadcast(np.float32(0))
     for j in range(0, classes, LANES):
         logits = load(z, i, j) - top
         target = (float(count_from(j)) == label) * (1 - call.option) + call.option / classes
         expected += pad(target * logits, classes - j, 0)
-        store(call.delta, i, j, (math.exp(logits) / total - target) * weight)
-    return math.log(total) - sum_of_lanes(expected)
+        store(call.delta, i, j, (math.exp(logits) / total - target) * (weight * is_known))
+    return (math.log(total) - sum_of_lanes(expected)) * is_known
 
 
 @inlined

@@ -6,6 +6,7 @@ from skdeep._backends import maths
 from skdeep._backends.arguments import Floats, Ints, Longs, Matrix, RowLoss
 from skdeep._backends.cuda.kernels import Kernel, KernelContext, load, position, store
 from skdeep._backends.maths import ONE, ZERO, f32
+from skdeep._backends.operations import MISSING
 
 
 @Kernel
@@ -42,7 +43,8 @@ def cell_loss(i: int, j: int, context: KernelContext, call: RowLoss) -> None:
 @Kernel
 def softmax_loss(i: int, column: int, context: KernelContext, call: RowLoss) -> None:
     z, target, weights, delta, out, _, smoothing = call
-    top, total, expected, label, weight = load(z, i, 0), ZERO, ZERO, load(target, i, 0), load(weights, i, 0)
+    top, total, expected, label = load(z, i, 0), ZERO, ZERO, load(target, i, 0)
+    weight = load(weights, i, 0) if label > MISSING else ZERO
     for j in range(z.columns):
         top = max(top, load(z, i, j))
     for j in range(z.columns):

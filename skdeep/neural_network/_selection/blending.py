@@ -9,6 +9,7 @@ from scipy import optimize
 from skdeep._algorithms import BLOCK_CELLS, Layer, outputs
 from skdeep._backends import Array, Backend, Loss
 from skdeep._training import TrainingData
+from skdeep._training.data import known_mean, known_sums
 from skdeep.neural_network._selection.links import Link
 
 #: Before any row is seen, the two weights add up to 1, give or take this.
@@ -92,15 +93,14 @@ def _most_probable(mixture: _Mixture) -> Array:
 
 def _dispersion(link: Link, candidates: list[Array], y: Array, weights: Array) -> Array:
     """What each output's loss is divided by, to be a negative log likelihood."""
-    if link.quantile is not None:
-        cells = [link.loss(z, y)[0] for z in candidates]
-    elif link.heads[0].loss == Loss.SQUARED:
-        cells = [(z - y) ** 2 for z in candidates]
-    elif link.heads[0].loss == Loss.POISSON:
-        cells = [(means - y) ** 2 / np.maximum(means, 1) for means in map(link.means, candidates)]  # y's mean is 1
-    else:
+    if link.power:  # y's mean is 1
+        cells = [(means - y) ** 2 / np.maximum(means, 1) ** link.power for means in map(link.means, candidates)]
+    elif (loss := link.heads[0].loss) in (Loss.SOFTMAX, Loss.SIGMOID):
         return np.ones(link.width)
-    return np.average(cells, axis=1, weights=weights).min(axis=0) + 1e-9
+    else:
+        cells = [link.loss(z, y)[0] * (1 if loss == Loss.PINBALL else 2) for z in candidates]
+    totals = np.nansum(weights[:, None] * cells, axis=1).min(axis=0)
+    return totals / (weights @ ~np.isnan(y) + 1e-9) + 1e-9
 
 
 def match_totals(
@@ -122,10 +122,11 @@ def match_totals(
         return [outputs(backend, data.inputs.through(*layers), rows) + linear for layers in members]
 
     def predict(first: int, last: int) -> Array:
-        return np.mean([link.means(z + shift) for z in logits(first, last)], axis=0)
+        means = np.mean([link.means(z + shift) for z in logits(first, last)], axis=0)
+        return np.where(np.isnan(link.expand(data.targets[data.rows[first:last]])), np.nan, means)
 
     for _ in range(_MOST_PASSES):
-        change = wanted - link.outputs(_mean(predict, data, link.width))
+        change = np.nan_to_num(wanted - link.outputs(_mean(predict, data, link.width)))
         if abs(change).max() < _CLOSE:
             break
         shift += change
@@ -139,8 +140,7 @@ def mean_target(link: Link, data: TrainingData) -> Array:
 
 
 def _mean(function: Callable[[int, int], Array], data: TrainingData, width: int) -> Array:
-    """Over the weighted rows, a block at a time."""
-    size, weights, total = BLOCK_CELLS // 8 // width + 1, data.weights, np.zeros(width)
-    for first in range(0, len(weights), size):
-        total += np.einsum("i,ij->j", weights[first : first + size], function(first, first + size))
-    return total / weights.sum()
+    """Over the weighted rows, a block at a time, and without the cells that are NaN."""
+    size, weights = BLOCK_CELLS // 8 // width + 1, data.weights
+    starts = range(0, len(weights), size)
+    return known_mean([known_sums(function(first, first + size), weights[first : first + size]) for first in starts])

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from skdeep._algorithms import Head, Objective
-from skdeep._backends import Array, Loss
+from skdeep._backends import MISSING, Array, Loss
 
 #: Stands in for a mean of zero, which has no logarithm.
 _TINY = 1e-7
@@ -15,16 +15,14 @@ _MOST_EXPLAINED = 0.98
 
 
 class Link(NamedTuple):
-    """Each method takes and gives a column for each output."""
+    """Each method takes and gives a column for each output. A missing target is NaN."""
 
     heads: list[Head]
     width: int
-    #: Under the pinball loss, which is the one that has no mean.
-    quantile: float | None
 
     @classmethod
     def of(cls, objective: Objective, width: int) -> Link:
-        return cls(list(objective.heads), width, objective.option if objective.heads[0].loss == Loss.PINBALL else None)
+        return cls(list(objective.heads), width)
 
     @property
     def losses(self) -> Array:
@@ -33,6 +31,21 @@ class Link(NamedTuple):
         for head in self.heads:
             losses[head.outputs] = head.loss
         return losses
+
+    @property
+    def has_mean(self) -> bool:
+        """Whether the outputs predict the targets' means."""
+        return self.heads[0].loss not in (Loss.PINBALL, Loss.HUBER)
+
+    @property
+    def quantiles(self) -> Array:
+        """What each output predicts if that is no mean. Huber's estimate is near the median."""
+        return np.resize([head.option if head.loss == Loss.PINBALL else 0.5 for head in self.heads], self.width)
+
+    @property
+    def power(self) -> float:
+        """Under a logarithmic link, the variance goes as the mean to this power. It is 0 under others."""
+        return _power(self.heads[0])
 
     @property
     def owners(self) -> Array:
@@ -44,19 +57,20 @@ class Link(NamedTuple):
     def expand(self, targets: Array) -> Array:
         """Under a softmax, a class number becomes a row of indicators."""
         out = np.empty((len(targets), self.width), np.float32)
-        for loss, outputs, columns in self.heads:
+        for loss, outputs, columns, _ in self.heads:
             y = targets[:, columns]
             out[:, outputs] = y == np.arange(out[:, outputs].shape[1]) if loss == Loss.SOFTMAX else y
+            np.copyto(out[:, outputs], np.nan, where=y == MISSING)
         return out
 
     def means(self, z: Array) -> Array:
         """The expected targets."""
         out = z.copy()
-        for loss, outputs, _ in self.heads:
+        for loss, outputs, *_ in self.heads:
             if loss == Loss.SOFTMAX:
                 out[:, outputs] = special.softmax(z[:, outputs], axis=1)
-            elif loss in (Loss.SIGMOID, Loss.POISSON):
-                out[:, outputs] = (special.expit if loss == Loss.SIGMOID else np.exp)(np.minimum(z[:, outputs], 30))
+            elif loss == Loss.SIGMOID or self.power:
+                out[:, outputs] = (np.exp if self.power else special.expit)(np.minimum(z[:, outputs], 30))
         return out
 
     def outputs(self, means: Array) -> Array:
@@ -66,23 +80,15 @@ class Link(NamedTuple):
 
     def loss(self, z: Array, y: Array) -> tuple[Array, Array]:
         """Each cell's part in the loss, up to a constant, and its derivative."""
-        if self.quantile is not None:
-            derivatives = (z > y) - self.quantile
-            return derivatives * (z - y), derivatives
-        means = self.means(z)
-        cells = (z - y) ** 2 / 2
-        for loss, outputs, _ in self.heads:
-            logits, wanted = z[:, outputs], y[:, outputs]
-            if loss == Loss.SOFTMAX:
-                cells[:, outputs] = -wanted * special.log_softmax(logits, axis=1)
-            elif loss != Loss.SQUARED:
-                log_partition = np.logaddexp(0, logits) if loss == Loss.SIGMOID else means[:, outputs]
-                cells[:, outputs] = log_partition - wanted * logits
-        return cells, means - y
+        cells, derivatives = np.zeros((2, *z.shape))
+        for head in self.heads:
+            own = np.s_[:, head.outputs]
+            cells[own], derivatives[own] = _loss(head, z[own], y[own])
+        return np.where(np.isnan(y), 0, cells), np.where(np.isnan(y), 0, derivatives)
 
     def response(self, y: Array) -> Array:
-        """What least squares can learn in the loss's stead: counts of even variance, and no outliers for a quantile."""
-        return np.sqrt(y) if self.heads[0].loss == Loss.POISSON else y if self.quantile is None else y.clip(-5, 5)
+        """What least squares can learn in the loss's stead: amounts of even variance, or no outliers."""
+        return np.sqrt(y) if self.power else y if self.has_mean else y.clip(-5, 5)
 
     def from_least_squares(self, changes: Array, means: Array, sample: Array) -> tuple[Array, Array]:
         """Turn `changes` in the predicted `response` into changes in the outputs, and give the outputs an offset.
@@ -91,9 +97,9 @@ class Link(NamedTuple):
         discriminant analysis (Hastie, Tibshirani and Buja, 1994).
         """
         changes, offsets = changes.copy(), np.zeros(self.width)
-        for loss, outputs, _ in self.heads:
+        for loss, outputs, *_ in self.heads:
             mean = np.maximum(means[outputs], _TINY)
-            if loss == Loss.POISSON:
+            if self.power:
                 changes[:, outputs] *= 1.5 / mean  # between the slopes for rare counts and for large ones
             elif loss == Loss.SIGMOID:
                 variance = mean * np.maximum(1 - mean, _TINY)
@@ -106,3 +112,25 @@ class Link(NamedTuple):
                 changes[:, outputs] = (scores + scores @ axes.T * separations @ axes) / mean**0.5
                 offsets[outputs] = -separations @ axes**2 / mean / 2
         return changes, offsets
+
+
+def _power(head: Head) -> float:
+    return {Loss.POISSON: 1, Loss.TWEEDIE: head.option, Loss.GAMMA: 2}.get(head.loss, 0)
+
+
+def _loss(head: Head, z: Array, y: Array) -> tuple[Array, Array]:
+    match head.loss:
+        case Loss.SOFTMAX:
+            logs = special.log_softmax(z, axis=1)
+            return -y * logs, np.exp(logs) - y
+        case Loss.SIGMOID:
+            return np.logaddexp(0, z) - y * z, special.expit(z) - y
+        case Loss.PINBALL:
+            derivatives = (z > y) - head.option
+            return derivatives * (z - y), derivatives
+        case Loss.HUBER:
+            return special.huber(head.option, z - y), (z - y).clip(-head.option, head.option)
+        case Loss.SQUARED:
+            return (z - y) ** 2 / 2, z - y
+    power, means = _power(head), np.exp(z.clip(-30, 30))
+    return special.boxcox(means, 2 - power) - y * special.boxcox(means, 1 - power), (means - y) * means ** (1 - power)

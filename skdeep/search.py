@@ -57,6 +57,15 @@ class _Layers:
         return self.depth.suggest(trial, f"{name}.depth") * (self.width.suggest(trial, f"{name}.width"),)
 
 
+@dataclass(frozen=True)
+class _OftenAuto(_Real):
+    """A number makes an ensemble's members alike in this parameter, so half of the random draws leave it to them."""
+
+    def rvs(self, random_state: Any = None) -> Any:
+        rng = check_random_state(random_state)
+        return "auto" if rng.random() < 0.5 else super().rvs(rng)
+
+
 _CLASSIFIER = {"dropout": _Real(0.0, 0.5), "label_smoothing": _Real(0.0, 0.1)}
 _REGRESSOR = {"dropout": _Real(0.0, 0.15)}
 #: The parameters that have no effect under each kind of fine-tuning.
@@ -180,6 +189,9 @@ def _network_space(model: Any) -> dict[str, Any]:
         "alpha": _Real(decay / 1000, decay, log=True),
         **own,
     }
+    if getattr(model, "n_members", 1) != 1:
+        space["hidden_layer_sizes"] = _Layers(_Integer(2, 4), _Integer(64, 256, log=True))
+        space |= {name: _OftenAuto(**vars(space[name])) for name in ("learning_rate", "alpha", "dropout")}
     if isinstance(getattr(model, "pretrainer", None), FrozenEstimator):
         del space["hidden_layer_sizes"]
     unused = _UNUSED.get(getattr(model, "finetune", ""), [])

@@ -386,3 +386,20 @@ def test_the_calibration_of_other_models_is_left_to_skl2onnx(blobs, inner, metho
     X, y = scale(blobs[0]).astype(np.float32), blobs[1]
     model = CalibratedClassifierCV(inner, method=method, cv=2).fit(X, y)
     assert_matches(model, X, converted(model, X, options={"zipmap": False}))
+
+
+@pytest.mark.parametrize("options", [{"loss": "gamma"}, {"loss": "quantile", "quantile": [0.4, 0.5, 0.6]}])
+def test_unlike_members_and_their_losses_match(options, blobs):
+    X, y = blobs
+    assert_matches(DeepMLPRegressor(**options, **QUICK).fit(X, y + 1.0), X)
+
+
+def test_crosses_match(rng):
+    shop, size, day = rng.integers(12, size=(3, 3000))
+    y = rng.normal(size=(12, 12))[shop, size] + rng.normal(size=(12, 12))[size, day]
+    X = pd.DataFrame({"shop": [f"s{n}" for n in shop], "size": size * 1.0, "day": pd.to_datetime(day + 0.3, unit="D")})
+    model = DeepMLPRegressor(n_members=1, **QUICK).fit(X, y)
+    assert sorted(each.columns for each in model.preprocessor_.encoder_.target_means) == [[0, 1], [1, 2]]
+    X.loc[0], X.loc[1, "size"] = ["new", 99.0, pd.NaT], np.nan
+    (result,) = run(to_onnx(model), X.assign(day=(X.day - pd.Timestamp(0)).dt.total_seconds()))
+    assert_allclose(result[:, 0], model.predict(X), atol=1e-5)

@@ -179,3 +179,8 @@ def test_training_goes_on_around_the_linear_path(form, rng):
     for _ in range(5):
         mlp.partial_fit(form(X), y + 1)
     assert mlp.score(X, y + 1) > 0.85
+
+
+def test_an_ensembles_tolerance_ends_at_half_as_many_epochs_again():
+    stopping, curve = EarlyStopping(9, 0.04), [2, 1.5, 1.2, 1, 1.01, 1.01, 1.01]
+    assert [stopping.prefers(np.full(10, loss)) for loss in curve] == [True] * 6 + [False]

@@ -132,7 +132,7 @@ class Reader:
         """Give `data` its table. The target means learn from its rows on the way."""
         encoder = self.preprocessor.encoder_
         if self.may_cross:
-            self.preprocessor.encoder_ = encoder = add_crosses(encoder, self.targets, columns, data)
+            self.preprocessor.encoder_ = encoder = add_crosses(self.model, columns, data)
         if self.targets and encoder.features and len(data.rows):
             if not data.incremental or data.inputs.weights is not None:  # a chunk may be a table of counts
                 data = with_duplicates_grouped(self.model, columns, data)

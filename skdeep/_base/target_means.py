@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.linear_model import Ridge
 
 from skdeep._algorithms import Inputs
 from skdeep._backends import Table
@@ -27,8 +26,9 @@ _FEWEST_ROWS, _MOST_ROWS = 1000, 30_000
 _MOST_COLUMNS, _MOST_RESPONSES = 256, 8
 
 
-def add_crosses(encoder: TableEncoder, targets: Any, columns: Columns, data: TrainingData) -> TableEncoder:
-    """Give an encoder that has not learnt yet the target means of the crosses that tell more than a linear model."""
+def add_crosses(model: Any, columns: Columns, data: TrainingData) -> TableEncoder:
+    """The model's new encoder, with unfitted target means for the crosses that a pilot network fails to learn."""
+    encoder, targets = model.preprocessor_.encoder_, model._targets
     fits = len(columns.schema.is_categorical) <= _MOST_COLUMNS and targets.n_responses <= _MOST_RESPONSES
     if not fits or len(data.rows) < _FEWEST_ROWS or encoder.unit_range or stays_on_disk(columns.numbers):
         return encoder
@@ -41,9 +41,8 @@ def add_crosses(encoder: TableEncoder, targets: Any, columns: Columns, data: Tra
     responses = dense(targets.responses(data.targets[rows]))
     statistics = target_statistics(responses, np.ones(len(rows)), np.arange(len(rows)))
     quick = replace(encoder, features=[f for f in encoder.features if f.column not in encoder.schema.text_columns])
-    table = quick.learn(sample, statistics, is_final=False)[1].astype(float)
-    residuals = responses - Ridge(10, solver="lsqr").fit(table, responses).predict(table).reshape(responses.shape)
-    crosses = choose_crosses(levels, sample, residuals)
+    table = quick.learn(sample, statistics, is_final=False)[1]
+    crosses = choose_crosses(levels, sample, model._pilot_residuals(table, quick.n_continuous, responses))
     means = [empty_means(each.columns[0], "category", targets.n_responses, len(data.rows), each) for each in crosses]
     return replace(encoder, features=encoder.features + means)
 

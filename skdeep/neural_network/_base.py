@@ -11,6 +11,7 @@ import numpy as np
 from skdeep._algorithms import BLOCK_CELLS, Dense, Inputs, Layer, Objective, cached_outputs, in_blocks, outputs
 from skdeep._algorithms.convolution import Convolution
 from skdeep._backends import Activation, Array, Optimiser, Solver, Table
+from skdeep._backends.hardware import Hardware
 from skdeep._base import BaseDeepEstimator, FitArguments, Settings, check_output
 from skdeep._base.target_means import encode_training_rows
 from skdeep._training import History, Parameters, Plan, State, TrainingData, epochs
@@ -18,6 +19,7 @@ from skdeep._utils import parameters as p
 from skdeep.neural_network._importances import importances
 from skdeep.neural_network._network import Network
 from skdeep.neural_network._selection.duplicates import group_duplicates
+from skdeep.neural_network._selection.pilot import pilot_residuals
 from skdeep.neural_network._selection.selector import Linear
 from skdeep.neural_network._selection.validation import Validation, absorb_gates
 from skdeep.neural_network._trainer import NetworkTrainer
@@ -208,6 +210,9 @@ class BaseNetwork(BaseDeepEstimator):
             return data
         is_wanted = always or (not data.validation and self._make_validation(data).applies_to(data))
         return group_duplicates(self._backend(), data) if is_wanted else data
+
+    def _pilot_residuals(self, table: Table, n_numbers: int, responses: Array) -> Array:
+        return pilot_residuals(Hardware(self.n_threads, precision="float32"), table, n_numbers, responses)
 
     def _train(self, data: TrainingData, plan: Plan, first: bool) -> History:
         if first:

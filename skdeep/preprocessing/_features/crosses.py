@@ -13,14 +13,16 @@ from skdeep._backends import Array
 from skdeep._utils import Graph, Record, Tensor
 from skdeep.preprocessing._tables.categorical import Categorical
 from skdeep.preprocessing._tables.columns import Columns
+from skdeep.preprocessing._tables.inference import FEW_VALUES
 from skdeep.preprocessing._tables.time_text import DAY
 from skdeep.preprocessing._vocabulary import Vocabulary
 
 _MOST_COLUMNS, _MOST_CROSSES, _SHORTLIST = 32, 6, 30
 #: A network can learn fewer cells than this from its other inputs.
 _FEWEST_CELLS = 64
-#: The z-score that a cross needs: of categories, where a needless one does little harm, and with a number.
-_LIKELY, _CERTAIN = 2.5, 4.0
+#: The z-score that a cross needs. A needless one does harm, as the network leans on it instead of on its columns.
+#: But of two columns of many categories, a network sees only the target means, and so could learn no pair itself.
+_CERTAIN, _LIKELY = 4.5, 1.5
 #: A number's effect is smooth if its neighbouring values have this share of its own value's z-score.
 _SMOOTH = 0.8
 #: A number with no more values than this has no neighbours to speak of.
@@ -117,7 +119,7 @@ class _Candidate(NamedTuple):
 
     @property
     def threshold(self) -> float:
-        return _CERTAIN if any(each.unit for each in self.cross.levels) else _LIKELY
+        return _LIKELY if all(not each.unit and each.size > FEW_VALUES for each in self.cross.levels) else _CERTAIN
 
     def effects(self, residuals: Array, steps: Sequence[int] = ()) -> Array:
         """For each row, the shrunk mean residual of the other rows in its cell, or of the cells `steps` away."""

@@ -93,3 +93,8 @@ def blobs():
     """Unscaled rows, with labels that serve as a numeric target too."""
     X, y = make_blobs(150, 6, centers=3, cluster_std=3, random_state=0)
     return X * np.logspace(-1, 2, 6), y
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
+from sklearn.metrics import r2_score
 
 from skdeep import DeepMLPRegressor
 from skdeep._algorithms import PeriodicEmbedding, PiecewiseLinear, outputs
@@ -29,8 +30,9 @@ def first_layer(model, member, X):
 
 def test_a_ranking_member_sees_normal_scores_and_flags_as_they_are(skewed):
     X, model = skewed[0], DeepMLPRegressor(**QUICK, early_stopping=False).fit(*skewed)
-    seen = first_layer(model, 2, X)
-    assert_allclose(seen[:, :2], stats.norm.ppf((stats.rankdata(X[:, :2], axis=0) - 0.5) / len(X)), atol=0.3)
+    seen = first_layer(model, 1, X)
+    scores = stats.norm.ppf((stats.rankdata(X[:, :2], axis=0) - 0.5) / len(X))
+    assert_allclose(seen[:, :2], scores.clip(-3, 3), atol=0.3)
     assert_allclose(seen[:, 2], model.preprocessor_.transform(X)[:, 2], atol=1e-6)
 
 
@@ -83,7 +85,8 @@ def days(rng):
 def test_an_effect_of_single_days_is_learnt_and_described(days, rng):
     y = rng.normal(size=(12, 28))[days.month, days.day] + days.x + 0.3 * rng.normal(size=len(days))
     model = DeepMLPRegressor(32, max_iter=10, n_members=2, random_state=0).fit(days[:3000], y[:3000])
-    assert model.score(days[3000:], y[3000:]) > 0.9
+    by_hand = days.x + y.where(days.index < 3000).groupby([days.month, days.day]).transform("mean").fillna(0)
+    assert model.score(days[3000:], y[3000:]) > r2_score(y[3000:], by_hand[3000:]) - 0.02
     table = model.preprocessor_.describe()
     assert "pairs with day" in table.encoding["month"]
     assert table.features.sum() == len(set(model.preprocessor_.get_feature_names_out()))

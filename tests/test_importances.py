@@ -23,6 +23,7 @@ SMALL = {"hidden_layer_sizes": (32, 32), "max_iter": 25, "random_state": 0}
 def test_each_kind_of_network_has_its_input_gradient(name, blobs, rng):
     model = clone(EVERY[name]).set_params(dropout=0.0, early_stopping=False)
     model.set_params(**{"numeric_embedding": None} if hasattr(model, "numeric_embedding") else {}).fit(*blobs)
+    model.coefs_ = [rng.normal(size=each.shape) for each in model.coefs_]  # a brief fit leaves slopes near zero
     (layers, *_), x, d = model._member_layers(), rng.normal(size=(20, 6)), rng.normal(size=(20, 3))
 
     def total(x):

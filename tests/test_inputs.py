@@ -143,6 +143,7 @@ def test_sparse_input_is_never_made_dense(model, sparse_table, monkeypatch):
     # These dense blocks do not grow with the rows, but at their usual sizes a mask could hide behind them.
     monkeypatch.setattr("skdeep.preprocessing._images._SAMPLE_CELLS", 2**17)
     monkeypatch.setattr("skdeep.neural_network._autoencoder.MEMORY_ROWS", 32)
+    monkeypatch.setattr("skdeep.neural_network._importances._MOST_ROWS", 32)
     monkeypatch.setattr("skdeep._algorithms.stacking._BLOCK_ROWS", 256)
     for module in "_algorithms.inference", "_algorithms.stacking", "neural_network._trainer":
         monkeypatch.setattr(f"skdeep.{module}.in_order", lambda rows, _: in_order(rows, widest=2**13))

@@ -31,11 +31,6 @@ from skdeep.neural_network._trainer import gated_inputs
 from skdeep.preprocessing._matrices import in_kernel_layout
 
 
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
 def as_data(X, y, weights=None):
     table = in_kernel_layout(X.astype("f4"))
     inputs, rows = Inputs(table, None if weights is None else weights.astype("f4")[:, None]), np.arange(len(y))

@@ -31,12 +31,12 @@ _RANKED = Embedding(ranks=True, frequency=0.2)
 #: A smaller ensemble takes the first few.
 VARIANTS = [
     Variant(EMBEDDINGS["periodic"]),
+    Variant(_RANKED),
     Variant(EMBEDDINGS["piecewise"], {"learning_rate": 0.4, "noise": 0.1}, skips_one_hots=True),
     Variant(_RANKED, {"learning_rate": 0.5, "dropout": 0.2}, skips_one_hots=True),
-    Variant(Embedding(n_bins=32), {"learning_rate": 0.4, "dropout": 0.1}),
     Variant(Embedding(ranks=True), {"alpha": 10}),
+    Variant(Embedding(n_bins=32), {"learning_rate": 0.4, "dropout": 0.1}),
     Variant(_RANKED, {"learning_rate": 0.5, "noise": 0.15}),
-    Variant(_RANKED),
     Variant(Embedding(frequency=0.7), {"learning_rate": 0.5, "alpha": 3, "noise": 0.05}, skips_one_hots=True),
 ]
 

@@ -24,6 +24,9 @@ from skdeep.preprocessing._tables.fill import with_cells
 from skdeep.preprocessing._tables.memory_map import stays_on_disk
 from skdeep.preprocessing._tables.schema import Schema
 
+#: A network overfits the one-hot columns of categories with fewer rows than this.
+_FEW_ROWS = 100
+
 
 class ColumnEncoder(Protocol):
     """Encodes the cells of one or more of the user's columns as `width` numbers."""
@@ -109,8 +112,9 @@ class TableEncoder(Record):
 
     @property
     def redundant_one_hots(self) -> Array:
-        """The one-hot columns of the categories that also have target means of their own."""
-        covered = {each.column for each in self.target_means if each.source == "category" and not each.cross}
+        """The one-hot columns of each column that has target means, and on average few rows in a category."""
+        own = [each for each in self.target_means if each.source == "category" and not each.cross]
+        covered = {each.column for each in own if each.totals[0, 0] < _FEW_ROWS * len(each.sums)}
         return np.r_[:0, *(outputs for _, (position,), outputs in self.parts[1:] if position in covered)]
 
     @property

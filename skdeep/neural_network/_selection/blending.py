@@ -20,6 +20,8 @@ _NETWORK_COST = 2.5
 _LUCK = 1.5
 #: The share of a network's squared error that an ensemble keeps, however large.
 _SHARED_ERROR = 0.25
+#: An error of this many robust standard deviations of y is an outlier.
+_OUTLYING = 5.0
 #: Totals are matched in at most this many passes, to within this much of an output.
 _MOST_PASSES, _CLOSE = 6, 0.005
 #: The most outputs to cache between the passes.
@@ -97,8 +99,11 @@ def _dispersion(link: Link, candidates: list[Array], y: Array, weights: Array) -
         cells = [(means - y) ** 2 / np.maximum(means, 1) ** link.power for means in map(link.means, candidates)]
     elif (loss := link.heads[0].loss) in (Loss.SOFTMAX, Loss.SIGMOID):
         return np.ones(link.width)
-    else:
-        cells = [link.loss(z, y)[0] * (1 if loss == Loss.PINBALL else 2) for z in candidates]
+    elif loss == Loss.SQUARED:
+        cells = [(z - y) ** 2 for z in candidates]
+    else:  # the outliers that such a loss ignores must not drown the evidence
+        factor = 2 if loss == Loss.HUBER else 1
+        cells = [factor * link.loss(z, y.clip(z - _OUTLYING, z + _OUTLYING))[0] for z in candidates]
     totals = np.nansum(weights[:, None] * cells, axis=1).min(axis=0)
     return totals / (weights @ ~np.isnan(y) + 1e-9) + 1e-9
 

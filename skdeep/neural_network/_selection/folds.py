@@ -30,16 +30,27 @@ class Folds(NamedTuple):
 
 
 def make_folds(
-    data: TrainingData, strata: Array | None, fraction: float | None, members: int, affordable_copies: int, seed: int
+    data: TrainingData,
+    strata: Array | None,
+    fraction: float | None,
+    members: int,
+    affordable_copies: int,
+    seed: int,
+    tail: float = 1.0,
 ) -> Folds | None:
-    """A split for each member, or for each validation copy; or None, if no row can be spared."""
+    """A split for each member, or for each validation copy; or None, if no row can be spared.
+
+    `tail` is the share of the rows that lie beyond the outermost quantile. They count as a class in the minority.
+    """
     if data.validation:
         return Folds([data])
     n = len(data.rows)
     events = n if strata is None else n - np.unique(strata[data.rows], return_counts=True)[1].max()
-    for_rows, for_events = _ENOUGH_ROWS / n, _ENOUGH_EVENTS / max(events, 1)
+    for_rows, for_events = _ENOUGH_ROWS / n, _ENOUGH_EVENTS / max(min(events, tail * n), 1)
     wanted, copies = min(max(for_rows, for_events), 1), 0
     if members > 1:
+        if tail < 1:  # an ensemble errs less than a member, so its quantiles are set on rows that several hold out
+            members = int(np.clip(math.ceil(for_rows / _MOST), 2, max(members // 2, 2)))
         share = wanted / members
     elif wanted > _SPARE and data.has_all_rows and (affordable_copies or n <= _FEW_ROWS):
         share, copies = _MOST, min(math.ceil(wanted / (fraction or _MOST)), max(affordable_copies, 1), _MOST_COPIES)
@@ -52,7 +63,7 @@ def make_folds(
     if data.groups is None:
         return None
     # There is only one group, or one for each class, so new rows can only be of the same groups.
-    return make_folds(data._replace(groups=None), strata, fraction, members, affordable_copies, seed)
+    return make_folds(data._replace(groups=None), strata, fraction, members, affordable_copies, seed, tail)
 
 
 def split(data: TrainingData, strata: Array | None, fraction: float, seed: int, fold: int = 0) -> TrainingData:

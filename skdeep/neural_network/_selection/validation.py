@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from skdeep._algorithms import Layer
+from skdeep._backends import Loss
 from skdeep._training import BUDGET, History, Job, Parameters, Plan, State, TrainingData, copy_state, train
 from skdeep.neural_network._network import Network
 from skdeep.neural_network._selection.blending import match_totals, mean_target
@@ -48,7 +49,9 @@ class Validation:
         members = 1 if data.remote else len(states)  # a cluster's members all train on the same rows
         affordable = int(_COPIES_BUDGET // (plan.epochs * data.n_rows * network.n_weights))
         strata, seed = self.targets.strata(data.targets, data.rows), states[0]["seed"]
-        folds = make_folds(data, strata, self.fraction, members, affordable, 0 if self.has_fixed_fold else seed)
+        levels = [head.option for head in self.targets.heads if head.loss == Loss.PINBALL]
+        tail = min((min(level, 1 - level) for level in levels), default=1.0)
+        folds = make_folds(data, strata, self.fraction, members, affordable, 0 if self.has_fixed_fold else seed, tail)
         return folds._replace(splits=folds.splits[:1]) if folds and self.has_fixed_fold else folds
 
     def train(

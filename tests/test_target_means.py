@@ -215,3 +215,14 @@ def test_dask_learns_every_category_without_a_leak(sampled, monkeypatch):
     merged, whole = (each.preprocessor_.encoder_.target_means[0] for each in (ours, model))
     assert_allclose(merged.sums[merged.vocabulary.find(whole.vocabulary.keys)], whole.sums, atol=1e-4)
     assert ours.score(X[6000:], y[6000:]) > model.score(X[6000:], y[6000:]) - 0.03
+
+
+def test_weights_that_follow_the_target_do_not_show_in_a_rows_own_features():
+    X, y = shops(2000, 50)
+    labels = y > 2
+    flipped = np.r_[~labels[:1], labels[1:]]
+    model, weights = DeepMLPClassifier(), [np.where(each, 9.5, 1) for each in (labels, flipped)]
+    tables = [read_in_memory(model, FitArguments(X, labels, each), True).inputs.table for each in weights]
+    column = list(model.preprocessor_.get_feature_names_out()).index("shop_frequency")
+    assert_array_equal(*(dense(each)[:, column] for each in tables))
+    assert np.ptp(dense(tables[0])[X.shop == X.shop[0], column]) == 0

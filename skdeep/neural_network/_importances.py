@@ -33,11 +33,11 @@ def importances(
     """Each column's share in the mean absolute effect. `sources` says which columns each encoded one comes from."""
     rng, table, weights = np.random.default_rng(0), data.inputs.table, data.weights
     n = min(int(np.clip(_MOST_CELLS // table.shape[1], _FEWEST_ROWS, _MOST_ROWS)), 2 * len(data.rows))
-    rows = rng.choice(data.rows, _SPARSE_ROWS, p=weights / weights.sum())
     stays_sparse = sparse.issparse(table) and not any(_embedding(layers) for layers in members)
-    x = in_kernel_layout(table[rows]) if stays_sparse else dense(table[rows[:n]])
     # A random sign for each output stands for them all.
     signs = rng.choice([-1.0, 1.0], (n, members[0][-1].width))
+    x = table[rng.choice(data.rows, _SPARSE_ROWS if stays_sparse else n, p=weights / weights.sum())]
+    x = in_kernel_layout(x) if stays_sparse else dense(x)
     effects = sum(_effects(backend, layers, x, signs) for layers in members) / len(members)
     if linear_path:
         effects = effects + _effects(backend, linear_path, x, signs)

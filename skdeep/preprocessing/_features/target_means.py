@@ -31,7 +31,7 @@ _MOST_OUTPUTS = 32
 class TargetStatistics(NamedTuple):
     """What some rows say about the targets."""
 
-    #: For each row: its weight, and that times each of its responses.
+    #: For each row: its weight, that times each of its responses, and 1 to count it.
     terms: Array
     #: Two rows: the sums of the terms, and their sums with the responses squared.
     totals: Array
@@ -46,6 +46,7 @@ def target_statistics(responses: Any, weights: Array, groups: Array, status: Any
         responses = responses @ np.random.RandomState(0).standard_normal((responses.shape[1], _MOST_OUTPUTS))
     values = np.c_[np.ones(len(weights)), responses.toarray() if sparse.issparse(responses) else responses]
     terms, group = weights[:, None] * values, np.unique(groups, return_inverse=True)[1]
+    terms, values = (np.c_[each, np.ones(len(each))] for each in (terms, values))
     blocks = (np.random.default_rng(0).permutation(group.max() + 1) % _BLOCKS)[group]
     return TargetStatistics(terms, np.array([terms.sum(axis=0), (terms * values).sum(axis=0)]), blocks, status)
 
@@ -73,7 +74,7 @@ class TargetMeans(Record):
 
     @property
     def width(self) -> int:
-        return self.sums.shape[1]
+        return self.sums.shape[1] - 1
 
     def describe(self) -> str:
         keys = "n-grams" if self.source == "ngrams" else "pairs" if self.columns[1:] else "values"
@@ -86,7 +87,7 @@ class TargetMeans(Record):
     def transform(self, columns: Columns) -> Array:
         keys, occurrences, codes = self._read(columns)
         sums = self._sums_at(self.vocabulary.find(keys))
-        return np.c_[self._means(occurrences, sums), self._frequencies(occurrences, sums[:, 0])][codes]
+        return np.c_[self._means(occurrences, sums), self._frequencies(occurrences, sums)][codes]
 
     def learn(self, columns: Columns, statistics: TargetStatistics) -> tuple[TargetMeans, Array]:
         """Return a copy that knows these rows too, and their features. The vocabulary, which they share, grows."""
@@ -105,7 +106,7 @@ class TargetMeans(Record):
             learnt.prior_rows = learnt._estimate_prior(before + added)
 
         features = np.empty((len(codes), self.width), np.float32)
-        features[:, -1] = learnt._frequencies(occurrences[codes], (before + added)[:, 0], own=statistics.terms[:, 0])
+        features[:, -1] = learnt._frequencies(occurrences[codes], before + added, own=1)
         for block in range(statistics.blocks.max() + 1):
             own = occurrences[codes[rows := np.flatnonzero(statistics.blocks == block)]]
             features[rows, :-1] = learnt._means(own, before)
@@ -127,7 +128,7 @@ class TargetMeans(Record):
 
     def drop_singletons(self) -> TargetMeans:
         """Forget the categories that have one row, if such rarely recur (Good, 1953). They are identifiers."""
-        counts = self.sums[:, 0].round()
+        counts = self.sums[:, -1]
         if self.source != "category" or 2 * (counts == 2).sum() >= 0.1 * (counts <= 1).sum():
             return self
         keys = list(itertools.compress(self.vocabulary.keys, counts > 1))
@@ -139,7 +140,7 @@ class TargetMeans(Record):
         column = self.cross.to_onnx(graph, inputs, names) if self.cross else inputs[0]
         sums = self._sums_at(np.r_[: len(self.vocabulary.keys), -1])
         each = sparse.eye_array(len(sums), format="csr")
-        table = np.c_[self._means(each, sums), self._frequencies(each, sums[:, 0])].astype(np.float32)
+        table = np.c_[self._means(each, sums), self._frequencies(each, sums)].astype(np.float32)
         codes = self.vocabulary.to_onnx(graph, column, names[0])
         return graph("Gather", table, graph("Reshape", codes, np.array([-1], np.int64)))
 
@@ -154,14 +155,14 @@ class TargetMeans(Record):
         return hashes.tolist(), sparse.eye_array(len(hashes), format="csr"), codes[categorical.codes]
 
     def _sums_at(self, places: Array) -> Array:
-        sums, is_known = np.zeros((len(places), self.width)), (places >= 0) & (places < len(self.sums))
+        sums, is_known = np.zeros((len(places), self.width + 1)), (places >= 0) & (places < len(self.sums))
         sums[is_known] = self.sums[places[is_known]]
         return sums
 
     def _standardised(self, sums: Array) -> Array:
         """The sums that standardised responses would have."""
-        mean, square = self.totals[:, 1:] / (weight := self.totals[0, 0])
-        return (sums[:, 1:] - sums[:, :1] * mean) / np.sqrt(np.maximum(square - mean**2, 0) + 1 / weight)
+        mean, square = self.totals[:, 1:-1] / (weight := self.totals[0, 0])
+        return (sums[:, 1:-1] - sums[:, :1] * mean) / np.sqrt(np.maximum(square - mean**2, 0) + 1 / weight)
 
     def _estimate_prior(self, sums: Array) -> float:
         """The variance within categories over that between them, by the analysis of variance.
@@ -177,14 +178,17 @@ class TargetMeans(Record):
         shrunk = self._standardised(sums) / (sums[:, :1] + self.prior_rows)
         return 2 * np.arcsinh(occurrences @ shrunk / np.sqrt(np.diff(occurrences.indptr).clip(1))[:, None] / 2)
 
-    def _frequencies(self, occurrences: Any, weights: Array, own: Array | float = 0.0) -> Array:
-        """The logarithm of the mean count of a row's keys, without the row's `own` weight."""
-        counts = occurrences @ weights / np.diff(occurrences.indptr).clip(1) - own
-        return np.log1p(np.maximum(counts, 0) * self.n_rows / self.totals[0, 0]) / 2
+    def _frequencies(self, occurrences: Any, sums: Array, own: int = 0) -> Array:
+        """The logarithm of the mean count of a row's keys, without its `own`.
+
+        Rows count alike. A weight may follow the target, and would show in a total that lacks it.
+        """
+        counts = occurrences @ sums[:, -1] / np.diff(occurrences.indptr).clip(1) - own
+        return np.log1p(np.maximum(counts, 0) * self.n_rows / self.totals[0, -1]) / 2
 
 
 def empty_means(column: int, source: str, n_responses: int, n_rows: int, cross: Cross | None = None) -> TargetMeans:
-    sums = np.zeros((0, 1 + min(n_responses, _MOST_OUTPUTS)), np.float32)
+    sums = np.zeros((0, 2 + min(n_responses, _MOST_OUTPUTS)), np.float32)
     vocabulary = Vocabulary([], source == "category" and not cross)
     return TargetMeans(column, source, vocabulary, sums, n_rows=max(n_rows, 1000), cross=cross)
 

@@ -25,6 +25,7 @@ if __name__ == "__main__":
     args = parser.parse_args()
     flights = pd.read_csv(args.file, parse_dates=["time_hour"], dtype={"flight": "category"})
     flights = flights.dropna(subset="arr_delay").sample(frac=1, random_state=0, ignore_index=True)
+    flights["time_hour"] = flights.time_hour.dt.tz_convert("America/New_York").dt.tz_localize(None)
     X, y = flights[SCHEDULE + ROUTE], flights.arr_delay > 60
     MODELS["mlp"]("Regressor", X).set_params(max_iter=1).fit(np.eye(30), np.arange(30))  # compiles
     for n in args.rows:

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from sklearn.metrics import r2_score
 
-from skdeep import DeepMLPRegressor
+from skdeep import ConvNetClassifier, DeepMLPRegressor
 from skdeep._algorithms import PeriodicEmbedding, PiecewiseLinear, outputs
 from skdeep._backends.cpu import CPU
 from skdeep._base import FitArguments
@@ -20,7 +20,7 @@ QUICK = {"hidden_layer_sizes": 8, "max_iter": 2, "random_state": 0}
 
 @pytest.fixture
 def skewed(rng):
-    X = np.c_[rng.lognormal(size=900), rng.integers(5, size=900), rng.random(900) < 0.01]
+    X = np.c_[rng.lognormal(size=900), rng.integers(5, size=900), np.arange(900) == 0]
     return X, np.log(X[:, 0])
 
 
@@ -32,8 +32,10 @@ def test_a_ranking_member_sees_normal_scores_and_flags_as_they_are(skewed):
     X, model = skewed[0], DeepMLPRegressor(**QUICK, early_stopping=False).fit(*skewed)
     seen = first_layer(model, 1, X)
     scores = stats.norm.ppf((stats.rankdata(X[:, :2], axis=0) - 0.5) / len(X))
-    assert_allclose(seen[:, :2], scores.clip(-3, 3), atol=0.3)
-    assert_allclose(seen[:, 2], model.preprocessor_.transform(X)[:, 2], atol=1e-6)
+    inner = abs(scores) < 3
+    assert_allclose(seen[:, :2][inner], scores[inner], atol=0.3)
+    assert seen[:, 0].argmax() == X[:, 0].argmax()
+    assert_allclose(seen[:, 2], model.preprocessor_.transform(X)[:, 2], atol=1e-5)
 
 
 def test_each_piecewise_feature_rises_across_one_quantile_bin(skewed):
@@ -91,6 +93,15 @@ def test_an_effect_of_single_days_is_learnt_and_described(days, rng):
     assert "pairs with day" in table.encoding["month"]
     assert table.features.sum() == len(set(model.preprocessor_.get_feature_names_out()))
     assert np.isfinite(model.predict(days[:2].assign(month=[99, np.nan]))).all()
+
+
+def test_numbers_beside_a_cross_are_decoded_and_a_signal_gets_none(days, rng):
+    X = days[["month", "day", "x"]].to_numpy()
+    y = rng.normal(size=(12, 28))[days.month, days.day]
+    preprocessor = DeepMLPRegressor(**QUICK, n_members=1).fit(X, y).preprocessor_
+    assert_allclose(preprocessor.inverse_transform(encoded := preprocessor.transform(X)), X, atol=1e-4)
+    assert encoded.shape[1] == 4
+    assert ConvNetClassifier(n_filters=2, **QUICK).fit(X, y > 0).preprocessor_.transform(X).shape[1] == 3
 
 
 def test_smooth_interactions_noise_and_duplicates_make_no_cross(days, rng):

@@ -10,7 +10,7 @@ from sklearn import metrics
 from sklearn.base import clone
 from sklearn.linear_model import TweedieRegressor
 
-from skdeep import DBNRegressor, DeepMLPClassifier, DeepMLPRegressor, DeepStackingClassifier
+from skdeep import DBNRegressor, DeepMLPClassifier, DeepMLPRegressor, DeepStackingClassifier, compare
 from skdeep.dask import DistributedEstimator
 
 SMALL = {"hidden_layer_sizes": (32, 32), "max_iter": 25, "random_state": 0}
@@ -129,3 +129,11 @@ def test_a_partly_labelled_matrix_keeps_each_labels_rate(rng):
     assert_allclose(probabilities.mean(axis=0), truth.mean(axis=0), atol=0.02)
     with pytest.raises(ValueError, match="needs every label"):
         DeepStackingClassifier(4).fit(X, partly)
+
+
+def test_a_chunk_may_lack_a_target_but_compare_needs_every_label(blobs):
+    X, y = blobs
+    labels, model = np.c_[y, np.full(len(y), None)], DeepMLPClassifier(4)
+    assert model.partial_fit(X, labels, classes=[[0, 1, 2], ["a", "b"]]).predict(X).shape == (len(X), 2)
+    with pytest.raises(ValueError, match="missing labels"):
+        compare({"mlp": model}, X, np.c_[y, np.where(y, y, np.nan)])

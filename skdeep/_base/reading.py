@@ -91,7 +91,9 @@ class Reader:
             copy_column_attributes(self.model, self.preprocessor)
             options = EncodingOptions(self.targets.n_responses if self.targets else 0, is_stream)
             self.preprocessor._fit(sample, statistics, X, options)
-            self.may_cross = bool(self.targets) and self.preprocessor.enabled and not is_stream
+            self.may_cross = (
+                self.targets and self.preprocessor.enabled and self.preprocessor._takes_crosses and not is_stream
+            )
 
     def update_weight_totals(self, total: float, n_rows: int, running: bool = False) -> tuple[float, int]:
         """Weights are relative to their mean, which runs over all calls of partial_fit: chunks may differ in weight."""

@@ -73,6 +73,8 @@ def _machine(old: Attributes) -> None:
 
 def _network(old: Attributes) -> None:
     old["_states"], layers = [], _layer_names(old)
+    if "numeric_embedding" in old:
+        old["settings_"]["dropout"] = old["dropout"]
     if "finetune" in old:
         old["_input_units"] = None
     if "_spread" in old:

@@ -161,6 +161,8 @@ def _read_targets(y: Any, classify: bool) -> Array:
         y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
     elif len(columns := ClassTargets().check(y, len(y))) == 1:
         ClassTargets().fit([y := columns[0]], None)
+    elif any(map(np.ma.is_masked, columns)):
+        raise ValueError("Input y contains NaN or other missing labels, which the baselines cannot take.")
     else:
         y = side_by_side(columns)
         y = y.astype(str) if y.dtype == object else y  # scikit-learn cannot sort numbers among strings

@@ -16,7 +16,7 @@ _KNOTS = np.linspace(-3, 3, 17)
 _MOST_BINS, _FEWEST_BINS = 1500, 4
 #: How far a bin's feature rises. All the features of a column then vary about as much as its value.
 _RISE = 0.4
-#: A piece of this reach leaves any input as it is.
+#: A piece of this reach leaves any scaled input as it is.
 _WHOLE_RANGE = 64.0
 #: Quantiles that are closer than this are one.
 _NARROWEST = 1e-6
@@ -97,6 +97,8 @@ def _normal_scores(sample: Array) -> Array:
     ]
     scores = special.ndtri(np.transpose(ranks) / (2 * len(sample)))
     scores = np.where(_has_two_values(sample), knots, scores)  # a rare flag must not become a large number
+    # Beyond the knots it follows the value, which keeps what is rare or comes later.
+    knots, scores = (np.vstack([each[0] - _WHOLE_RANGE, each, each[-1] + _WHOLE_RANGE]) for each in (knots, scores))
     pieces = np.stack([knots[:-1], knots[1:], _slopes(np.diff(scores, axis=0), knots)], axis=1)
     return np.vstack([scores[0], *pieces])[None]
 

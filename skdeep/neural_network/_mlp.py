@@ -27,7 +27,8 @@ class BaseMLP(BaseNetwork):
     hidden_layer_sizes: Any = p.parameter(
         "auto",
         p.WIDTHS | p.AUTO,
-        "The width of each hidden layer. 'auto' is three of 128 in an ensemble with embeddings, and otherwise of 256.",
+        "The width of each hidden layer. 'auto' is three layers of 128. They have 256 without embeddings, "
+        "with n_members=1, and in a first partial_fit.",
         structural=True,
         kw_only=False,
     )

@@ -66,7 +66,9 @@ def weights(model: Any, *, n_units: int = 25, image_shape: Any = "auto", ax: Any
         display = make_panels(ax, values, len(values), (3.4, 3.4 * min(aspect_ratio(shape), 2) + 0.3))
         across = int(np.ceil(np.sqrt(max(map(len, units)))))
         for panel, layer in zip(display.axes_, scaled, strict=True):
-            shades = 0.5 + layer[:, : len(columns)] / 2  # markers of missing pixels come after the pixels
+            shades = (
+                0.5 + layer[:, plotted.model.preprocessor_.encoder_.n_derived :][:, : len(columns)] / 2
+            )  # the pixels
             display.artists_.append(draw_images(panel, np.split(shades, range(across, len(shades), across)), shape))
     else:
         names = plotted.model.preprocessor_.get_feature_names_out(columns)

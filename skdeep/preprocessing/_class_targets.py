@@ -58,7 +58,7 @@ class ClassTargets(Record):
 
     def fit(self, y: list[Array], weights: Array | None, classes: Any = None) -> None:
         y = list(map(np.ma.compressed, y))
-        if not all(sizes := list(map(len, y))):
+        if classes is None and not all(sizes := list(map(len, y))):
             raise ValueError(f"Target {sizes.index(0)} of y is missing in every row.")
         for_each_target = classes is not None and all(np.ndim(each) == 1 for each in classes)
         if len(y) == 1:
@@ -93,7 +93,8 @@ class ClassTargets(Record):
             raise ValueError(f"y has {len(y)} targets, but the model has {len(self.classes)}.")
         encoded = np.full((len(y[0]), len(y)), MISSING)
         for out, labels, classes in zip(encoded.T, y, self.classes, strict=True):
-            out[~np.ma.getmaskarray(labels)] = _encode(np.ma.compressed(labels), classes)
+            if (is_known := ~np.ma.getmaskarray(labels)).any():
+                out[is_known] = _encode(np.ma.compressed(labels), classes)
         return encoded
 
     def inverse_transform(self, codes: Array) -> Array:

@@ -93,6 +93,7 @@ class ImagePreprocessor(Preprocessor):
 
     #: A convolutional network sets this, and arrays of images of another shape are then refused.
     _image_shape: tuple[int, ...] = ()
+    _takes_crosses = False
 
     def __init__(
         self,

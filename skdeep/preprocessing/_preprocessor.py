@@ -107,6 +107,9 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         Whether the encoded training data lies in [0, 1].
     """
 
+    #: Whether a model with targets may add crosses to the encoder.
+    _takes_crosses = True
+
     is_categorical_ = property(lambda self: self.encoder_.schema.is_categorical)
     categories_ = property(lambda self: [encoder.categories for encoder in self.encoder_.categories])
     marked_ = property(lambda self: self.encoder_.numbers.marked)

@@ -166,7 +166,7 @@ class TableEncoder(Record):
                 derived.append(each.transform(columns))
                 continue
             means, block = each.learn(columns, statistics)
-            if block[:, :-1].any() or not is_final:
+            if block[:, : means.n_responses].any() or not is_final:
                 features.append(means.drop_singletons() if is_final else means)
                 derived.append(block)
         return (learnt := replace(self, features=features)), learnt.transform(columns, derived)
@@ -221,7 +221,7 @@ class TableEncoder(Record):
 
     def _decode(self, encoded: Array, allow_missing: bool) -> Array:
         if not (self.categories or self.schema.times):
-            return self.numbers.inverse_transform(encoded, allow_missing)
+            return self.numbers.inverse_transform(encoded[:, self.n_derived :], allow_missing)
         table = np.full((len(encoded), len(self.schema.is_categorical)), None)
         for encoder, columns, outputs in self.parts:
             table[:, columns] = encoder.inverse_transform(encoded[:, outputs], allow_missing)

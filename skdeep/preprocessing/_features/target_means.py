@@ -73,8 +73,13 @@ class TargetMeans(Record):
         return self.cross.columns if self.cross else [self.column]
 
     @property
+    def n_responses(self) -> int:
+        return self.sums.shape[1] - 2
+
+    @property
     def width(self) -> int:
-        return self.sums.shape[1] - 1
+        """A cross with a number has no frequency. That would be zero, as never in training, for every later date."""
+        return self.n_responses + (not (self.cross and any(each.unit for each in self.cross.levels)))
 
     def describe(self) -> str:
         keys = "n-grams" if self.source == "ngrams" else "pairs" if self.columns[1:] else "values"
@@ -82,12 +87,12 @@ class TargetMeans(Record):
 
     def feature_names(self, name: str) -> list[str]:
         name = f"{name}_ngrams" if self.source == "ngrams" else f"{name}_cross" if self.cross else name
-        return [*(f"{name}_target_mean{n}" for n in range(self.width - 1)), f"{name}_frequency"]
+        return [*(f"{name}_target_mean{n}" for n in range(self.n_responses)), f"{name}_frequency"][: self.width]
 
     def transform(self, columns: Columns) -> Array:
         keys, occurrences, codes = self._read(columns)
         sums = self._sums_at(self.vocabulary.find(keys))
-        return np.c_[self._means(occurrences, sums), self._frequencies(occurrences, sums)][codes]
+        return np.c_[self._means(occurrences, sums), self._frequencies(occurrences, sums)][codes, : self.width]
 
     def learn(self, columns: Columns, statistics: TargetStatistics) -> tuple[TargetMeans, Array]:
         """Return a copy that knows these rows too, and their features. The vocabulary, which they share, grows."""
@@ -105,13 +110,13 @@ class TargetMeans(Record):
         if self.source != "ngrams":
             learnt.prior_rows = learnt._estimate_prior(before + added)
 
-        features = np.empty((len(codes), self.width), np.float32)
+        features = np.empty((len(codes), self.n_responses + 1), np.float32)
         features[:, -1] = learnt._frequencies(occurrences[codes], before + added, own=1)
         for block in range(statistics.blocks.max() + 1):
             own = occurrences[codes[rows := np.flatnonzero(statistics.blocks == block)]]
             features[rows, :-1] = learnt._means(own, before)
             before += own.T @ statistics.terms[rows]
-        return learnt, features
+        return learnt, features[:, : self.width]
 
     def tally(self, columns: Columns, statistics: TargetStatistics) -> TargetMeans:
         """The sums of these rows alone."""
@@ -140,7 +145,7 @@ class TargetMeans(Record):
         column = self.cross.to_onnx(graph, inputs, names) if self.cross else inputs[0]
         sums = self._sums_at(np.r_[: len(self.vocabulary.keys), -1])
         each = sparse.eye_array(len(sums), format="csr")
-        table = np.c_[self._means(each, sums), self._frequencies(each, sums)].astype(np.float32)
+        table = np.c_[self._means(each, sums), self._frequencies(each, sums)][:, : self.width].astype(np.float32)
         codes = self.vocabulary.to_onnx(graph, column, names[0])
         return graph("Gather", table, graph("Reshape", codes, np.array([-1], np.int64)))
 
@@ -155,7 +160,7 @@ class TargetMeans(Record):
         return hashes.tolist(), sparse.eye_array(len(hashes), format="csr"), codes[categorical.codes]
 
     def _sums_at(self, places: Array) -> Array:
-        sums, is_known = np.zeros((len(places), self.width + 1)), (places >= 0) & (places < len(self.sums))
+        sums, is_known = np.zeros((len(places), self.sums.shape[1])), (places >= 0) & (places < len(self.sums))
         sums[is_known] = self.sums[places[is_known]]
         return sums
 

@@ -40,9 +40,10 @@ def add_crosses(model: Any, columns: Columns, data: TrainingData) -> TableEncode
         return encoder
     responses = dense(targets.responses(data.targets[rows]))
     statistics = target_statistics(responses, np.ones(len(rows)), np.arange(len(rows)))
-    quick = replace(encoder, features=[f for f in encoder.features if f.column not in encoder.schema.text_columns])
-    table = quick.learn(sample, statistics, is_final=False)[1]
-    crosses = choose_crosses(levels, sample, model._pilot_residuals(table, quick.n_continuous, responses))
+    # With the calendar's cycles, the pilot would learn single days by heart.
+    simpler = replace(encoder, features=[each for each in encoder.target_means if each.source == "category"])
+    table = simpler.learn(sample, statistics, is_final=False)[1]
+    crosses = choose_crosses(levels, sample, model._pilot_residuals(table, simpler.n_continuous, responses))
     means = [empty_means(each.columns[0], "category", targets.n_responses, len(data.rows), each) for each in crosses]
     return replace(encoder, features=encoder.features + means)
 

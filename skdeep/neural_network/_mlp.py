@@ -20,6 +20,8 @@ from skdeep.preprocessing._scalers import PixelScaler
 _MOST_EMBEDDED = 400
 #: The size of an ensemble whose members have no embeddings to differ in.
 _LIKE_MEMBERS = 5
+#: Past this many rows, a table needs fewer members and epochs. A long schedule would stop early, at its highest rate.
+_SMALL_TABLE, _FEWEST_EPOCHS = 10_000, 8
 
 
 @p.estimator
@@ -77,8 +79,11 @@ class BaseMLP(BaseNetwork):
         defaults["hidden_layer_sizes"] = (128 if embedding and most > 1 else 256,) * 3
         network = self._build_network(self._settings(defaults))
         n_weights = network.n_periodic_weights if isinstance(network, EmbeddedNetwork) else network.n_weights
-        members = self._value("n_members", int(np.clip(BUDGET // (40 * data.n_rows * n_weights), 1, most)))
-        epochs = self._default_epochs(data, defaults["batch_size"], members * n_weights)
+        share = min(_SMALL_TABLE / data.n_rows, 1) if embedding else 1
+        usual = max(round(80 * share**0.8), _FEWEST_EPOCHS)
+        affordable = BUDGET // (min(2 * usual, 40) * data.n_rows * n_weights)
+        members = self._value("n_members", max(int(min(affordable, round(most * share ** (1 / 3)))), 1))
+        epochs = self._default_epochs(data, defaults["batch_size"], members * n_weights, usual)
         return defaults | {"n_members": members, "max_iter": epochs}
 
     def _build_network(self, settings: Settings) -> Network:

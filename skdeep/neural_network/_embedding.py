@@ -9,6 +9,7 @@ from skdeep._algorithms import Layer, PeriodicEmbedding, PiecewiseLinear, Scale
 from skdeep._backends import EMBEDDING_SIZE, WAVES, Array
 from skdeep._training import Parameters, State, fixed, random_weights
 from skdeep.neural_network._network import Network
+from skdeep.preprocessing._scalers import BOUND
 
 #: A rank transform is linear between the quantiles at these normal scores.
 _KNOTS = np.linspace(-3, 3, 17)
@@ -16,8 +17,8 @@ _KNOTS = np.linspace(-3, 3, 17)
 _MOST_BINS, _FEWEST_BINS = 1500, 4
 #: How far a bin's feature rises. All the features of a column then vary about as much as its value.
 _RISE = 0.4
-#: A piece of this reach leaves any scaled input as it is.
-_WHOLE_RANGE = 64.0
+#: A piece of this reach leaves any scaled input as it is. A longer one would round it more.
+_WHOLE_RANGE = 2 * BOUND
 #: Quantiles that are closer than this are one.
 _NARROWEST = 1e-6
 

@@ -49,7 +49,7 @@ def make_folds(
     for_rows, for_events = _ENOUGH_ROWS / n, _ENOUGH_EVENTS / max(min(events, tail * n), 1)
     wanted, copies = min(max(for_rows, for_events), 1), 0
     if members > 1:
-        if tail < 1:  # an ensemble errs less than a member, so its quantiles are set on rows that several hold out
+        if tail < 0.5:  # an ensemble errs less than a member, so its intervals are set on rows that several hold out
             members = int(np.clip(math.ceil(for_rows / _MOST), 2, max(members // 2, 2)))
         share = wanted / members
     elif wanted > _SPARE and data.has_all_rows and (affordable_copies or n <= _FEW_ROWS):

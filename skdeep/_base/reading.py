@@ -57,7 +57,7 @@ class Reader:
         self.schema: Schema | None = (
             self.preprocessor.encoder_.schema if hasattr(self.preprocessor, "encoder_") else None
         )
-        #: Whether `encode_X` is still to choose the encoder's crosses.
+        #: Whether `encode_X` looks for crosses, which only an encoder that this reader has fitted can take.
         self.may_cross = False
         #: Each target's total weight by class, if that is known for more rows than are being read.
         self.class_totals: list[Array] | None = None

@@ -46,9 +46,9 @@ def create_members(
 ) -> list[State]:
     """`one_hots` are the inputs that some variants skip."""
     rows = np.sort(np.random.default_rng(0).permutation(data.rows)[:_SAMPLE_ROWS])
-    sample, states = np.sort(dense(data.inputs.table[rows][:, : network.n_numbers]), axis=0), []
+    sample, states = np.sort(dense(data.inputs.table[rows][:, : network.n_numbers]).astype(float), axis=0), []
     for variant in variants:
-        states.append(state := network.initialise_embedded(rng, variant.embedding, sample.astype(float)))
+        states.append(state := network.initialise_embedded(rng, variant.embedding, sample))
         state["variation"], weights = dict(variant.variation), state["weights"]
         if variant.skips_one_hots:  # with both at zero, neither has a gradient
             weights["embedding.factors"][one_hots] = weights[f"{network.names[0]}.weights"][one_hots] = 0

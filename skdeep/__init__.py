@@ -3,6 +3,7 @@
 from skdeep import dask as dask, export, plot, search  # in __all__, dask would hide Dask itself from a star import
 from skdeep.comparison.result import Comparison
 from skdeep.comparison.run import compare
+from skdeep.denoising import AutoencoderImputer, AutoencoderOutlierDetector
 from skdeep.energy import BoltzmannMachine, HopfieldNetwork, RBMTransformer
 from skdeep.export import to_onnx
 from skdeep.neural_network import (
@@ -18,6 +19,8 @@ from skdeep.preprocessing import ImagePreprocessor, Preprocessor
 
 __version__ = "0.2.0.dev0"
 __all__ = [
+    "AutoencoderImputer",
+    "AutoencoderOutlierDetector",
     "BoltzmannMachine",
     "Comparison",
     "ConvNetClassifier",

@@ -15,6 +15,7 @@ from skdeep._algorithms.backprop import forward_pass
 from skdeep._algorithms.inference import evaluate, outputs
 from skdeep._algorithms.inputs import Inputs
 from skdeep._algorithms.layers import Dense
+from skdeep._algorithms.normal import Moments
 from skdeep._backends import Array, Backend, Operations, Parameter
 
 #: The distribution stands for about this many of the latest rows.
@@ -49,14 +50,17 @@ def measure_codes(codes: Array, errors: Array, before: CodeDistribution | None) 
     return CodeDistribution(center=center, axes=axes, squared_errors=squares)
 
 
-def complete(backend: Backend, decoder: Sequence[Dense], codes: CodeDistribution, n_steps: int, given: Array) -> Array:
+def complete(
+    backend: Backend, decoder: Sequence[Dense], codes: CodeDistribution, n_steps: int, given: Array
+) -> Moments:
     """NaN marks the unknown cells. Langevin dynamics move along the axes, where the codes are standard normal."""
     axes, center = (Parameter(np.array(each, np.float32, ndmin=2)) for each in (codes["axes"], codes["center"]))
     layers, n_axes = [Dense(axes, center), *decoder], len(axes.value)
     variances = _VARIANCE_FACTOR * (codes["squared_errors"] + codes["squared_errors"].mean() + 1e-4)
     evidence = np.nan_to_num(given), (~np.isnan(given) / variances).astype(np.float32)
     position = velocity = square = np.zeros((len(given), n_axes), np.float32)
-    rng, kept, total = np.random.default_rng(0), range(n_steps - 1, n_steps // 4 - 1, -_THINNING), np.zeros(given.shape)
+    rng, kept = np.random.default_rng(0), range(n_steps - 1, n_steps // 4 - 1, -_THINNING)
+    means, squares = np.zeros((2, *given.shape))
     for step in range(n_steps):
         gradient = position + evaluate(backend, partial(_error_gradient, layers), (position, *evidence), n_axes)
         square = square + max(1 / (step + 1), 0.05) * (gradient**2 - square)
@@ -65,8 +69,16 @@ def complete(backend: Backend, decoder: Sequence[Dense], codes: CodeDistribution
         velocity = _MOMENTUM * velocity - rate * gradient + np.sqrt(2 * (1 - _MOMENTUM) * rate) * noise
         position = position + velocity
         if step in kept:
-            total += outputs(backend, Inputs(position, below=layers))
-    return (total / len(kept)).astype(np.float32)
+            decoded = outputs(backend, Inputs(position, below=layers)).astype(float)
+            means += decoded / len(kept)
+            squares += decoded**2 / len(kept)
+    return means, (squares - means**2).clip(0) + codes["squared_errors"]
+
+
+def favour_surer(first: Moments, second: Moments) -> Moments:
+    """Blend two estimates. They share their evidence, so the less sure one adds little."""
+    share = second[1] ** 2 / (first[1] ** 2 + second[1] ** 2 + 1e-30)
+    return second[0] + share * (first[0] - second[0]), second[1] + share * (first[1] - second[1])
 
 
 def _error_gradient(layers: list[Dense], ops: Operations, position: Array, known: Array, precisions: Array) -> Array:

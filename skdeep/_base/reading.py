@@ -212,6 +212,11 @@ def read_in_memory(model: BaseDeepEstimator, given: FitArguments, first: bool) -
     return model._group_duplicates(Reader(model, given.X, first).read(given))
 
 
+def read_with_cells(model: BaseDeepEstimator, given: FitArguments, first: bool) -> TrainingData:
+    data, preprocessor = read_in_memory(model, given, first), model.preprocessor_
+    return data._replace(cells=read_columns(model, on_host(given.X), preprocessor.encoder_.schema_for_new_rows))
+
+
 def copy_column_attributes(source: Any, target: Any) -> None:
     for name in "n_features_in_", "feature_names_in_":
         vars(target).pop(name, None)

@@ -8,7 +8,8 @@ import numpy as np
 from sklearn.base import clone
 
 from skdeep._algorithms import BLOCK_CELLS, Dense, Head, Inputs, Layer, Objective, outputs
-from skdeep._algorithms.completion import MEMORY_ROWS, CodeDistribution, complete, measure_codes
+from skdeep._algorithms.completion import MEMORY_ROWS, CodeDistribution, complete, favour_surer, measure_codes
+from skdeep._algorithms.normal import Normal, conditional_moments, fit_normal, update_normal
 from skdeep._algorithms.penalties import Penalised
 from skdeep._backends import Activation, Array, Distribution, Loss
 from skdeep._base import BaseDeepEstimator, FitArguments, Settings, check_codes, check_output
@@ -21,10 +22,13 @@ from skdeep.neural_network._network import Network, dense_arrays
 from skdeep.neural_network._pretraining import PRETRAINING_CURVES, copy_layers, pretrain
 from skdeep.neural_network._selection.folds import split
 from skdeep.neural_network._trainer import NetworkTrainer
+from skdeep.preprocessing._marginals import Marginals
 from skdeep.preprocessing._tables.columns import Columns
 
 #: The parameters that the one-layer autoencoders of pre-training take from the whole.
 _SHARED = "corruption noise tied_weights solver momentum learning_rate schedule alpha batch_size"
+#: Beyond this many columns, the linear model of `impute` would slow every fit.
+_MOST_LINEAR_COLUMNS = 256
 
 
 @dataclass
@@ -125,6 +129,8 @@ class StackedAutoencoder(BaseNetwork):
     )
 
     _attributes: ClassVar = PRETRAINING_CURVES
+    #: What `impute` knows beside the codes. A wide table has no linear model.
+    _marginals, _normal = Marginals(), cast(Normal | None, None)
 
     def fit(  # type: ignore[override]
         self,
@@ -169,14 +175,22 @@ class StackedAutoencoder(BaseNetwork):
     def impute(self, X: Any, *, n_steps: int = 200) -> Any:
         """Return a copy of X whose missing values are filled, given the rest of their row.
 
-        They are the mean of what is decoded from codes that explain the known cells while staying among the training
-        rows' codes. A chain of `n_steps` draws those codes. Integers and booleans are rounded. A row's result
-        depends on no other row.
+        A chain of `n_steps` draws codes that explain the known cells while staying among the training rows' codes.
+        The mean of what they decode to is blended with a linear model's estimate. Integers and booleans are rounded.
+        A row's result depends on no other row. `AutoencoderImputer` is more accurate.
         """
         p.check_arguments(n_steps=(n_steps, limits.STEPS_IN_A_CHAIN))
-        (columns, _), decoder = self._columns(X), cast(list[Dense], self._decoder())
-        fill = partial(complete, self._backend(), decoder, self._codes, int(n_steps))
-        return self.preprocessor_.encoder_.impute(X, columns, fill)
+        columns, _ = self._columns(X)
+        return self.preprocessor_.encoder_.impute(X, columns, partial(self._complete, int(n_steps)))
+
+    def _complete(self, n_steps: int, given: Array) -> Array:
+        encoder, decoder = self.preprocessor_.encoder_, cast(list[Dense], self._decoder())
+        means, variances = complete(self._backend(), decoder, self._codes, n_steps, given)
+        if self._normal:
+            used = np.s_[:, encoder.value_columns]
+            linear = conditional_moments(self._normal, given[used])
+            means[used], variances[used] = favour_surer((means[used], variances[used]), linear)
+        return self._marginals.match_means(encoder, means, variances)
 
     def _check_range(self, columns: Columns, first: bool) -> None:
         if not first and self._unit_range:
@@ -260,12 +274,18 @@ class StackedAutoencoder(BaseNetwork):
         return train(self._make_trainer(data), [Job(self._states[0], data)], plan)
 
     def _finish(self, data: TrainingData) -> None:
-        """Note how the codes and the errors are distributed, for `impute`."""
+        """Note how the codes, the errors and the rows are distributed, for `impute`."""
         sample = evenly_spaced(data.rows, 2 * MEMORY_ROWS)[: BLOCK_CELLS * 16 // self._n_inputs + 1]
         rows, before = outputs(self._backend(), data.inputs, sample), data.incremental and self.loss_curve_
         codes = check_output(self._run(self._feature_layers(), rows))
         errors = check_output(self._run(self._decoder(), codes)) - rows
         self._codes: CodeDistribution = measure_codes(codes, errors, self._codes if before else None)
+        if hasattr(self, "preprocessor_"):  # a layer that pre-trains has no columns
+            encoder = self.preprocessor_.encoder_
+            self._marginals = self._marginals.updated(encoder, data)
+            if 0 < len(used := encoder.value_columns) <= _MOST_LINEAR_COLUMNS:
+                known = encoder.restore_missing(rows)[:, used], data._replace(rows=sample).weights
+                self._normal = update_normal(self._normal, *known) if before and self._normal else fit_normal(*known)
 
     def _decoder(self) -> list[Layer]:
         """The layers from the code to the output, with the output's activation."""

@@ -54,6 +54,14 @@ class LinearScaler(Record):
         """How far cells are from their scaled reconstructions."""
         return ((X - self.inverse_transform(Z)) / self.scale).clip(-LARGEST, LARGEST)
 
+    def expand(self, Z: Array) -> Array:
+        """Scaled values without the compression of their tails. NaN stays."""
+        return np.where(np.isnan(Z), np.nan, self._linear(self.inverse_transform(Z)))
+
+    def compress(self, z: Array) -> Array:
+        """The inverse of `expand`."""
+        return self._compress(z, slice(None))
+
     def with_columns(self, columns: Array, part: LinearScaler) -> LinearScaler:
         """A copy that scales these columns as `part` does."""
         arrays = [getattr(self, each.name).astype(float) for each in fields(self)]

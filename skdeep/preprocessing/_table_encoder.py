@@ -117,7 +117,26 @@ class TableEncoder(Record):
         covered = {each.column for each in own if each.totals[0, 0] < _FEW_ROWS * len(each.sums)}
         return np.r_[:0, *(outputs for _, (position,), outputs in self.parts[1:] if position in covered)]
 
+    @cached_property
+    def indicators(self) -> Array:
+        """The encoded columns that say that a value is missing."""
+        one_hots = zip(self.categories, self.parts[1:], strict=True)
+        nones = [
+            part.outputs.start + n for own, part in one_hots for n, each in enumerate(own.categories) if each is None
+        ]
+        return np.r_[self.n_continuous : self.n_derived + self.numbers.width, np.array(nones, int)]
+
+    @cached_property
+    def value_columns(self) -> Array:
+        """The encoded columns but for the `indicators`."""
+        return np.delete(np.arange(self.width), self.indicators)
+
     @property
+    def origins(self) -> Array:
+        """For each encoded column, the first column of X that it comes from."""
+        return self.sources.indices[self.sources.indptr[:-1]]
+
+    @cached_property
     def sources(self) -> sparse.csr_array:
         """Encoded columns by columns of X: the share of each that comes from each."""
         numbers, *categories = self.parts
@@ -182,6 +201,35 @@ class TableEncoder(Record):
         for each in self.schema.times:
             table[:, each.column] = list(map(each.restore, table[:, each.column]))
         return table
+
+    def restore_missing(self, encoded: Array) -> Array:
+        """Encoded rows as `impute` gives them to a model: NaN wherever an indicator was on, and no indicator on."""
+        origins, is_missing = self.origins, np.zeros((len(encoded), len(self.schema.is_categorical)), bool)
+        is_missing[:, origins[self.indicators]] = encoded[:, self.indicators] > 0
+        given = np.where(is_missing[:, origins], np.nan, encoded)
+        given[:, self.indicators] = 0
+        return given
+
+    def expand_tails(self, encoded: Array) -> Array:
+        """Undo the compression of the numbers, so that they are linear in their original values."""
+        linear, numbers = encoded.astype(float), np.s_[:, self.n_derived : self.n_continuous]
+        linear[numbers] = self.numbers.scaler.expand(linear[numbers])
+        return linear
+
+    def compress_tails(self, linear: Array) -> Array:
+        """The inverse of `expand_tails`."""
+        encoded, numbers = linear.astype(float), np.s_[:, self.n_derived : self.n_continuous]
+        encoded[numbers] = self.numbers.scaler.compress(encoded[numbers])
+        return encoded
+
+    def draw_categories(self, draws: Array, chances: Array, rng: np.random.Generator) -> Array:
+        """Give each one-hot group of `draws` one category, by its estimated chances."""
+        for encoder, part in zip(self.categories, self.parts[1:], strict=True):
+            if encoder.width:
+                totals = chances[:, part.outputs].clip(1e-12).cumsum(axis=1)
+                chosen = (totals < rng.random((len(totals), 1)) * totals[:, -1:]).sum(axis=1, keepdims=True)
+                draws[:, part.outputs] = chosen == np.arange(encoder.width)
+        return draws
 
     def squared_errors(self, columns: Columns, encoded: Array, decoded: Array) -> Array:
         errors = np.zeros((len(encoded), len(self.schema.is_categorical)))

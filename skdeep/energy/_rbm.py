@@ -1,34 +1,31 @@
 """The restricted Boltzmann machine."""
 
-import math
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.utils import check_random_state
 
-from skdeep._algorithms import BLOCK_CELLS, Dense, Layer, evaluate, outputs
+from skdeep._algorithms import BLOCK_CELLS, Dense, Layer, evaluate
 from skdeep._algorithms.energy import chains, likelihood
 from skdeep._algorithms.energy.rbm import RBM, AnnealingPath
+from skdeep._algorithms.energy.strata import Strata, find_strata, sample_by_stratum
 from skdeep._algorithms.energy.units import Units
-from skdeep._backends import Array, Distribution, Optimiser, Solver, aligned_zeros, trainable
+from skdeep._backends import Array, Distribution, Optimiser, Solver
 from skdeep._base import BaseDeepEstimator, FitArguments, Settings, check_codes, check_output, weights_attribute
-from skdeep._training import Parameters, Plan, State, TrainingData, epochs, new_state, random_weights
-from skdeep._training.probes import evenly_spaced
+from skdeep._training import Parameters, Plan, State, TrainingData
 from skdeep._utils import limits, parameters as p, versioned
+from skdeep.energy._rbm_defaults import initial_state, rbm_defaults
 from skdeep.energy._rbm_trainer import RBMTrainer, build_rbm
-from skdeep.energy._visible_units import looks_binary, noise_for
+from skdeep.preprocessing._marginals import Marginals, sampled_rows
 from skdeep.preprocessing._matrices import dense, missing_mask
+from skdeep.preprocessing._scaling import SAMPLE_ROWS
 from skdeep.preprocessing._tables.columns import Columns
 
 #: The most states to enumerate, times the other layer's width: by default a few seconds' work, and on request minutes'.
 _EXACT_WORK, _MOST_EXACT_WORK = 2**27, 2**34
 _MOST_HIDDEN_TO_ENUMERATE = 10
-#: Up to this size, "auto" pays for tempering. Wider tables mixed well without it.
-_MOST_WEIGHTS_TEMPERED = 10_000
-#: The mean of a hidden unit that has no input.
-_RESTING = {"bernoulli": 0.5, "rectified": 0.8, "gaussian": 0.0}
 
 
 @versioned
@@ -44,20 +41,27 @@ class RBMTransformer(BaseDeepEstimator):
     (1797, 32)
     """
 
-    n_components: int = p.parameter(256, p.COUNT, "The number of hidden units.", structural=True, kw_only=False)
+    n_components: int | str = p.parameter(
+        "auto",
+        p.COUNT | p.AUTO,
+        "The number of hidden units. 'auto' is twice the number of visible ones, from 256 to 1,024.",
+        structural=True,
+        kw_only=False,
+    )
     visible: str = p.parameter(
         "auto",
         p.one_of("auto", "bernoulli", "gaussian"),
-        "The units for numeric columns. 'bernoulli' needs data in [0, 1]. 'auto' takes it for data that is often at "
-        "or near those ends, such as pixels, and otherwise 'gaussian'. A categorical column is always a one-hot group.",
+        "The units for numeric columns. 'bernoulli' needs data in [0, 1]. 'auto' takes it for data that is mostly at "
+        "or near those ends, such as pen strokes, and otherwise 'gaussian'. "
+        "A categorical column is always a one-hot group.",
         structural=True,
     )
     deviation: float | str = p.parameter(
         "auto",
         p.POSITIVE | p.AUTO,
         "The standard deviation of Gaussian visible units, in preprocessed units. The model sees no finer detail, but "
-        "with less noise its chains mix more slowly. 'auto' is about half of the columns' spread, and more for under "
-        "128 hidden units, or ones that are not Bernoulli.",
+        "with less noise its chains mix more slowly. 'auto' is half of the columns' spread, or all of it for under "
+        "32 hidden units, or ones that are not Bernoulli.",
         structural=True,
     )
     hidden: str = p.parameter(
@@ -71,8 +75,9 @@ class RBMTransformer(BaseDeepEstimator):
         "auto",
         p.one_of("auto", "pcd", "cd", "tempering"),
         "Contrastive divergence with persistent chains, with chains that start at the data, or with persistent "
-        "chains at ten temperatures, which mix better at several times the cost. 'auto' is 'tempering' for a table "
-        "with categories if the machine has up to 10,000 weights, and otherwise 'pcd'.",
+        "chains at ten temperatures, which mix better at several times the cost. 'auto' is 'cd' for hidden units "
+        "that are not Bernoulli, 'tempering' for a table with categories if the machine has up to 10,000 weights, "
+        "and otherwise 'pcd'.",
     )
     k: int = p.parameter(1, limits.STEPS_IN_AN_UPDATE, "Gibbs steps in each update.")
     momentum: float = p.parameter(0.0, p.SHARE, "The share of each update that carries over into the next.")
@@ -101,6 +106,8 @@ class RBMTransformer(BaseDeepEstimator):
         "free_energy_gap_ : list of float": "For each epoch that had X_val, how far its mean free energy lay above "
         "that of X, on up to 2,000 rows of each. A gap that keeps growing shows overfitting.",
     }
+    #: What sampling and imputation know of the training rows. A stream has no strata, since its chunks may be sorted.
+    _marginals, _strata = Marginals(), cast(Strata | None, None)
 
     def fit(
         self, X: Any, y: None = None, sample_weight: Any = None, *, X_val: Any = None, sample_weight_val: Any = None
@@ -120,15 +127,20 @@ class RBMTransformer(BaseDeepEstimator):
     def sample(self, n_samples: int = 1, *, n_steps: int = 1000, smooth: bool = False, random_state: Any = None) -> Any:
         """Draw new rows from the model, in the original columns and units.
 
-        Each row has a chain of its own, which takes `n_steps` Gibbs steps and is annealed for half of them.
+        Each row has a chain of its own, which takes `n_steps` Gibbs steps. The chains are shared out among
+        up to 16 regions as the training rows were, and stay there, so that distant clusters keep their shares.
         With `smooth`, the last step gives expected values, such as grey pixels, instead of a draw.
         `random_state` defaults to the model's. A category that is too rare to have a unit is drawn as None.
         """
         p.check_arguments(n_samples=(n_samples, p.COUNT), n_steps=(n_steps, limits.STEPS_IN_A_CHAIN))
         path, seed = self._annealing_path(), self._draw_seed(random_state)
         limits.check_room_for_rows(n_samples, sum(path.rbm.shape), "n_samples")
-        free = np.broadcast_to(np.nan, (n_samples, path.rbm.shape[0]))
-        return self._decode(chains.sample(self._backend(), path, free, int(n_steps), seed, smooth), np.float64)
+        if self._strata:
+            states, means = sample_by_stratum(self._backend(), path, self._strata, int(n_samples), int(n_steps), seed)
+        else:
+            free = np.broadcast_to(np.nan, (n_samples, path.rbm.shape[0]))
+            states, means = chains.sample(self._backend(), path, free, int(n_steps), seed)
+        return self._decode(self._within_range(means), np.float64) if smooth else self._draws(states, means, seed)
 
     def gibbs(self, X: Any, n_steps: int = 1, *, random_state: Any = None) -> Any:
         """Take Gibbs steps from each row of X, and return the new rows in the original columns and units.
@@ -138,8 +150,9 @@ class RBMTransformer(BaseDeepEstimator):
         p.check_arguments(n_steps=(n_steps, limits.STEPS_IN_A_CHAIN))
         (columns, dtype), rbm, rng = self._columns(X), self._rbm(), check_random_state(random_state)
         blocks = self.preprocessor_.encoder_.transform_blocks(columns)
-        rows = [chains.gibbs(self._backend(), rbm, v, int(n_steps), self._draw_seed(rng)) for _, v in blocks]
-        return self._decode(np.vstack(rows), dtype)
+        ends = [chains.gibbs(self._backend(), rbm, v, int(n_steps), self._draw_seed(rng)) for _, v in blocks]
+        states, means = map(np.vstack, zip(*ends, strict=True))
+        return self._draws(states, means, self._draw_seed(rng), dtype)
 
     def free_energy(self, X: Any) -> Array:
         """Return each encoded row's free energy: its negated log probability, less the log partition function."""
@@ -208,16 +221,31 @@ class RBMTransformer(BaseDeepEstimator):
     def impute(self, X: Any, *, n_steps: int = 500) -> Any:
         """Return a copy of X with each missing value filled, given the rest of its row.
 
-        A number gets its expected value in preprocessed units, which discount a long tail, and a category the
-        likeliest one. That is exact for up to 10 Bernoulli hidden units, and otherwise the mean of `n_steps` Gibbs
-        steps. Integers and booleans are rounded. A row's result depends on no other row.
+        A number gets its expected value, and a category the likeliest one. They come from every state of up to 10
+        Bernoulli hidden units, and otherwise from `n_steps` Gibbs steps. Integers and booleans are rounded.
+        A row's result depends on no other row. `AutoencoderImputer` is more accurate.
         """
         p.check_arguments(n_steps=(n_steps, limits.STEPS_IN_A_CHAIN))
-        (columns, _), path = self._columns(X), self._annealing_path()
-        if path.rbm.hidden.count_states(path.rbm.shape[1]) <= 2**_MOST_HIDDEN_TO_ENUMERATE:
-            return self.preprocessor_.encoder_.impute(X, columns, partial(likelihood.exact_means, path.rbm))
-        average = partial(chains.average, self._backend(), path, n_steps=int(n_steps), seed=self._states[0]["seed"])
-        return self.preprocessor_.encoder_.impute(X, columns, average)
+        columns, _ = self._columns(X)
+        return self.preprocessor_.encoder_.impute(X, columns, partial(self._complete, int(n_steps)))
+
+    def _complete(self, n_steps: int, given: Array) -> Array:
+        rbm = (path := self._annealing_path()).rbm
+        if rbm.hidden.count_states(rbm.shape[1]) <= 2**_MOST_HIDDEN_TO_ENUMERATE:
+            means, variances = likelihood.exact_average(rbm, given)
+        else:
+            means, variances = chains.average(self._backend(), path, given, n_steps, self._states[0]["seed"])
+        means = self._marginals.match_means(self.preprocessor_.encoder_, means, variances + rbm.visible.std**2)
+        return self._within_range(means)
+
+    def _draws(self, states: Array, means: Array, seed: int, dtype: Any = np.float64) -> Any:
+        if self.settings_["visible"] == "gaussian":
+            states = self._marginals.draw_flags(self._within_range(states), means, np.random.default_rng(seed))
+        return self._decode(states, dtype)
+
+    def _within_range(self, rows: Array) -> Array:
+        """Gaussian units know no bounds."""
+        return rows.clip(0, 1) if self.preprocessor_.unit_range_ and self.preprocessing else rows
 
     def _check_range(self, columns: Columns, first: bool) -> None:
         low, high = columns.bounds
@@ -230,66 +258,24 @@ class RBMTransformer(BaseDeepEstimator):
             self.preprocessor_.encoder_.check_near_unit_range(columns)
 
     def _layer_sizes(self) -> tuple[list[int], int]:
-        return [self._n_inputs, self.n_components], self._n_inputs * self.n_components
+        return [self._n_inputs, n_hidden := self.settings_["n_components"]], self._n_inputs * n_hidden
 
     def _resolve_defaults(self, data: TrainingData) -> Settings:
-        (width, _), n_weights = self._layer_sizes()
-        sample = outputs(self._backend(), data.inputs, evenly_spaced(data.rows, min(BLOCK_CELLS // width + 16, 256)))
-        numbers = sample[:, : width - sum(data.one_hot)]
-        binary = data.unit_range and looks_binary(numbers)
-        bernoulli = self._value("visible", "bernoulli" if binary else "gaussian") == "bernoulli"
-        if bernoulli and not data.unit_range:
-            raise ValueError("visible='bernoulli' needs data in [0, 1]. Scale X, or use visible='auto'.")
-        # A few categories that follow from each other make modes that a plain chain never leaves.
-        tempered = max(data.one_hot, default=0) > 1 and n_weights <= _MOST_WEIGHTS_TEMPERED
-        batch_size = self._value("batch_size", int(np.clip(data.n_rows // 100, 16, 64)))
-        # Gaussian units are unbounded, and overshoot unless the rate falls as hidden units are added.
-        rate = 0.2 if bernoulli else min(0.05, 2 / self.n_components)
-        if self.hidden != "bernoulli":
-            rate = 0.03 if bernoulli else min(0.01, 1 / max(width, self.n_components))
-        return {
-            "visible": "bernoulli" if bernoulli else "gaussian",
-            "deviation": 1.0 if bernoulli else noise_for(numbers, 1.35 * 0.4 ** self._resolution()),
-            "centered": not (bernoulli and binary),  # or columns that vary little would switch the hidden units off
-            "algorithm": "tempering" if tempered else "pcd",
-            "alpha": 0.0,
-            "batch_size": batch_size,
-            "learning_rate": rate * (1 - self.momentum),
-            "max_iter": epochs(data.n_rows, batch_size, 3 * n_weights, usual=30, fewest_steps=1000),
-        }
-
-    def _resolution(self) -> float:
-        """From 0 to 1, how much detail to look for in Gaussian columns.
-
-        A few hidden units would saturate in trying to span the data finely, and unbounded ones would be unstable.
-        """
-        return float(np.interp(math.log2(self.n_components), [3, 7], [0, self.hidden == "bernoulli"]))
+        return rbm_defaults(self._backend(), data, self._value)
 
     def _create_states(self, data: TrainingData, rng: np.random.Generator, plan: Plan) -> list[State]:
-        state, self._groups = new_state(rng), list(data.one_hot)
-        (visible, hidden), shape = self._units(), (self._n_inputs, self.n_components)
-        bernoulli, inputs = visible.kind == Distribution.BERNOULLI, data.inputs
-        # From tiny weights, the hidden units over a few columns would all learn the same feature.
-        weights = random_weights(rng, shape, min(0.1, 0.3 * shape[0] ** -0.5 if bernoulli else max(shape) ** -0.5))
-        weights[: visible.n_plain(shape[0])] /= visible.std
-        # Each visible unit starts at its column's mean. Otherwise the hidden units are spent on learning that.
-        rows = evenly_spaced(data.rows, 20_000 if self._groups else 1000)
-        sample = outputs(self._backend(), inputs, rows) if inputs.below else inputs.table[rows]
-        visible_mean = sample.astype(float).mean(axis=0)[None]
-        hidden_mean = np.full((1, self.n_components), self.sparsity or _RESTING[self.hidden])
-        visible_bias = visible.fields(visible_mean, len(rows))[0]
-        hidden_bias = hidden.fields(hidden_mean)[0] if self.sparsity else np.zeros(self.n_components)
-        # Thresholds that all lay at the centre of the data could not tell its middle from its rim.
-        if not (bernoulli or self.sparsity) and (resolution := self._resolution()):
-            hidden_bias = rng.normal(0, 2 * resolution, self.n_components)
-            hidden_mean = hidden.means(hidden_bias[None])
-        if self.settings_["centered"]:
-            visible_bias -= weights @ hidden_mean[0]
-            hidden_bias -= visible_mean[0] @ weights
-        state["weights"] = {"weights": weights, "visible_bias": visible_bias, "hidden_bias": hidden_bias}
-        state["fixed"]["visible_mean"], state["moments"]["hidden_mean"] = map(trainable, (visible_mean, hidden_mean))
-        state["chains"]["states"] = aligned_zeros((0, self.n_components))
-        return [state]
+        self._groups = list(data.one_hot)
+        return [initial_state(self._backend(), data, *self._units(), self.settings_, self.sparsity, rng)]
+
+    def _finish(self, data: TrainingData) -> None:
+        if not hasattr(self, "preprocessor_"):  # a layer that pre-trains has no columns
+            return
+        if self.settings_["visible"] == "gaussian":
+            self._marginals = self._marginals.updated(self.preprocessor_.encoder_, data)
+        self._strata = None
+        if not data.incremental:
+            sample = data._replace(rows=sampled_rows(data, min(BLOCK_CELLS // self._n_inputs + 1, SAMPLE_ROWS)))
+            self._strata = find_strata(dense(data.inputs.table[sample.rows]), sample.weights)
 
     def _make_trainer(self, data: TrainingData) -> RBMTrainer:
         if self.sparsity and self.hidden != "bernoulli":
@@ -298,9 +284,12 @@ class RBMTransformer(BaseDeepEstimator):
         optimiser = Optimiser(Solver.SGD, self.momentum, settings["alpha"])
         return RBMTrainer(*self._units(), optimiser, settings["algorithm"], self.k, settings["centered"], self.sparsity)
 
-    def _for_layer(self, width: int, activation: str, depth: int) -> Self:
-        """A clone to pre-train one layer. Logistic units below give it probabilities."""
-        visible = self.visible if not depth else "bernoulli" if activation == "logistic" else "auto"
+    def _for_layer(self, width: int, activation: str, depth: int, is_final: bool) -> Self:
+        """A clone to pre-train one layer. Logistic units below give it probabilities.
+
+        Bernoulli units lose the detail of those that vary little, and in a final layer nothing would restore it.
+        """
+        visible = self.visible if not depth else "bernoulli" if activation == "logistic" and not is_final else "auto"
         return clone(self).set_params(n_components=width, visible=visible)
 
     def _units(self) -> tuple[Units, Units]:

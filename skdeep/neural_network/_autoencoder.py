@@ -247,7 +247,7 @@ class StackedAutoencoder(BaseNetwork):
         shared = {name: self.settings_.get(name, getattr(self, name)) for name in names}
         return StackedAutoencoder(width, hidden_layer_sizes=(), code_activation=activation, max_iter=epochs, **shared)
 
-    def _for_layer(self, width: int, activation: str, depth: int) -> Self:
+    def _for_layer(self, width: int, activation: str, depth: int, is_final: bool) -> Self:
         """A clone to pre-train one layer."""
         return clone(self).set_params(n_components=width, hidden_layer_sizes=(), code_activation=activation)
 

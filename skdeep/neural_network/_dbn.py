@@ -169,7 +169,8 @@ class BaseDBN(BaseNetwork):
 
     def _layer_model(self, width: int, depth: int) -> BaseDeepEstimator:
         if self.pretrainer != "supervised":
-            return _PRETRAINERS.get(self.pretrainer, self.pretrainer)._for_layer(width, self.activation, depth)
+            pretrainer = _PRETRAINERS.get(self.pretrainer, self.pretrainer)
+            return pretrainer._for_layer(width, self.activation, depth, self.finetune == "head")
         model = type(self)(width, activation=self.activation, pretrain_iter=0, early_stopping=False)
         model._targets = self._targets
         return model

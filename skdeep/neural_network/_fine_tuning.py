@@ -79,7 +79,8 @@ class BeliefNetwork(Network):
         given = np.full((len(codes), rbm.shape[0]), np.nan)
         given[:, -self.n_outputs :] = np.where(np.isnan(codes), np.nan, _label_units(codes, self.n_outputs))
         path = rbm.annealed_from(state["fixed"]["visible_mean"])
-        top = chains.sample(backend, path, given, n_steps, seed, smooth and not directed)[:, : -self.n_outputs]
+        states, means = chains.sample(backend, path, given, n_steps, seed)
+        top = (means if smooth and not directed else states)[:, : -self.n_outputs]
         if not directed:
             return top
         descend = partial(generate, directed, not smooth)

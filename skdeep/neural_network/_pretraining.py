@@ -27,8 +27,11 @@ type Stack = list[BaseDeepEstimator]
 class Pretrainer(Protocol):
     """An estimator that can stand in for each layer of a network."""
 
-    def _for_layer(self, width: int, activation: str, depth: int) -> BaseDeepEstimator:
-        """An unfitted model of this kind, whose first feature layer is dense and has that width."""
+    def _for_layer(self, width: int, activation: str, depth: int, is_final: bool) -> BaseDeepEstimator:
+        """An unfitted model of this kind, whose first feature layer is dense and has that width.
+
+        The layer `is_final` if fine-tuning will leave it as it is.
+        """
 
 
 def pretrain(

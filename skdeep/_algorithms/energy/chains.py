@@ -8,6 +8,7 @@ import numpy as np
 from skdeep._algorithms.arithmetic import add, multiply
 from skdeep._algorithms.energy.rbm import RBM, AnnealingPath
 from skdeep._algorithms.inference import BLOCK_CELLS
+from skdeep._algorithms.normal import Moments
 from skdeep._backends import Array, Backend, Epoch, Operations
 
 CHAINS_AT_ONCE = 1024
@@ -23,17 +24,18 @@ class ChainEnds(NamedTuple):
     log_weights: Array
 
 
-def gibbs(backend: Backend, rbm: RBM, start: Array, n_steps: int, seed: int) -> Array:
-    v = np.array(start, np.float32, order="C")
+def gibbs(backend: Backend, rbm: RBM, start: Array, n_steps: int, seed: int) -> tuple[Array, Array]:
+    """The last states, and the expected states that those were drawn from."""
+    v, means = np.array(start, np.float32, order="C"), np.empty(start.shape, np.float32)
 
     def step(ops: Operations, n: int) -> None:
         rbm.sample_hidden(ops, v, h := ops.buffer(n, rbm.shape[1]), h)
-        rbm.sample_visible(ops, h, v, v)
+        rbm.sample_visible(ops, h, means, v)
 
     run = backend.compile(step)
     for epoch in _spans(len(v), n_steps, seed):
         run(epoch)
-    return v
+    return v, means
 
 
 def anneal(
@@ -61,35 +63,39 @@ def anneal(
     return ChainEnds(v, means, log_weights)
 
 
-def sample(backend: Backend, path: AnnealingPath, given: Array, n_steps: int, seed: int, smooth: bool = False) -> Array:
+def sample(backend: Backend, path: AnnealingPath, given: Array, n_steps: int, seed: int) -> tuple[Array, Array]:
     """Cool independent chains for half of the steps, so that they spread over the modes, and then let them settle.
 
-    Returns their last states or, if `smooth`, the expected states that those were drawn from.
+    Returns their last states, and the expected states that those were drawn from.
     """
     betas = np.minimum(np.linspace(0, 2, n_steps + 1), 1)
     blocks = ((first, given[first : first + CHAINS_AT_ONCE]) for first in range(0, len(given), CHAINS_AT_ONCE))
-    ends = (anneal(backend, path, np.nan_to_num(block), betas, seed + first, block) for first, block in blocks)
-    return np.vstack([end.means if smooth else end.states for end in ends])
+    ends = [anneal(backend, path, np.nan_to_num(block), betas, seed + first, block) for first, block in blocks]
+    return np.vstack([end.states for end in ends]), np.vstack([end.means for end in ends])
 
 
-def average(backend: Backend, path: AnnealingPath, given: Array, n_steps: int, seed: int) -> Array:
-    """Each row's expected visible states, from one chain. All draw the same random numbers, so order has no effect."""
-    rbm, total = path.rbm, np.zeros(given.shape, np.float32)
+def average(backend: Backend, path: AnnealingPath, given: Array, n_steps: int, seed: int) -> Moments:
+    """The mean and variance of each row's expected visible states, along one chain.
+
+    All the rows draw the same random numbers, so their order has no effect.
+    """
+    rbm, (total, squares) = path.rbm, np.zeros((2, *given.shape), np.float32)
     v = np.where(np.isnan(given), rbm.visible.means(path.base), given).astype(np.float32, order="C")
 
     def step(ops: Operations, n: int) -> None:
         rbm.sample_hidden(ops, v, h := ops.buffer(n, rbm.shape[1]), h)
         rbm.sample_visible(ops, h, means := ops.buffer(*v.shape), v)
         add(ops, means, total, total)
+        add(ops, multiply(ops, means, means, means), squares, squares)
         _clamp(ops, v, given)
 
     run = backend.compile(step)
     for epoch in _spans(len(v), n_steps // 10 + 1, seed):
         run(epoch._replace(first_step=n_steps + epoch.first_step, common_noise=True))
-    total[...] = 0  # those steps were to forget the start
+    total[...] = squares[...] = 0  # those steps were to forget the start
     for epoch in _spans(len(v), n_steps, seed):
         run(epoch._replace(common_noise=True))
-    return total / n_steps
+    return total / n_steps, squares / n_steps - (total / n_steps) ** 2
 
 
 def _clamp(ops: Operations, v: Array, given: Array) -> None:

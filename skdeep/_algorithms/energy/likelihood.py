@@ -3,11 +3,12 @@
 from functools import partial
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 
 from skdeep._algorithms.energy.chains import anneal
 from skdeep._algorithms.energy.rbm import RBM, AnnealingPath
 from skdeep._algorithms.inference import BLOCK_CELLS, evaluate
+from skdeep._algorithms.normal import Moments
 from skdeep._backends import Array, Backend, Distribution, Operations
 
 #: Given the rest, a Gaussian unit is a normal mixture, which this grid, in standard deviations, integrates to 1e-3.
@@ -55,14 +56,15 @@ def reverse_log_partition(backend: Backend, path: AnnealingPath, start: Array, n
     return _base_log_partition(path) - ends.log_weights.mean()
 
 
-def exact_means(rbm: RBM, given: Array) -> Array:
-    """The expected visible states, given those that are not NaN, by enumerating the hidden ones."""
+def exact_average(rbm: RBM, given: Array) -> Moments:
+    """What `chains.average` estimates, by enumerating the hidden states."""
     weights, visible_bias, hidden_bias = (parameter.value.astype(float) for parameter in rbm[:3])
     (h,) = rbm.hidden.states(rbm.shape[1], 2 ** rbm.shape[1])
     fields = h @ weights.T + visible_bias
     scores = h @ hidden_bias[0] + np.nan_to_num(given) @ fields.T
     scores += np.isnan(given) @ rbm.visible.log_partitions(fields).T
-    return np.exp(scores - logsumexp(scores, axis=1, keepdims=True)) @ rbm.visible.means(fields)
+    chances, means = softmax(scores, axis=1), rbm.visible.means(fields)
+    return chances @ means, chances @ means**2 - (chances @ means) ** 2
 
 
 def log_conditionals(backend: Backend, rbm: RBM, v: Array) -> Array:

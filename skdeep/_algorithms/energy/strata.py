@@ -1,0 +1,62 @@
+"""Sample an RBM by region. Chains seldom cross between distant clusters, so training misjudges their shares."""
+
+from typing import TypedDict
+
+import numpy as np
+
+from skdeep._algorithms.energy.chains import CHAINS_AT_ONCE, anneal
+from skdeep._algorithms.energy.rbm import AnnealingPath
+from skdeep._backends import Array, Backend
+
+_MOST_STRATA, _ROWS_IN_A_STRATUM = 16, 25
+#: A mean of fewer rows would give them away.
+_FEWEST_ROWS = 5
+_LLOYD_STEPS = 5
+#: The Gibbs steps of one proposal.
+_STRIDE = 5
+
+
+class Strata(TypedDict):
+    """A stratum is the region that lies nearest to its centre."""
+
+    centers: Array
+    #: The share of the training rows in each.
+    shares: Array
+
+
+def find_strata(rows: Array, weights: Array) -> Strata | None:
+    """By k-means, if there are enough rows. scikit-learn's result would depend on the threads."""
+    if (count := min(len(rows) // _ROWS_IN_A_STRATUM, _MOST_STRATA)) < 2:
+        return None
+    centers = rows[np.random.default_rng(0).choice(len(rows), count, replace=False)]
+    for _ in range(_LLOYD_STEPS):
+        members = _nearest(centers, rows) == np.arange(len(centers))[:, None]
+        members = members[members.sum(axis=1) >= _FEWEST_ROWS] * weights
+        centers = (members / members.sum(axis=1, keepdims=True)).astype(np.float32) @ rows
+    return Strata(centers=centers, shares=np.bincount(_nearest(centers, rows), weights, len(centers)) / weights.sum())
+
+
+def sample_by_stratum(
+    backend: Backend, path: AnnealingPath, strata: Strata, n_samples: int, n_steps: int, seed: int
+) -> tuple[Array, Array]:
+    """Each chain starts at a centre, and rejects the moves that leave its stratum, as Metropolis would.
+
+    Returns their last states, and the expected states that those were drawn from.
+    """
+    rng, centers = np.random.default_rng(seed), strata["centers"]
+    homes = rng.choice(len(centers), n_samples, p=strata["shares"])
+    states, means = centers[homes], centers[homes]
+    for first in range(0, n_samples, CHAINS_AT_ONCE):
+        block = np.s_[first : first + CHAINS_AT_ONCE]
+        current, has_moved = states[block].copy(), np.zeros(len(homes[block]), bool)
+        for done in range(0, n_steps, _STRIDE):
+            ends = anneal(backend, path, current, np.ones(min(_STRIDE, n_steps - done) + 1), int(rng.integers(2**31)))
+            stays = _nearest(centers, ends.states) == homes[block]
+            is_kept = stays | ~has_moved  # a centre itself is no sample
+            states[block][is_kept], means[block][is_kept] = ends.states[is_kept], ends.means[is_kept]
+            current[stays], has_moved = ends.states[stays], has_moved | stays
+    return states, means
+
+
+def _nearest(centers: Array, rows: Array) -> Array:
+    return (rows @ centers.T - np.square(centers).sum(axis=1) / 2).argmax(axis=1)

@@ -1,0 +1,112 @@
+"""What "auto" chooses for an RBM, and where its training starts. Both are judged from a few rows."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from skdeep._algorithms import BLOCK_CELLS, outputs
+from skdeep._algorithms.energy.units import Units
+from skdeep._backends import Array, Backend, Distribution, aligned_zeros, trainable
+from skdeep._base import Settings
+from skdeep._training import State, TrainingData, epochs, new_state, random_weights
+from skdeep._training.probes import evenly_spaced
+
+#: Fewer rows than this say too little about a column's spread.
+_FEWEST_ROWS = 10
+#: Up to this size, "auto" pays for tempering. Wider tables mixed well without it.
+_MOST_WEIGHTS_TEMPERED = 10_000
+#: The mean of a hidden unit that has no input.
+_RESTING = {"bernoulli": 0.5, "rectified": 0.8, "gaussian": 0.0}
+
+
+def rbm_defaults(backend: Backend, data: TrainingData, chosen: Callable[..., Any]) -> Settings:
+    """``chosen(name, default)`` is the user's value of a parameter, or the default in place of "auto"."""
+    width, hidden = data.inputs.width, chosen("hidden")
+    sample = outputs(backend, data.inputs, evenly_spaced(data.rows, min(BLOCK_CELLS // width + 16, 256)))
+    numbers = sample[:, : width - sum(data.one_hot)]
+    is_binary = data.unit_range and _looks_binary(numbers)
+    visible = chosen("visible", "bernoulli" if is_binary else "gaussian")
+    if visible == "bernoulli" and not data.unit_range:
+        raise ValueError("visible='bernoulli' needs data in [0, 1]. Scale X, or use visible='auto'.")
+    n_hidden = chosen("n_components", min(max(2 * width, 256), 1024))
+    batch_size = chosen("batch_size", int(np.clip(data.n_rows // 100, 16, 64)))
+
+    # A few categories that follow from each other make modes that a plain chain never leaves.
+    is_tempered = max(data.one_hot, default=0) > 1 and width * n_hidden <= _MOST_WEIGHTS_TEMPERED
+    # Between unbounded units, a persistent chain explodes as soon as an update overshoots.
+    algorithm = chosen("algorithm", "cd" if hidden != "bernoulli" else "tempering" if is_tempered else "pcd")
+    if visible == "bernoulli":
+        deviation, rate = 1.0, 0.2 if hidden == "bernoulli" else 0.03
+    elif hidden == "bernoulli":
+        deviation, rate = _spread(numbers) / (2 if _sees_detail(hidden, n_hidden) else 1), 0.25 / n_hidden**0.5
+    else:  # the direction in which the rows vary most is the first to overshoot
+        widest, is_persistent = np.linalg.norm(sample - sample.mean(axis=0), 2) / len(sample) ** 0.5, algorithm != "cd"
+        deviation = chosen("deviation", max(_spread(numbers), float(widest) / 4 * is_persistent))
+        rate = (
+            min(batch_size / 16, 1) / max(4 * float(widest / deviation) ** 2, n_hidden, 100) / (1 + 9 * is_persistent)
+        )
+    return {
+        "n_components": n_hidden,
+        "visible": visible,
+        "deviation": deviation,
+        "centered": not (visible == "bernoulli" and is_binary),  # or steady columns would switch the hidden units off
+        "algorithm": algorithm,
+        "alpha": 0.0,
+        "batch_size": batch_size,
+        "learning_rate": rate * (1 - chosen("momentum")),
+        "max_iter": epochs(data.n_rows, batch_size, 3 * width * n_hidden, usual=30, fewest_steps=1000),
+    }
+
+
+def initial_state(
+    backend: Backend,
+    data: TrainingData,
+    visible: Units,
+    hidden: Units,
+    settings: Settings,
+    sparsity: float | None,
+    rng: np.random.Generator,
+) -> State:
+    state, inputs, shape = new_state(rng), data.inputs, (data.inputs.width, n_hidden := settings["n_components"])
+    bernoulli = visible.kind == Distribution.BERNOULLI
+    # From tiny weights, the hidden units over a few columns would all learn the same feature.
+    weights = random_weights(rng, shape, min(0.1, 0.3 * shape[0] ** -0.5 if bernoulli else max(shape) ** -0.5))
+    weights[: visible.n_plain(shape[0])] /= visible.std
+    # Each visible unit starts at its column's mean. Otherwise the hidden units are spent on learning that.
+    rows = evenly_spaced(data.rows, 20_000 if visible.groups else 1000)
+    sample = outputs(backend, inputs, rows) if inputs.below else inputs.table[rows]
+    visible_mean = sample.astype(float).mean(axis=0)[None]
+    hidden_mean = np.full((1, n_hidden), sparsity or _RESTING[settings["hidden"]])
+    visible_bias = visible.fields(visible_mean, len(rows))[0]
+    hidden_bias: Array = hidden.fields(hidden_mean)[0] if sparsity else np.zeros(n_hidden)
+    # Thresholds that all lay at the centre of the data could not tell its middle from its rim.
+    if not (bernoulli or sparsity) and hidden.kind == Distribution.BERNOULLI:
+        hidden_bias = rng.normal(0, min(0.5 * n_hidden**0.5, 3), shape[1:])
+        hidden_mean = hidden.means(hidden_bias[None])
+    if settings["centered"]:
+        visible_bias -= weights @ hidden_mean[0]
+        hidden_bias -= visible_mean[0] @ weights
+    state["weights"] = {"weights": weights, "visible_bias": visible_bias, "hidden_bias": hidden_bias}
+    state["fixed"]["visible_mean"], state["moments"]["hidden_mean"] = map(trainable, (visible_mean, hidden_mean))
+    state["chains"]["states"] = aligned_zeros((0, n_hidden))
+    return state
+
+
+def _sees_detail(hidden: str, n_hidden: int) -> bool:
+    """A few hidden units would saturate in trying to span the data finely, and unbounded ones would be unstable."""
+    return hidden == "bernoulli" and n_hidden >= 32
+
+
+def _looks_binary(numbers: Array) -> bool:
+    """Whether values in [0, 1] vary at least two thirds as much as coins would. A coin's noise drowns finer detail."""
+    means = numbers.mean(axis=0, dtype=float)
+    return len(numbers) < _FEWEST_ROWS or bool(3 * numbers.var(axis=0, dtype=float).sum() >= 2 * means @ (1 - means))
+
+
+def _spread(numbers: Array) -> float:
+    """The standard deviation, for normal columns. Large distances count for more, so sparse ones do not seem narrow."""
+    centred = numbers - numbers.mean(axis=0, dtype=float)
+    if len(numbers) < _FEWEST_ROWS or not centred.any():
+        return 1.0
+    return float(np.sqrt((centred**4).sum() / (centred**2).sum() / 3))

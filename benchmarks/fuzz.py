@@ -96,7 +96,7 @@ DIETS = {"HopfieldNetwork": ["binary", "rare"], "BoltzmannMachine": ["binary", "
 #: Every public method that takes rows, or nothing.
 METHODS = ["predict", "predict_proba", "predict_log_proba", "decision_function", "transform", "layer_outputs"]
 METHODS += ["score_samples", "reconstruction_error", "free_energy", "log_likelihood", "energy"]
-METHODS += ["gibbs", "impute", "sample"]
+METHODS += ["gibbs", "impute", "sample", "draw"]
 ARGUMENTS = {
     "n_steps": [1, 2, np.int8(9)],
     "n_chains": [1, np.int8(3)],
@@ -259,7 +259,8 @@ class Case:
                 result = method(*[X] * ("X" in accepted), **arguments)
                 categories = self.model.preprocessor_.categories_ if hasattr(self.model, "preprocessor_") else []
                 # A column that never held a category has none to be filled with, and a made-up row may lack one.
-                unfillable = name == "impute" and not all(set(each) - {None} for each in categories)
+                fills = name == "impute" or isinstance(self.model, skdeep.AutoencoderImputer)
+                unfillable = fills and not all(set(each) - {None} for each in categories)
                 may_lack_one = any(None in each for each in categories) and self.model.categorical_features == [0]
                 if not (unfillable or (may_lack_one and name in ("gibbs", "sample"))):
                     check_finite(result)

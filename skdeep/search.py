@@ -9,6 +9,7 @@ from sklearn.utils import check_random_state
 
 from skdeep import neural_network as nn
 from skdeep._base import BaseDeepEstimator
+from skdeep.denoising import BaseDenoiser
 from skdeep.energy import BoltzmannMachine, HopfieldNetwork, RBMTransformer
 
 __all__ = ["search_space", "suggest"]
@@ -105,7 +106,7 @@ def search_space(model: Any) -> dict[str, Any]:
     """
     if isinstance(model, type):
         raise TypeError(f"search_space needs an instance, as in {model.__name__}().")
-    if isinstance(model, BoltzmannMachine | HopfieldNetwork):
+    if isinstance(model, BoltzmannMachine | HopfieldNetwork | BaseDenoiser):
         raise ValueError(f"{type(model).__name__} has no search space. Give the search its parameters by name.")
     if isinstance(model, BaseDeepEstimator):
         return _rbm_space(model) if isinstance(model, RBMTransformer) else _network_space(model)
@@ -115,7 +116,7 @@ def search_space(model: Any) -> dict[str, Any]:
         prefix + name: values
         for prefix, part in ours.items()
         if prefix.removesuffix("pretrainer__") not in ours.keys() - {prefix}  # a DBN sizes its own pretrainer
-        and not isinstance(part, BoltzmannMachine)
+        and not isinstance(part, BoltzmannMachine | BaseDenoiser)
         for name, values in search_space(part).items()
         if prefix + name in parameters  # a frozen model shows none
     }

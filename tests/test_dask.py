@@ -377,7 +377,7 @@ def test_a_refusal_names_its_cause_and_leaves_the_last_model(message, blobs):
 
 
 def test_a_foreign_estimator_is_refused(blobs):
-    with pytest.raises(ValueError, match="trains by minibatch"):
+    with pytest.raises(ValueError, match="has partial_fit"):
         DistributedEstimator(LogisticRegression()).fit(da.from_array(blobs[0]), blobs[1])
 
 

@@ -17,7 +17,7 @@ from skdeep.comparison import baselines
 ROOT = Path(__file__).parents[1]
 PACKAGE = Path(skdeep.__file__).parent
 ENGINE = ["_backends", "_algorithms", "_training"]
-CORE = [*ENGINE, "_utils", "preprocessing", "_base", "energy", "neural_network"]
+CORE = [*ENGINE, "_utils", "preprocessing", "_base", "energy", "neural_network", "denoising"]
 #: Whatever else the package holds is an extra (comparison, export, plot, search, dask), and sits above the core.
 EXTRAS = sorted({path.stem for path in PACKAGE.glob("[a-z]*") if path.suffix != ".typed"} - {*CORE, "demo"})
 

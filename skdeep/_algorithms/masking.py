@@ -9,8 +9,8 @@ from skdeep._algorithms.backprop import Backprop, backward_pass, forward_pass
 from skdeep._algorithms.sinks import Updater
 from skdeep._backends import Activation, Array, Epilogue, Loss, Operations, Optimiser
 
-#: The rows of a batch hide from the first to the second of these shares of their cells.
-_HIDDEN = 0.05, 0.4
+#: Quantiles of the share of its cells that a row hides. Most hide few, and some nearly all.
+_QUANTILES, _HIDDEN = (0, 0.88, 1), (0.05, 0.35, 0.95)
 #: How much the cells that stay visible count in the loss. Copying them teaches the network to keep their detail.
 _VISIBLE_WEIGHT = 0.3
 #: The spread is this quantile of the absolute error, which for normal errors is their standard deviation.
@@ -55,7 +55,7 @@ class Masked(Backprop):
         backward_pass(ops, tape, Updater(optimiser))
 
     def _draw_kept(self, ops: Operations, n: int, width: int) -> Array:
-        chances = 1 - np.interp((np.arange(n) + 0.5) / n, [0, 1], _HIDDEN)
+        chances = 1 - np.interp((np.arange(n) + 0.5) / n, _QUANTILES, _HIDDEN)
         draws, ones = ops.buffer(n, width), ops.constant(np.ones((n, width)))
         apply(ops, ops.constant(np.tile(chances[:, None], width)), Epilogue(samples=draws), draws)
         kept = copy(ops, draws, ops.buffer(n, width))

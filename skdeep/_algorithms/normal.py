@@ -8,7 +8,7 @@ import numpy as np
 from skdeep._algorithms.inference import BLOCK_CELLS
 from skdeep._backends import Array
 
-_EM_STEPS = 4
+_EM_STEPS = 7
 #: In a stream, the earlier rows count as no more than this many.
 _MEMORY_ROWS = 4096
 #: The variances are raised by this share for each column per row, since few rows overstate the correlations.

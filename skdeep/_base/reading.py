@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from sklearn.base import is_outlier_detector
 from sklearn.utils import check_consistent_length
 
 from skdeep._algorithms import Inputs
@@ -89,7 +90,8 @@ class Reader:
         """A frozen pretrainer's is fitted already, and stays as it is."""
         if not hasattr(self.preprocessor, "encoder_"):
             copy_column_attributes(self.model, self.preprocessor)
-            options = EncodingOptions(self.targets.n_responses if self.targets else 0, is_stream)
+            n_responses = self.targets.n_responses if self.targets else 0
+            options = EncodingOptions(n_responses, is_stream, is_outlier_detector(self.model))
             self.preprocessor._fit(sample, statistics, X, options)
             self.may_cross = (
                 self.targets and self.preprocessor.enabled and self.preprocessor._takes_crosses and not is_stream

@@ -33,6 +33,7 @@ def _preprocessor(old: Attributes) -> None:
         "schema": {"_record": "Schema", "is_categorical": is_categorical},
         "unit_range": old.pop("unit_range_"),
     }
+    old["_booleans"] = []
     old["_library"] = old["_library"] if old["_library"] in ("pandas", "polars") else None
 
 
@@ -64,6 +65,7 @@ def _machine(old: Attributes) -> None:
         arrays = old.pop("components_").T, old.pop("intercept_visible_"), old.pop("intercept_hidden_")
         state = _state(progress, list(zip(("weights", "visible_bias", "hidden_bias"), "012", arrays, strict=True)))
         state["fixed"]["visible_mean"], state["moments"]["hidden_mean"] = means
+        old["_marginals"], old["_strata"] = {"_record": "Marginals"}, None
     else:
         names = ("weights", "weights_"), ("bias", "intercept_")
         state = _state(progress, [(new, name, old.pop(name)) for new, name in names])
@@ -79,6 +81,7 @@ def _network(old: Attributes) -> None:
         old["_input_units"] = None
     if "_spread" in old:
         old["_codes"] = old.pop("_spread")
+        old["_marginals"], old["_normal"] = {"_record": "Marginals"}, None
     if "image_shape_" in old:
         old["preprocessor_"]._image_shape = old["image_shape_"]
     for member in old.pop("members_"):

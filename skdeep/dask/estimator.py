@@ -40,7 +40,10 @@ class DistributedEstimator(MetaEstimatorMixin, BaseEstimator):
 
     estimator: Any = p.parameter(
         None,
-        p.instance("a skdeep model that trains by minibatch", BaseDeepEstimator),
+        p.Rule(
+            "a skdeep model that has partial_fit",
+            lambda value: isinstance(value, BaseDeepEstimator) and hasattr(value, "partial_fit"),
+        ),
         "It is cloned.",
         kw_only=False,
     )

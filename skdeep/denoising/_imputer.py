@@ -18,6 +18,7 @@ from skdeep.neural_network._network import Network
 from skdeep.neural_network._trainer import NetworkTrainer
 from skdeep.preprocessing._marginals import Marginals, sampled_rows
 from skdeep.preprocessing._matrices import dense
+from skdeep.preprocessing._tables.containers import as_frame
 
 #: The linear model has a number for each pair of encoded columns.
 _MOST_COLUMNS = 4096
@@ -59,7 +60,9 @@ class AutoencoderImputer(BaseDenoiser):
         one. A row's result depends on no other row.
         """
         columns, _ = self._columns(X)
-        return self.preprocessor_.encoder_.impute(X, columns, lambda given: self._encode(self._estimate(given)[0]))
+        filled = self.preprocessor_.encoder_.impute(X, columns, lambda given: self._encode(self._estimate(given)[0]))
+        # A model that was fitted to an array knows a frame's columns by other names.
+        return np.asarray(filled) if self.preprocessor_._library is None and as_frame(filled) is not None else filled
 
     def draw(self, X: Any, n_draws: int = 5, *, random_state: Any = None) -> list[Any]:
         """Return `n_draws` copies of X, whose missing values are drawn at random, given the rest of their row.

@@ -17,6 +17,7 @@ from skdeep.denoising._base import BaseDenoiser
 from skdeep.neural_network._ensemble import MemberTrainer
 from skdeep.neural_network._network import Network
 from skdeep.preprocessing._marginals import encoded_sample
+from skdeep.preprocessing._matrices import dense
 from skdeep.preprocessing._scaling import sample_rows
 from skdeep.preprocessing._tables.columns import Columns
 
@@ -25,6 +26,8 @@ _NOISE_LEVELS = 0.15, 0.3, 0.6, 1.2
 #: A network denoises each row under this many fixed draws of noise, and under their negations.
 _DRAWS = 3
 _CALIBRATION_ROWS = 500
+#: A cell is far out at this many standard deviations. Training leaves out up to this share of the rows for that.
+_FAR, _MOST_LEFT_OUT = 4.5, 0.05
 _CONTAMINATION = p.Rule("float in (0, 0.5]", lambda value: p.FRACTION.accepts(value) and value <= 0.5)
 
 
@@ -79,8 +82,8 @@ class AutoencoderOutlierDetector(OutlierMixin, BaseDenoiser):
         return Network(self._n_inputs, hidden_sizes, self._n_inputs, "relu", 0.0)
 
     def _create_states(self, data: TrainingData, rng: np.random.Generator, plan: Plan) -> list[State]:
-        # A column that seldom varies keeps its scale, or each of its rare values would be an outlier.
         std = encoded_sample(data).std(axis=0, dtype=float)
+        # A column that seldom varies is not stretched, or each of its rare values would be an outlier.
         self._factors = (1 / np.maximum(std, np.sqrt(np.mean(std**2)) or 1)).astype(np.float32)
         states = [self._network.initialise(rng) for _ in 2 * _NOISE_LEVELS]
         for state, noise in zip(states, np.repeat(_NOISE_LEVELS, 2).tolist(), strict=True):
@@ -92,8 +95,21 @@ class AutoencoderOutlierDetector(OutlierMixin, BaseDenoiser):
 
     def _train(self, data: TrainingData, plan: Plan, first: bool) -> History:
         scaled = data._replace(inputs=data.inputs.scaled(self._factors), cells=None)
-        jobs = [Job(state, scaled._replace(rows=rows)) for state, rows, _ in self._halves(data.rows)]
+        suspects = self._far_rows(data)
+        jobs = [
+            Job(state, scaled._replace(rows=np.setdiff1d(rows, suspects))) for state, rows, _ in self._halves(data.rows)
+        ]
         return train(self._make_trainer(data), jobs, plan)
+
+    def _far_rows(self, data: TrainingData) -> Array:
+        """The rows that lie farthest out, in one column or in all. If many are alike, a network would learn them."""
+        center, blocks = np.median(encoded_sample(data), axis=0), np.array_split(data.rows, len(data.rows) // 256 + 1)
+        squares = (np.square((dense(data.inputs.table[rows]) - center) * self._factors) for rows in blocks)
+        cells, totals = np.hstack([[each.max(axis=1), each.sum(axis=1)] for each in squares])
+        lower, upper = np.quantile(totals, [0.25, 0.75])
+        excess = np.maximum(cells / _FAR**2, totals / max(upper + 3 * (upper - lower), _FAR**2))
+        farthest = np.argsort(-excess, kind="stable")[: int(_MOST_LEFT_OUT * len(excess))]
+        return data.rows[farthest[excess[farthest] > 1]]
 
     def _finish(self, data: TrainingData) -> None:
         """Measure the usual error at each level of noise, on unseen rows, and then the training rows' scores."""

@@ -1,7 +1,7 @@
 """The restricted Boltzmann machine."""
 
 from functools import partial
-from typing import Any, ClassVar, Self, cast
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import clone
@@ -106,8 +106,6 @@ class RBMTransformer(BaseDeepEstimator):
         "free_energy_gap_ : list of float": "For each epoch that had X_val, how far its mean free energy lay above "
         "that of X, on up to 2,000 rows of each. A gap that keeps growing shows overfitting.",
     }
-    #: What sampling and imputation know of the training rows. A stream has no strata, since its chunks may be sorted.
-    _marginals, _strata = Marginals(), cast(Strata | None, None)
 
     def fit(
         self, X: Any, y: None = None, sample_weight: Any = None, *, X_val: Any = None, sample_weight_val: Any = None
@@ -264,16 +262,17 @@ class RBMTransformer(BaseDeepEstimator):
         return rbm_defaults(self._backend(), data, self._value)
 
     def _create_states(self, data: TrainingData, rng: np.random.Generator, plan: Plan) -> list[State]:
-        self._groups = list(data.one_hot)
+        self._groups, self._marginals = list(data.one_hot), Marginals()
         return [initial_state(self._backend(), data, *self._units(), self.settings_, self.sparsity, rng)]
 
     def _finish(self, data: TrainingData) -> None:
+        """Note what sampling and imputation need to know of the rows."""
         if not hasattr(self, "preprocessor_"):  # a layer that pre-trains has no columns
             return
         if self.settings_["visible"] == "gaussian":
             self._marginals = self._marginals.updated(self.preprocessor_.encoder_, data)
-        self._strata = None
-        if not data.incremental:
+        self._strata: Strata | None = None
+        if not data.incremental:  # a stream's chunks may be sorted
             sample = data._replace(rows=sampled_rows(data, min(BLOCK_CELLS // self._n_inputs + 1, SAMPLE_ROWS)))
             self._strata = find_strata(dense(data.inputs.table[sample.rows]), sample.weights)
 

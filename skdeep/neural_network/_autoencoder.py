@@ -29,6 +29,7 @@ from skdeep.preprocessing._tables.columns import Columns
 _SHARED = "corruption noise tied_weights solver momentum learning_rate schedule alpha batch_size"
 #: Beyond this many columns, the linear model of `impute` would slow every fit.
 _MOST_LINEAR_COLUMNS = 256
+_FEWEST_LINEAR_ROWS = 20
 
 
 @dataclass
@@ -129,8 +130,6 @@ class StackedAutoencoder(BaseNetwork):
     )
 
     _attributes: ClassVar = PRETRAINING_CURVES
-    #: What `impute` knows beside the codes. A wide table has no linear model.
-    _marginals, _normal = Marginals(), cast(Normal | None, None)
 
     def fit(  # type: ignore[override]
         self,
@@ -186,7 +185,7 @@ class StackedAutoencoder(BaseNetwork):
     def _complete(self, n_steps: int, given: Array) -> Array:
         encoder, decoder = self.preprocessor_.encoder_, cast(list[Dense], self._decoder())
         means, variances = complete(self._backend(), decoder, self._codes, n_steps, given)
-        if self._normal:
+        if self._normal and self._normal["n_rows"] >= _FEWEST_LINEAR_ROWS:
             used = np.s_[:, encoder.value_columns]
             linear = conditional_moments(self._normal, given[used])
             means[used], variances[used] = favour_surer((means[used], variances[used]), linear)
@@ -217,6 +216,7 @@ class StackedAutoencoder(BaseNetwork):
     def _create_states(self, data: TrainingData, rng: np.random.Generator, plan: Plan) -> list[State]:
         (state,), network = super()._create_states(data, rng, plan), cast(Autoencoder, self._network)
         self._unit_range, weights, decoder = data.unit_range, state["weights"], network.names[: -network.depth - 1 : -1]
+        self._marginals, self._normal = Marginals(), cast(Normal | None, None)
         wanted = self.pretrainer == "rbm" or (self.pretrainer and network.depth > 1)
         stack = [self._layer_model(network, level, plan) for level in range(network.depth) if wanted]
         # The decoder has no softmax, so the RBMs must not have one either.

@@ -1,5 +1,6 @@
 """The transformer that encodes a user's table."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import narwhals as nw
@@ -17,8 +18,8 @@ from skdeep.preprocessing._features.choice import choose_means, fit_features
 from skdeep.preprocessing._matrices import dense
 from skdeep.preprocessing._numbers import NumberEncoder, fit_numbers
 from skdeep.preprocessing._ranges import Ranges, measure_brightness, measure_ranges
-from skdeep.preprocessing._scalers import PixelScaler
-from skdeep.preprocessing._scaling import min_max_scaler
+from skdeep.preprocessing._scalers import PixelScaler, TailScaler
+from skdeep.preprocessing._scaling import min_max_scaler, sample_rows, soften_by_bulk
 from skdeep.preprocessing._table_encoder import TableEncoder
 from skdeep.preprocessing._tables.columns import Columns, read_columns
 from skdeep.preprocessing._tables.containers import as_frame, column_names, holds_numbers, listed_categories
@@ -34,6 +35,8 @@ class EncodingOptions(NamedTuple):
     n_responses: int = 0
     #: Whether more rows will follow, as in partial_fit.
     is_stream: bool = False
+    #: Whether the model looks for outliers, which the scaling must then not draw in.
+    keeps_outliers: bool = False
 
 
 class Statistics(NamedTuple):
@@ -190,6 +193,9 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         self._library = None if frame is None else frame.implementation.name.lower()
         names = [] if frame is None else frame.columns  # scikit-learn records only strings
         self._numeric_names = names if all(isinstance(name, int | float) for name in names) else []
+        self._booleans = (
+            [] if frame is None else [j for j, each in enumerate(frame.schema.dtypes()) if each == nw.Boolean]
+        )
 
     def _fit_encoder(self, sample: Columns, statistics: Statistics, X: Any, options: EncodingOptions) -> TableEncoder:
         schema, (low, high) = sample.schema, statistics.ranges.bounds
@@ -200,6 +206,9 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
             )
         has_targets, is_stream = options.n_responses > 0, options.is_stream
         numbers = fit_numbers(sample.numbers, statistics.ranges, self.enabled, has_targets, is_stream)
+        if options.keeps_outliers and isinstance(numbers.scaler, TailScaler):
+            rows = sample.numbers[sample_rows(sample.numbers.shape[0])]
+            numbers = replace(numbers, scaler=soften_by_bulk(numbers.scaler, rows))
         unit_range = isinstance(numbers.scaler, PixelScaler) or (low >= 0 and high <= 1)
         is_image = self.enabled and unit_range and numbers.n_columns >= _FEWEST_PIXELS and high > 0
         if self.to_unit_range and not unit_range:
@@ -225,8 +234,8 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         if self._library is None:
             return table
         names = getattr(self, "feature_names_in_", self._numeric_names or range(self.n_features_in_))
-        columns: dict[Any, Any] = {
-            name: column.tolist() if table.dtype == object else column
-            for name, column in zip(names, table.T, strict=True)
-        }
-        return nw.from_dict(columns, backend=self._library).to_native()
+        columns = [column.tolist() if table.dtype == object else column for column in table.T]
+        for j in self._booleans:
+            if set(columns[j]) <= {0, 1}:  # expected values lie between
+                columns[j] = np.array(columns[j], bool)
+        return nw.from_dict(dict[Any, Any](zip(names, columns, strict=True)), backend=self._library).to_native()

@@ -133,7 +133,9 @@ class TailScaler(LinearScaler):
 
     @np.errstate(over="ignore")
     def inverse_transform(self, Z: Array) -> Array:
-        return np.clip(super().inverse_transform(self.softness * np.sinh(Z / self.softness)), *self.range)
+        X, (low, high) = super().inverse_transform(self.softness * np.sinh(Z / self.softness)), self.range
+        rounding = 1e-6 * self.scale  # that of float32, which must not leave a flag at 0.9999999
+        return np.where(low + rounding >= X, low, np.where(high - rounding <= X, high, X))
 
     def differences(self, X: Array, Z: Array) -> Array:
         return np.where(np.isnan(X), 0, self._unbounded(X) - Z.clip(*self._unbounded(self.range)))

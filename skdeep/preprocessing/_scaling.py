@@ -1,5 +1,7 @@
 """Choose how a table's numeric columns are scaled."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import sparse
 
@@ -12,6 +14,8 @@ SAMPLE_ROWS = 10_000
 _BLOCK_COLUMNS = 32
 #: A column's tail is compressed just enough to end here, as a normal one does.
 _TAIL_END = 4.0
+#: Where 95% of a normal column ends.
+_BULK_END = 2.0
 #: The choices of softness, and how far a tail may reach under each.
 _SOFTNESS = np.geomspace(0.5, 1000, 200)
 _REACH = _SOFTNESS * np.sinh(_TAIL_END / _SOFTNESS)
@@ -38,6 +42,15 @@ def fit_robustly(sample: Table, extremes: Array) -> TailScaler:
     blocks = [slice(first, first + size) for first in range(0, width, size)]
     center, scale, softness = np.hstack([_describe(sample[:, block], extremes[:, block]) for block in blocks])
     return TailScaler(center, scale, extremes, softness)
+
+
+def soften_by_bulk(scaler: TailScaler, sample: Table) -> TailScaler:
+    """Compress no tail more than its 95th percentile calls for, so that a few percent of outliers stay far out."""
+    distances = abs(subtract_row(fill_missing(sample, scaler.center), scaler.center))
+    ranked = _Ranked(distances)
+    bulk = ranked.at(ranked.count_from(1e-6 * scaler.scale) // 20) / scaler.scale
+    reach = _SOFTNESS * np.sinh(_BULK_END / _SOFTNESS)
+    return replace(scaler, softness=np.maximum(scaler.softness, np.interp(bulk, reach[::-1], _SOFTNESS[::-1])))
 
 
 def min_max_scaler(extremes: Array) -> LinearScaler:

@@ -169,6 +169,9 @@ class NumPyOperations:
             ]
             moved[...] = np.r_[image, 0][source.ravel()]
 
+    def normalise(self, x, length, out):
+        out[...] = length * x / (np.linalg.norm(x.astype(float), axis=1, keepdims=True) + 1e-300)
+
     def piecewise_linear(self, x, pieces, out):
         low, high, slope = (pieces[first::3].astype(float) for first in (1, 2, 3))
         out[...] = pieces[0] + (slope * (x[:, None].clip(low, high) - low)).sum(axis=1)

@@ -46,6 +46,7 @@ SMALL = {
         (3 + kind % 2, 5, kind, [0, 0.3, 0.3][kind % 3], [None, *Distribution][kind // 2], kind % 4, 1)
         for kind in Activation
     ],
+    "test_normalise": [(3, 4, 1)],
     "test_piecewise_linear": [(3, 4, 2, 1), (2, 1, 0, 1)],
     "test_group_softmax": [(4, [1, 3, 2], False, 1), (3, [4], True, 1)],
     "test_log_partition_change": [(3, 4, 2, kind, 1) for kind in Distribution],

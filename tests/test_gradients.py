@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from scipy.special import expit, log_softmax, softmax
+from scipy.special import expit
 from specification import NumPyBackend
 
 from skdeep._algorithms import consistency, convolution, penalties
@@ -193,13 +193,16 @@ def test_contraction_descends_the_norm_of_a_deep_encoders_jacobian(monkeypatch):
     )
 
 
-def test_consistency_pulls_an_unlabelled_row_towards_its_sharpened_prediction():
-    X, *arrays = random(5, (N + 1, 3), (3, 4), (1, 4))
-    teacher = softmax(consistency.SHARPENING * (X[-1:] @ arrays[0] + arrays[1]))
-    objective = Objective([Head(Loss.SOFTMAX)], np.float32(np.arange(N + 1) % 4)[:, None], 0.1)
-    rule = partial(consistency.Consistency, unlabeled=np.array([N]), cost=3.0)
+def test_consistency_keeps_an_unlabelled_rows_prediction_under_the_worst_move():
+    """With one logit, that move is along the weights, one way or the other. At a logit of 0, both cost the same."""
+    X, *arrays = random(5, (N + 1, 3), (3, 1), (1, 1))
+    X[-1] = arrays[1][0] = 0
+    distances = np.sort(np.linalg.norm(X - X[:, None], axis=2))[:, 1]
+    move = consistency.RADIUS * np.median(distances) * arrays[0].T / np.linalg.norm(arrays[0])
+    objective = Objective([Head(Loss.SIGMOID)], np.float32(np.arange(N + 1) % 2)[:, None], 0.1)
+    rule, bias = partial(consistency.Consistency, unlabeled=np.array([N]), cost=3.0), Parameter(arrays.pop())
 
-    def penalty(W, b):
-        return -3 * (teacher * log_softmax(X[-1:] @ W + b)).sum()
+    def penalty(W):
+        return 3 * (np.logaddexp(0, move @ W) - move @ W / 2).item()
 
-    check_gradient(arrays, lambda *p: [Dense(*p)], X, objective, rule=rule, penalty=penalty)
+    check_gradient(arrays, lambda W: [Dense(W, Parameter(0 * bias.value))], X, objective, rule=rule, penalty=penalty)

@@ -243,6 +243,17 @@ def test_piecewise_linear(n, width, n_pieces, threads):
 
 
 @settings(quick, max_examples=15)
+@given(st.integers(1, 20), st.integers(1, 40), threads)
+def test_normalise(n, width, threads):
+    def build(arena, rows):
+        x = arena.random(n, width)
+        x[1:2] = 0
+        return lambda ops, _: ops.normalise(x, 0.7, x)
+
+    check(build, n, threads)
+
+
+@settings(quick, max_examples=15)
 @given(st.integers(1, 20), st.integers(1, 40), st.integers(0, 20), optimisers, threads)
 def test_embedding(n, embedded, others, optimiser, threads):
     def build(arena, rows):

@@ -63,6 +63,12 @@ class Update(NamedTuple):
     rate_scale: float
 
 
+class Normalise(NamedTuple):
+    x: Matrix
+    out: Matrix
+    length: float
+
+
 class GroupSoftmax(NamedTuple):
     z: Matrix
     means: Matrix

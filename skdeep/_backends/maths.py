@@ -146,6 +146,12 @@ def positive_normal(z: Real, u: Real) -> Real:
 
 
 @inlined
+def rescaling(squared_length: Real, length: Real) -> Real:
+    """The factor that gives a vector a new length."""
+    return length / math.sqrt(squared_length + f32(1e-30))
+
+
+@inlined
 def adam(mean: Real, square: Real, gradient: Real) -> tuple[Real, Real, Real]:
     """Adam's new moments, and its normalised gradient before bias correction."""
     mean = BETA_1 * mean + (ONE - BETA_1) * gradient

@@ -167,6 +167,9 @@ class Operations(Protocol):
     def activate(self, x: Array, epilogue: Epilogue, out: Array) -> None:
         """``out = epilogue(x)``"""
 
+    def normalise(self, x: Array, length: float, out: Array) -> None:
+        """Scale each row to this Euclidean length. Zeros stay zeros. `out` may be `x`."""
+
     def group_softmax(self, z: Array, groups: Sequence[int], means: Array, samples: Array | None = None) -> None:
         """A softmax over each run of columns, of the sizes in `groups`, and a one-hot draw from it.
 

@@ -95,6 +95,9 @@ class BaseRecorder(ABC):
     def activate(self, x: Array, epilogue: Epilogue, out: Array) -> None:
         self._apply(self._matrix(x), self._activate(epilogue, out, x.shape))
 
+    def normalise(self, x: Array, length: float, out: Array) -> None:
+        self._light("normalise", arguments.Normalise(self._matrix(x), self._matrix(out, x.shape, written=True), length))
+
     def group_softmax(self, z: Array, groups: Sequence[int], means: Array, samples: Array | None = None) -> None:
         require(min(groups) > 0 and sum(groups) == z.shape[1], "groups of another width")
         written = self._matrix(means, z.shape, written=True), self._matrix(samples, z.shape, written=True)

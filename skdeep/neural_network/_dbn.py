@@ -38,6 +38,8 @@ _FROZEN = p.Rule(
     lambda value: isinstance(value, FrozenEstimator) and isinstance(value.estimator, BaseDeepEstimator),
 )
 _MEMORY = p.Rule("str or joblib.Memory", lambda value: isinstance(value, str) or hasattr(value, "cache"))
+#: Data in [0, 1] with this many numeric columns is taken for images.
+_FEWEST_PIXELS = 100
 
 
 @p.estimator
@@ -62,7 +64,7 @@ class BaseDBN(BaseNetwork):
         "auto",
         p.SHARE | p.AUTO,
         "The share of the lowest trained layer's inputs that backpropagation zeroes. "
-        "'auto' is 0.15 if a classifier learns from X_unlabeled by consistency, and otherwise 0.",
+        "'auto' is 0.3 if a classifier learns by consistency from 100 or more columns in [0, 1], and otherwise 0.",
     )
     memory: Any = p.parameter(
         None,
@@ -205,7 +207,12 @@ class DBNClassifier(BaseDBN, NetworkClassifier):
     True
     """
 
-    dropout: float = 0.2
+    dropout: float | str = p.parameter(  # type: ignore[assignment]
+        "auto",
+        p.SHARE | p.AUTO,
+        "The share of hidden units that each training row drops. "
+        "'auto' is 0.2, or 0.05 under consistency on 100 or more columns in [0, 1].",
+    )
     finetune: str = p.parameter(
         "backprop",
         p.one_of(*_FINE_TUNERS),
@@ -215,8 +222,8 @@ class DBNClassifier(BaseDBN, NetworkClassifier):
     consistency: float = p.parameter(
         1.0,
         p.NON_NEGATIVE,
-        "How much X_unlabeled counts in backpropagation, which teaches the network to classify those rows under "
-        "corruption and dropout as it does without. At 0 they serve pre-training alone.",
+        "How much X_unlabeled counts in backpropagation, which teaches the network to keep its prediction for those "
+        "rows under the small move that changes it most. At 0 they serve pre-training alone.",
     )
 
     _SMOOTHING = 0.05
@@ -245,12 +252,27 @@ class DBNClassifier(BaseDBN, NetworkClassifier):
         return self._decode(rows, np.float64)
 
     def _resolve_defaults(self, data: TrainingData) -> Settings:
-        return super()._resolve_defaults(data) | {"corruption": 0.15 if self._uses_consistency(data) else 0.0}
+        return super()._resolve_defaults(data) | {"corruption": 0.3 * self._has_unlabelled_images(data)}
+
+    def _training_defaults(self, data: TrainingData) -> Settings:
+        return super()._training_defaults(data) | {"dropout": 0.05 if self._has_unlabelled_images(data) else 0.2}
+
+    def _make_validation(self, data: TrainingData) -> Validation:
+        """Consistency keeps images from being overfitted, and would be slow to train in validation copies."""
+        validation = super()._make_validation(data)
+        is_needless = self._has_unlabelled_images(data) and validation.early_stopping is None and not data.validation
+        return replace(validation, early_stopping=False) if is_needless else validation
 
     def _make_trainer(self, data: TrainingData) -> NetworkTrainer:
         trainer = super()._make_trainer(data)
-        rule = partial(Consistency, unlabeled=data.unlabeled, cost=self.consistency)
+        # Images fall into clusters, so it pays to make their predictions surer. On tables, that confirms mistakes.
+        sharpening = 2.0 if self._has_unlabelled_images(data) else 1.0
+        rule = partial(Consistency, unlabeled=data.unlabeled, cost=self.consistency, sharpening=sharpening)
         return replace(trainer, rule=rule) if self._uses_consistency(data) else trainer
+
+    def _has_unlabelled_images(self, data: TrainingData) -> bool:
+        n_numbers = data.inputs.width - sum(data.one_hot)
+        return self._uses_consistency(data) and data.unit_range and n_numbers >= _FEWEST_PIXELS
 
     def _uses_consistency(self, data: TrainingData) -> bool:
         return bool(len(data.unlabeled) and self.consistency and self.finetune != "up_down")

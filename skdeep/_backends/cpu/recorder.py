@@ -133,6 +133,8 @@ class Recorder(BaseRecorder):
         match name:
             case "loss":
                 self._record(rows.row_loss, call, 4 * _pass_work(call.z))
+            case "normalise":
+                self._record(rows.normalise, call, 2 * _pass_work(call.x))
             case "group_softmax":
                 self._record(units.group_softmax, call, 2 * LANES * _pass_work(call.z))
             case "log_partition_change":

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skdeep._backends import maths
-from skdeep._backends.arguments import Matrix, RowLoss, Update
+from skdeep._backends.arguments import Matrix, Normalise, RowLoss, Update
 from skdeep._backends.cpu.epilogues import Block, update_weights
 from skdeep._backends.cpu.host import LANES
 from skdeep._backends.cpu.instructions import broadcast, count_from, largest_lane, pad, sum_of_lanes
@@ -70,6 +70,18 @@ def update(arguments: int, caller: int) -> None:
     call = read(epilogue.arguments, Update)
     for i in share_of(gradient.rows, 1, context):
         update_weights(call, part(gradient, i, 0, 1, gradient.columns), i * gradient.columns, context, 0)
+
+
+@Kernel
+def normalise(arguments: int, caller: int) -> None:
+    (x, out, length), context = read(arguments, Normalise), read(caller, KernelContext)
+    for i in share_of(x.rows, 1, context):
+        squares = broadcast(np.float32(0))
+        for j in range(0, x.columns, LANES):
+            squares += pad(load(x, i, j) * load(x, i, j), x.columns - j, 0)
+        factor = np.float32(maths.rescaling(sum_of_lanes(squares), length))
+        for j in range(0, x.columns, LANES):
+            store(out, i, j, load(x, i, j) * factor)
 
 
 @inlined

@@ -73,6 +73,8 @@ class Recorder(BaseRecorder):
                 cells = self._matrix(self.buffer(call.z.rows, call.z.columns))
                 self._launch(rows.cell_loss, cells, call._replace(out=cells))
                 self._gemm(cells, self._matrix(self.constant(np.ones((cells.columns, 1)))), call.out)
+            case "normalise":
+                self._launch(rows.normalise, call.x._replace(columns=1), call)
             case "group_softmax":
                 self._launch(units.group_softmax, call.z._replace(columns=call.n_groups), call)
             case "log_partition_change":

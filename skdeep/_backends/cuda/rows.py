@@ -3,7 +3,7 @@
 import math
 
 from skdeep._backends import maths
-from skdeep._backends.arguments import Floats, Ints, Longs, Matrix, RowLoss
+from skdeep._backends.arguments import Floats, Ints, Longs, Matrix, Normalise, RowLoss
 from skdeep._backends.cuda.kernels import Kernel, KernelContext, load, position, store
 from skdeep._backends.maths import ONE, ZERO, f32
 from skdeep._backends.operations import MISSING
@@ -30,6 +30,17 @@ def densify(
 @Kernel
 def scatter(i: int, j: int, context: KernelContext, x: Matrix, out: Matrix) -> None:
     store(out, position(context, i), j, load(x, i, j))
+
+
+@Kernel
+def normalise(i: int, column: int, context: KernelContext, call: Normalise) -> None:
+    x, out, length = call
+    squares = ZERO
+    for j in range(x.columns):
+        squares += load(x, i, j) * load(x, i, j)
+    factor = maths.rescaling(squares, length)
+    for j in range(x.columns):
+        store(out, i, j, load(x, i, j) * factor)
 
 
 @Kernel

@@ -2,8 +2,8 @@
 Anomaly detection on mixed-type data
 ====================================
 
-An autoencoder reconstructs normal samples well and anomalies badly, even if each value of an anomaly is normal by
-itself. The error in each feature shows which values are responsible.
+An :class:`~skdeep.AutoencoderOutlierDetector` finds an anomaly even if each of its values is normal by itself, and shows
+which values are responsible.
 """
 
 # %%
@@ -15,7 +15,7 @@ import pandas as pd
 from sklearn.ensemble import IsolationForest
 from sklearn.metrics import RocCurveDisplay, roc_auc_score
 
-from skdeep import StackedAutoencoder
+from skdeep import AutoencoderOutlierDetector
 
 rng, n = np.random.default_rng(0), 3000
 load, km = rng.uniform(0, 3000, n), rng.uniform(20, 400, n)
@@ -34,11 +34,11 @@ is_odd = test.index < 40
 test.loc[is_odd, "litres"] = rng.choice(train["litres"], 40)
 
 # %%
-# Both models give low scores to anomalies. The autoencoder takes the raw DataFrame.
-autoencoder = StackedAutoencoder(2, random_state=0).fit(train)
+# Both models give low scores to anomalies. The detector takes the raw DataFrame.
+detector = AutoencoderOutlierDetector(random_state=0).fit(train)
 forest = IsolationForest(random_state=0).fit(pd.get_dummies(train))
 scores = {
-    "StackedAutoencoder": autoencoder.score_samples(test),
+    "AutoencoderOutlierDetector": detector.score_samples(test),
     "IsolationForest": forest.score_samples(pd.get_dummies(test)),
 }
 _, (left, right) = plt.subplots(1, 2, figsize=(9, 4), layout="constrained")
@@ -47,8 +47,8 @@ for name, score in scores.items():
     RocCurveDisplay.from_predictions(is_odd, -score, name=name, ax=left)
 left.set(xlabel="False positive rate", ylabel="True positive rate")
 
-errors = pd.DataFrame(autoencoder.reconstruction_error(test), columns=test.columns)
-errors.groupby(np.where(is_odd, "Anomalies", "Normal samples")).mean().T.plot.barh(ax=right)
-right.set_xlabel("Mean reconstruction error")
+blame = detector.set_output(transform="pandas").transform(test)
+blame.groupby(np.where(is_odd, "Anomalies", "Normal samples")).mean().T.plot.barh(ax=right)
+right.set_xlabel("Mean part of the score")
 right.legend(loc="lower right")
 plt.show()

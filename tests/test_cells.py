@@ -10,11 +10,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.datasets import load_digits
+from sklearn.impute import IterativeImputer
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import minmax_scale
 
-from skdeep import RBMTransformer, StackedAutoencoder
+from skdeep import AutoencoderImputer, RBMTransformer, StackedAutoencoder
 from skdeep._algorithms.completion import CodeDistribution, complete
 from skdeep._algorithms.layers import Dense
 from skdeep._backends.cpu import CPU
@@ -147,7 +148,7 @@ def test_an_autoencoder_imputes_the_mean_over_codes_and_not_the_likeliest_one():
     )
     known, z = np.c_[[0, 0.5, 1.5]], np.linspace(-6, 6, 1201)
     posterior = np.exp(-(z**2) / 2 - (z.clip(0) - known) ** 2)  # the errors' variance is taken as 2 (1/8 + 1/8)
-    filled = complete(CPU(1), decoder, spread, 4000, np.c_[known, [np.nan] * 3])
+    filled, _ = complete(CPU(1), decoder, spread, 4000, np.c_[known, [np.nan] * 3])
     assert_allclose(filled[:, 1], posterior @ (-z).clip(0) / posterior.sum(axis=1), atol=0.06)
 
 
@@ -255,3 +256,50 @@ def test_a_default_machine_keeps_the_shares_of_categories_that_follow_from_each_
         return np.mean([abs(np.exp(rbm.log_likelihood(X[:3], method="exact")) - 1 / 3).max() for rbm in machines])
 
     assert mean_error() < 0.12 < 0.4 < mean_error(algorithm="pcd")
+
+
+@pytest.mark.parametrize("width", [5, 30])
+def test_samples_have_the_shares_of_distant_clusters_of_numbers(width, rng):
+    X = rng.normal(size=(1000, width)) + 8 * (np.arange(1000) % 10 < 3)[:, None]
+    rbm = RBMTransformer(32, random_state=0).fit(X)
+    for _ in range(2):
+        assert (rbm.sample(1000, n_steps=200).mean(axis=1) > 4).mean() == pytest.approx(0.3, abs=0.05)
+        rbm.partial_fit(X)
+
+
+@pytest.mark.parametrize("library", [pd, pl], ids=lambda library: library.__name__)
+def test_a_boolean_beside_numbers_is_drawn_as_one(library, rng):
+    size = rng.normal(size=1000)
+    X = library.DataFrame({"size": size, "large": size > 1, "odd": 1.0 + (rng.random(1000) < 0.4)})
+    rbm = RBMTransformer(64, random_state=0).fit(X)
+    for rows in rbm.sample(1000, n_steps=100), rbm.gibbs(X, random_state=0):
+        assert (list(rows.dtypes), set(rows["odd"])) == (list(X.dtypes), {1, 2})
+        assert rows["large"].mean() == pytest.approx(X["large"].mean(), abs=0.05)
+        assert np.corrcoef(rows["size"], rows["large"].to_numpy())[0, 1] > 0.4
+
+
+@pytest.mark.parametrize("correlation", [0, 0.7])
+@pytest.mark.parametrize(
+    "model", [RBMTransformer(), StackedAutoencoder(), AutoencoderImputer(max_iter=30)], ids=lambda m: type(m).__name__
+)
+def test_a_skewed_column_is_imputed_at_its_mean(model, correlation, rng):
+    """Without a correction, the mean is 30% or more too low."""
+    X = rng.multivariate_normal([0, 0], [[1, correlation], [correlation, 1]], 2000)
+    X[:, 1] = np.exp(1.2 * X[:, 1])
+    fill = getattr(model := clone(model).set_params(random_state=0).fit(X), "impute", model.transform)
+    assert fill(X * [1, np.nan])[:, 1].mean() == pytest.approx(X[:, 1].mean(), rel=0.15)
+
+
+def test_an_autoencoder_imputes_linear_data_as_well_as_a_linear_model(rng):
+    X = rng.normal(size=(1000, 5)) @ rng.normal(size=(5, 8)) + rng.normal(0, 0.2, (1000, 8))
+    holed = np.where(rng.random(X.shape) < 0.15, np.nan, X)
+    ours, theirs = StackedAutoencoder(random_state=0).fit(holed).impute(holed), IterativeImputer(max_iter=50)
+    assert np.linalg.norm(ours - X) < 1.05 * np.linalg.norm(theirs.fit_transform(holed) - X)
+
+
+@pytest.mark.parametrize("hidden", ["rectified", "gaussian"])
+@pytest.mark.parametrize("options", [{}, {"batch_size": 1, "max_iter": 5}], ids=str)
+def test_unbounded_hidden_units_learn_collinear_columns(hidden, options, rng):
+    X = rng.normal(size=(300, 1)) + rng.normal(0, 0.05, (300, 200))
+    rbm = RBMTransformer(16, hidden=hidden, random_state=0, **options).fit(X)
+    assert np.mean((rbm.inverse_transform(rbm.transform(X)) - X) ** 2) < 0.3

@@ -199,3 +199,9 @@ def test_a_second_machine_survives_features_that_vary_little(seed):
     assert DBNClassifier(random_state=seed).fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.9
     X, y = load_wine(return_X_y=True)
     assert DBNClassifier(finetune="head", random_state=seed).fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.9
+
+
+def test_a_head_on_fixed_rbms_separates_two_circles():
+    points, labels = make_circles(600, noise=0.08, factor=0.5, random_state=0)
+    dbn = DBNClassifier(finetune="head", random_state=0).fit(points[:400], labels[:400])
+    assert dbn.score(points[400:], labels[400:]) > 0.95

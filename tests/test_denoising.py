@@ -11,6 +11,7 @@ from helpers import orders
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
 from sklearn.base import clone
+from sklearn.datasets import load_digits
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -75,6 +76,11 @@ def test_sparse_rows_and_rows_without_weight_change_nothing(quick, rng):
     assert_allclose(result.toarray() if sparse.issparse(result) else result, expected, atol=1e-4)
     quick.fit(np.r_[X, 50 * X], sample_weight=np.arange(200) < 100)
     assert_allclose(quick.transform(X), expected, atol=1e-4)
+
+
+def test_a_notebook_can_show_a_fitted_model(quick, blobs):
+    assert "hidden_layer_sizes" in quick.fit(blobs[0])._repr_mimebundle_()["text/html"]
+    assert "transform" in dir(quick)
 
 
 def test_the_tools_that_need_features_or_streams_refuse_them(quick, blobs):
@@ -168,6 +174,13 @@ def test_draws_have_the_uncertainty_of_each_row_and_agree_with_each_other(rng):
     assert_allclose([first.flag.mean(), (first.kind == "x").mean()], [0.1, 0.3], atol=0.04)
 
 
+def test_pixels_are_filled_and_drawn_within_their_range(rng):
+    X = np.where(rng.random((300, 64)) < 0.2, np.nan, load_digits().data[:300])
+    model = imputer(max_iter=20).fit(X)
+    for filled in model.transform(X), *model.draw(X, 1):
+        assert (filled.min(), filled.max()) == (0, 16)
+
+
 def test_a_table_that_is_too_wide_to_impute_is_refused():
     with pytest.raises(ValueError, match="limit is 4,096"):
         AutoencoderImputer().fit(sparse.eye_array(5000, format="csr"))
@@ -202,3 +215,13 @@ def test_an_extreme_or_unknown_value_is_an_outlier(change):
     assert (model.predict(new) == 1).mean() > 0.85
     assert (model.predict(new.assign(**change)) == -1).all()
     assert (new.columns[model.transform(new.assign(**change)).argmax(axis=1)] == next(iter(change))).all()
+
+
+@pytest.mark.parametrize("gaps", [0, 0.05])
+def test_gaps_later_dates_and_usual_rare_categories_raise_no_alarm(gaps, rng):
+    X = pd.DataFrame(rng.normal(size=(1300, 1)) + rng.normal(0, 0.3, (1300, 4))).add_prefix("x")
+    X = X.assign(day=pd.date_range("2020", periods=1300), city=[f"c{each}" for each in rng.zipf(1.5, 1300)])
+    model = detector().fit(X[:1000].assign(x0=X.x0.mask(rng.random(1300) < gaps)))
+    for new in X[1000:], X[1000:].assign(x0=np.nan), X[1000:].assign(city="unheard of"):
+        assert (model.predict(new) == -1).mean() < 0.05
+    assert (model.predict(X[1000:].assign(x1=X.x1 + 5, x0=np.nan)) == -1).mean() > 0.95

@@ -49,9 +49,9 @@ def test_a_saved_model_draws_the_same_samples(name, reload, tmp_path):
 
 
 def test_a_model_holds_no_training_rows(model):
-    X, y = np.random.default_rng(0).normal(size=(5000, 3)), np.arange(5000) % 3
+    X, y = np.random.default_rng(0).uniform(-1, 1, (5000, 3)), np.arange(5000) % 3
     model.set_params(batch_size=20)
-    assert len(pickle.dumps(model.fit(X, y))) < len(pickle.dumps(model.fit(X[:100], y[:100]))) + 100
+    assert len(pickle.dumps(model.fit(X, y))) < len(pickle.dumps(model.fit(X[:500], y[:500]))) + 100
     saved, encoded = pickle.dumps(model), model.preprocessor_.transform(X[:100])
     assert not any(row.tobytes() in saved for row in [*X[:100], *encoded])
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from skdeep._algorithms.arithmetic import multiply, subtract
 from skdeep._algorithms.backprop import forward_pass
-from skdeep._algorithms.inference import evaluate, outputs
+from skdeep._algorithms.inference import evaluate, noise_streams, outputs
 from skdeep._algorithms.inputs import Inputs
 from skdeep._algorithms.layers import Dense
 from skdeep._algorithms.normal import Moments
@@ -26,6 +26,7 @@ _VARIANCE_FACTOR = 2.0
 _RATE, _MOMENTUM = 0.15, 0.85
 #: Neighbouring steps are too alike for each to be worth decoding.
 _THINNING = 3
+_STREAMS = 64
 
 
 class CodeDistribution(TypedDict):
@@ -60,12 +61,12 @@ def complete(
     evidence = np.nan_to_num(given), (~np.isnan(given) / variances).astype(np.float32)
     position = velocity = square = np.zeros((len(given), n_axes), np.float32)
     rng, kept = np.random.default_rng(0), range(n_steps - 1, n_steps // 4 - 1, -_THINNING)
-    means, squares = np.zeros((2, *given.shape))
+    (means, squares), streams = np.zeros((2, *given.shape)), noise_streams(given, _STREAMS)
     for step in range(n_steps):
         gradient = position + evaluate(backend, partial(_error_gradient, layers), (position, *evidence), n_axes)
         square = square + max(1 / (step + 1), 0.05) * (gradient**2 - square)
         rate = _RATE / np.sqrt(square + 1)  # shorter steps along steep axes, as in RMSProp
-        noise = rng.standard_normal(n_axes, np.float32)  # alike for all rows, so that none depends on its position
+        noise = rng.standard_normal((_STREAMS, n_axes), np.float32)[streams]
         velocity = _MOMENTUM * velocity - rate * gradient + np.sqrt(2 * (1 - _MOMENTUM) * rate) * noise
         position = position + velocity
         if step in kept:

@@ -19,7 +19,7 @@ _SPREAD_QUANTILE, _SPREAD_WEIGHT = 0.68, 0.1
 
 def with_mask(given: Array) -> Array:
     """A network's input: the cells, with zero for NaN, and then a one for each NaN."""
-    return np.hstack([np.nan_to_num(given), np.isnan(given)], dtype=np.float32)
+    return np.ascontiguousarray(np.hstack([np.nan_to_num(given), np.isnan(given)]), np.float32)
 
 
 class Masked(Backprop):

@@ -32,7 +32,7 @@ def add_crosses(model: Any, columns: Columns, data: TrainingData) -> TableEncode
     fits = len(columns.schema.is_categorical) <= _MOST_COLUMNS and targets.n_responses <= _MOST_RESPONSES
     if not fits or len(data.rows) < _FEWEST_ROWS or encoder.unit_range or stays_on_disk(columns.numbers):
         return encoder
-    rows = np.sort(np.random.default_rng(0).permutation(data.rows)[:_MOST_ROWS])
+    rows = data.sample(_MOST_ROWS).rows
     # Duplicates agree in every cross.
     ids = hash_rows(columns.take(rows), data.targets[rows]) if data.groups is None else data.groups[rows]
     rows = rows[np.sort(np.unique(ids, return_index=True)[1])]

@@ -57,6 +57,10 @@ class TrainingData(NamedTuple):
         weights = self.inputs.weights
         return np.ones(len(self.rows)) if weights is None else weights[self.rows, 0].astype(float)
 
+    def sample(self, most: int) -> TrainingData:
+        """With up to `most` of the rows, which are the same ones each time."""
+        return self._replace(rows=np.sort(np.random.default_rng(0).permutation(self.rows)[:most]))
+
     def with_table(self, table: Table) -> TrainingData:
         return self._replace(inputs=self.inputs._replace(table=table))
 

@@ -67,6 +67,10 @@ class BaseDenoiser(OneToOneFeatureMixin, BaseDeepEstimator):
     def _feature_layers(self) -> list[Layer]:
         raise ValueError(f"{type(self).__name__} learns no features. Use a StackedAutoencoder for that.")
 
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_features_in_
+
     def _run(self, state: State, x: Array) -> Array:
         layers = self._network.layers(Parameters(state))
         return check_output(outputs(self._backend(), Inputs(np.ascontiguousarray(x, np.float32), below=layers)))

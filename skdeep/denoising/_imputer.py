@@ -16,7 +16,7 @@ from skdeep.denoising._base import BaseDenoiser
 from skdeep.denoising._calibration import Calibration, calibrate
 from skdeep.neural_network._network import Network
 from skdeep.neural_network._trainer import NetworkTrainer
-from skdeep.preprocessing._marginals import Marginals, sampled_rows
+from skdeep.preprocessing._marginals import Marginals
 from skdeep.preprocessing._matrices import dense
 from skdeep.preprocessing._tables.containers import as_frame
 
@@ -57,7 +57,7 @@ class AutoencoderImputer(BaseDenoiser):
         """Return a copy of X, of its own type and dtypes, with each missing value filled.
 
         A number gets its expected value, rounded in a column of integers or booleans, and a category the likeliest
-        one. A row's result depends on no other row.
+        one. Text and identifiers stay missing unless some value is common. A row's result depends on no other row.
         """
         columns, _ = self._columns(X)
         filled = self.preprocessor_.encoder_.impute(X, columns, lambda given: self._encode(self._estimate(given)[0]))
@@ -101,35 +101,38 @@ class AutoencoderImputer(BaseDenoiser):
         return NetworkTrainer(self._network, self._optimiser, Objective([Head(Loss.SQUARED)]), rule)
 
     def _train(self, data: TrainingData, plan: Plan, first: bool) -> History:
-        """Every other network learns without the held-out cells."""
         given, weights = self._read(data, _TRAINING_CELLS)
         targets = np.ascontiguousarray(np.nan_to_num(self._standardise(self._linear(given))), np.float32)
-        tables = [with_mask(each[:, self._used]) for each in (self._hold_out(given), given)]
-        column, rows = weights.astype(np.float32)[:, None], np.arange(len(given))
-        sets = [
-            data._replace(inputs=Inputs(np.ascontiguousarray(each), column), rows=rows, targets=targets)
-            for each in tables
-        ]
-        return train(self._make_trainer(data), [Job(state, sets[n % 2]) for n, state in enumerate(self._states)], plan)
+        data, jobs = data._replace(rows=np.arange(len(given)), targets=targets), []
+        for states, rows in (self._tested_states, self._hold_out(given)), (self._states[1::2], given):
+            inputs = Inputs(with_mask(rows[:, self._used]), weights.astype(np.float32)[:, None])
+            jobs += [Job(state, data._replace(inputs=inputs)) for state in states]
+        return train(self._make_trainer(data), jobs, plan)
 
     def _finish(self, data: TrainingData) -> None:
-        given, weights = self._read(data, _TRAINING_CELLS)
-        n = _LINEAR_CELLS // len(self._used) + 1
-        seen, truth, weights = self._hold_out(given)[:n], self._linear(given[:n]), weights[:n]
-        normal, n = fit_normal(self._linear(seen), weights), _HELD_OUT_ROWS
-        linear = self._standardise(conditional_moments(normal, self._linear(seen[:n]))[0])
-        held_out = np.where(np.isnan(seen[:n, self._used]), self._standardise(truth[:n]), np.nan)
+        """Test the networks on the held-out cells, beside a linear model that has not seen those either."""
+        given, weights = self._read(data, _LINEAR_CELLS)
+        seen, tested = self._hold_out(given), np.s_[:_HELD_OUT_ROWS]
+        normal = fit_normal(self._linear(seen), weights)
+        linear = self._standardise(conditional_moments(normal, self._linear(seen[tested]))[0])
+        truth = np.where(np.isnan(seen[:, self._used]), self._standardise(self._linear(given)), np.nan)[tested]
+        means, spreads = self._network_estimates(self._tested_states, seen[tested])
         origins = self.preprocessor_.encoder_.origins[self._used]
-        means, spreads = self._network_estimates(self._states[::2], seen[:n])
-        self._calibration: Calibration = calibrate(held_out, linear, means, spreads, weights[:n], origins)
+        self._calibration: Calibration = calibrate(truth, linear, means, spreads, weights[tested], origins)
+
+    @property
+    def _tested_states(self) -> list[State]:
+        """The networks that learn without the held-out cells."""
+        return self._states[::2]
 
     def _read(self, data: TrainingData, most_cells: int) -> tuple[Array, Array]:
-        """Training rows in a fixed random order, with NaN for their missing values, and their weights."""
-        rows = np.random.default_rng(0).permutation(sampled_rows(data, most_cells // len(self._used) + 1))
+        """Training rows with NaN for their missing values, and their weights. They always come in one random order."""
+        rows = np.random.default_rng(0).permutation(data.rows)[: most_cells // len(self._used) + 1]
         given = self.preprocessor_.encoder_.restore_missing(dense(data.inputs.table[rows]))
         return given, data._replace(rows=rows).weights
 
     def _hold_out(self, given: Array) -> Array:
+        """The rows of `_read`, with NaN for the held-out cells too. Those are the same however many rows there are."""
         rng, n = np.random.default_rng(self._states[0]["seed"]), min(len(given), _HELD_OUT_ROWS)
         is_held = rng.random((n, self.n_features_in_), np.float32) < _HELD_OUT
         return np.vstack([np.where(is_held[:, self.preprocessor_.encoder_.origins], np.nan, given[:n]), given[n:]])
@@ -144,7 +147,7 @@ class AutoencoderImputer(BaseDenoiser):
     def _encode(self, standardised: Array) -> Array:
         linear = np.zeros((len(standardised), self._n_inputs))
         linear[:, self._used] = standardised * self._scale + self._normal["mean"]
-        return self.preprocessor_.encoder_.compress_tails(linear)
+        return (encoder := self.preprocessor_.encoder_).clip(encoder.compress_tails(linear))
 
     def _network_estimates(self, states: list[State], given: Array) -> list[Array]:
         x = with_mask(given[:, self._used])

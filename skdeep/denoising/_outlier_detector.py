@@ -2,23 +2,25 @@
 
 import itertools
 from collections.abc import Iterator
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import OutlierMixin
 
 from skdeep._algorithms import Head, Objective
+from skdeep._algorithms.normal import conditional_moments, fit_normal
 from skdeep._backends import Array, Loss
 from skdeep._base import FitArguments
 from skdeep._base.reading import read_with_cells
 from skdeep._training import History, Job, Plan, State, TrainingData, train
 from skdeep._utils import parameters as p, versioned
 from skdeep.denoising._base import BaseDenoiser
+from skdeep.denoising._fences import far_rows, threshold
 from skdeep.neural_network._ensemble import MemberTrainer
 from skdeep.neural_network._network import Network
 from skdeep.preprocessing._marginals import encoded_sample
 from skdeep.preprocessing._matrices import dense
-from skdeep.preprocessing._scaling import sample_rows
+from skdeep.preprocessing._scaling import SAMPLE_ROWS
 from skdeep.preprocessing._tables.columns import Columns
 
 #: Standard deviations. Little noise shows a row's distance from the others, and much noise how many are near it.
@@ -26,9 +28,19 @@ _NOISE_LEVELS = 0.15, 0.3, 0.6, 1.2
 #: A network denoises each row under this many fixed draws of noise, and under their negations.
 _DRAWS = 3
 _CALIBRATION_ROWS = 500
-#: A cell is far out at this many standard deviations. Training leaves out up to this share of the rows for that.
-_FAR, _MOST_LEFT_OUT = 4.5, 0.05
+#: Beyond this many encoded columns, no linear model fills the missing values.
+_MOST_LINEAR_COLUMNS = 1024
 _CONTAMINATION = p.Rule("float in (0, 0.5]", lambda value: p.FRACTION.accepts(value) and value <= 0.5)
+
+
+class _Block(NamedTuple):
+    """A few rows to score."""
+
+    cells: Columns
+    #: With its missing values filled.
+    encoded: Array
+    #: The cells whose own error does not count.
+    is_unjudged: Array
 
 
 @versioned
@@ -52,7 +64,7 @@ class AutoencoderOutlierDetector(OutlierMixin, BaseDenoiser):
         "auto",
         _CONTAMINATION | p.AUTO,
         "The share of the training rows that predict calls outliers. 'auto' instead takes those whose score is more "
-        "than 1.5 interquartile ranges below the lower quartile.",
+        "than three interquartile ranges below the lower quartile.",
     )
 
     _attributes: ClassVar = {"offset_ : float": "The score below which a row is an outlier."}
@@ -82,9 +94,13 @@ class AutoencoderOutlierDetector(OutlierMixin, BaseDenoiser):
         return Network(self._n_inputs, hidden_sizes, self._n_inputs, "relu", 0.0)
 
     def _create_states(self, data: TrainingData, rng: np.random.Generator, plan: Plan) -> list[State]:
-        std = encoded_sample(data).std(axis=0, dtype=float)
+        encoder, (sample, weights) = self.preprocessor_.encoder_, encoded_sample(data)
+        given = encoder.restore_missing(sample)
+        self._normal = fit_normal(given, weights) if encoder.width <= _MOST_LINEAR_COLUMNS else None
         # A column that seldom varies is not stretched, or each of its rare values would be an outlier.
-        self._factors = (1 / np.maximum(std, np.sqrt(np.mean(std**2)) or 1)).astype(np.float32)
+        std = self._fill(given, sample).std(axis=0, dtype=float)
+        typical = np.sqrt(np.sum(std**2) / max(len(encoder.value_columns), 1))
+        self._factors = (1 / np.maximum(std, typical or 1)).astype(np.float32)
         states = [self._network.initialise(rng) for _ in 2 * _NOISE_LEVELS]
         for state, noise in zip(states, np.repeat(_NOISE_LEVELS, 2).tolist(), strict=True):
             state["variation"] = {"noise": noise}
@@ -94,33 +110,24 @@ class AutoencoderOutlierDetector(OutlierMixin, BaseDenoiser):
         return MemberTrainer(self._network, self._optimiser, Objective([Head(Loss.SQUARED)]))
 
     def _train(self, data: TrainingData, plan: Plan, first: bool) -> History:
-        scaled = data._replace(inputs=data.inputs.scaled(self._factors), cells=None)
-        suspects = self._far_rows(data)
-        jobs = [
-            Job(state, scaled._replace(rows=np.setdiff1d(rows, suspects))) for state, rows, _ in self._halves(data.rows)
-        ]
+        encoder, data = self.preprocessor_.encoder_, data._replace(cells=None)
+        if len(encoder.indicators) and self._normal:
+            blocks = (dense(data.inputs.table[i : i + 1024]) for i in range(0, data.inputs.table.shape[0], 1024))
+            data = data.with_table(np.vstack([self._fill(encoder.restore_missing(x), x) for x in blocks]))
+        far, scaled = far_rows(data, self._factors), data._replace(inputs=data.inputs.scaled(self._factors))
+        jobs = [Job(each, scaled._replace(rows=np.setdiff1d(rows, far))) for each, rows, _ in self._halves(data.rows)]
         return train(self._make_trainer(data), jobs, plan)
-
-    def _far_rows(self, data: TrainingData) -> Array:
-        """The rows that lie farthest out, in one column or in all. If many are alike, a network would learn them."""
-        center, blocks = np.median(encoded_sample(data), axis=0), np.array_split(data.rows, len(data.rows) // 256 + 1)
-        squares = (np.square((dense(data.inputs.table[rows]) - center) * self._factors) for rows in blocks)
-        cells, totals = np.hstack([[each.max(axis=1), each.sum(axis=1)] for each in squares])
-        lower, upper = np.quantile(totals, [0.25, 0.75])
-        excess = np.maximum(cells / _FAR**2, totals / max(upper + 3 * (upper - lower), _FAR**2))
-        farthest = np.argsort(-excess, kind="stable")[: int(_MOST_LEFT_OUT * len(excess))]
-        return data.rows[farthest[excess[farthest] > 1]]
 
     def _finish(self, data: TrainingData) -> None:
         """Measure the usual error at each level of noise, on unseen rows, and then the training rows' scores."""
         medians = []
         for state, _, unseen in self._halves(data.rows):
-            blocks = self.preprocessor_.encoder_.transform_blocks(data.cells.take(unseen[:_CALIBRATION_ROWS]))
-            medians.append(np.median(np.vstack([self._errors(state, *block) for block in blocks]).sum(axis=1)))
+            blocks = self._blocks(data.cells.take(unseen[:_CALIBRATION_ROWS]))
+            medians.append(np.median(np.vstack([self._errors(state, block) for block in blocks]).sum(axis=1)))
         self._usual_errors = np.reshape(medians, (-1, 2)).mean(axis=1) + 1e-6
-        rows = data.rows[sample_rows(len(data.rows))]
-        scores, weights = -self._blame(data.cells.take(rows)).sum(axis=1), data._replace(rows=rows).weights
-        self.offset_ = _threshold(scores, weights, self._value("contamination"))
+        sample = data.sample(SAMPLE_ROWS)
+        scores = -self._blame(data.cells.take(sample.rows)).sum(axis=1)
+        self.offset_ = threshold(scores, sample.weights, self._value("contamination"))
 
     def _halves(self, rows: Array) -> Iterator[tuple[State, Array, Array]]:
         """Each network, the rows that it learns from, and the others."""
@@ -129,31 +136,37 @@ class AutoencoderOutlierDetector(OutlierMixin, BaseDenoiser):
             halves = order[: -(-len(rows) // 2)], order[len(rows) // 2 :]  # an odd row is in both
             yield from ((first, *halves), (second, *halves[::-1]))
 
-    def _blame(self, columns: Columns) -> Array:
-        blocks = []
-        for block in self.preprocessor_.encoder_.transform_blocks(columns):
-            blocks.append(0)
-            for pair, usual in zip(itertools.batched(self._states, 2, strict=True), self._usual_errors, strict=True):
-                first, second = (self._errors(state, *block) / usual for state in pair)
-                blocks[-1] += np.where((first - second).sum(axis=1, keepdims=True) > 0, first, second)
-        return np.vstack(blocks) / len(_NOISE_LEVELS)
+    def _fill(self, given: Array, encoded: Array) -> Array:
+        """Replace NaN by a linear model's estimate, since a median would not suit the rest of its row."""
+        estimates = conditional_moments(self._normal, given)[0] if self._normal else encoded
+        return np.ascontiguousarray(np.where(np.isnan(given), estimates, given), np.float32)
 
-    def _errors(self, state: State, cells: Columns, encoded: Array) -> Array:
+    def _blocks(self, columns: Columns) -> Iterator[_Block]:
+        encoder = self.preprocessor_.encoder_
+        for cells, encoded in encoder.transform_blocks(columns):
+            given, is_unjudged = encoder.transform_with_nan(cells)
+            for j in (each.column for each in encoder.schema.times if each.kind == "date"):  # time always moves on
+                is_later = cells.numbers_of(j) > encoder.numbers.scaler.range[1, place := encoder.schema.place(j)]
+                given[is_later, encoder.n_derived + place], is_unjudged[is_later, j] = np.nan, True
+            yield _Block(cells, self._fill(given, encoded), is_unjudged)
+
+    def _blame(self, columns: Columns) -> Array:
+        return np.vstack([np.mean(list(self._larger_errors(block)), axis=0) for block in self._blocks(columns)])
+
+    def _larger_errors(self, block: _Block) -> Iterator[Array]:
+        """For each level of noise, the relative errors of whichever network restores a row worse."""
+        for pair, usual in zip(itertools.batched(self._states, 2, strict=True), self._usual_errors, strict=True):
+            first, second = (self._errors(state, block) / usual for state in pair)
+            yield np.where((first - second).sum(axis=1, keepdims=True) > 0, first, second)
+
+    def _errors(self, state: State, block: _Block) -> Array:
         """The mean squared error with which a network restores each cell from noise."""
-        encoder, level = self.preprocessor_.encoder_, state["variation"]["noise"]
-        noise = level * np.random.default_rng(round(100 * level)).standard_normal(
-            (_DRAWS, 1, encoder.width), np.float32
-        )
-        noisy = encoded * self._factors + np.vstack([noise, -noise])
+        (cells, encoded, is_unjudged), encoder = block, self.preprocessor_.encoder_
+        level = state["variation"]["noise"]
+        noise = np.random.default_rng(round(100 * level)).standard_normal((_DRAWS, 1, encoder.width), np.float32)
+        noisy = encoded * self._factors + level * np.vstack([noise, -noise])
         restored = self._run(state, noisy.reshape(-1, encoder.width)).reshape(noisy.shape) / self._factors
         mean, rest = restored.mean(axis=0), restored.var(axis=0)
         rest[:, : encoder.n_derived] += np.square(mean - encoded)[:, : encoder.n_derived]
-        scale = self._factors**2 @ encoder.sources / encoder.sources.sum(axis=0).clip(1)
-        return (encoder.squared_errors(cells, encoded, mean) + rest @ encoder.sources) * scale
-
-
-def _threshold(scores: Array, weights: Array, contamination: float | None) -> float:
-    order = scores.argsort()
-    middles = (weights[order].cumsum() - weights[order] / 2) / weights.sum()
-    lower, upper, chosen = np.interp([0.25, 0.75, contamination or 0], middles, scores[order])
-    return float(chosen if contamination else lower - 1.5 * (upper - lower))
+        errors = np.where(is_unjudged, 0, encoder.squared_errors(cells, encoded, mean)) + rest @ encoder.sources
+        return errors * (self._factors**2 @ encoder.sources / encoder.sources.sum(axis=0).clip(1))

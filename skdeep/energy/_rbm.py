@@ -7,10 +7,10 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils import check_random_state
 
-from skdeep._algorithms import BLOCK_CELLS, Dense, Layer, evaluate
+from skdeep._algorithms import Dense, Layer, evaluate
 from skdeep._algorithms.energy import chains, likelihood
 from skdeep._algorithms.energy.rbm import RBM, AnnealingPath
-from skdeep._algorithms.energy.strata import Strata, find_strata, sample_by_stratum
+from skdeep._algorithms.energy.strata import Strata, find_strata, sample_by_stratum, update_strata
 from skdeep._algorithms.energy.units import Units
 from skdeep._backends import Array, Distribution, Optimiser, Solver
 from skdeep._base import BaseDeepEstimator, FitArguments, Settings, check_codes, check_output, weights_attribute
@@ -18,9 +18,8 @@ from skdeep._training import Parameters, Plan, State, TrainingData
 from skdeep._utils import limits, parameters as p, versioned
 from skdeep.energy._rbm_defaults import initial_state, rbm_defaults
 from skdeep.energy._rbm_trainer import RBMTrainer, build_rbm
-from skdeep.preprocessing._marginals import Marginals, sampled_rows
+from skdeep.preprocessing._marginals import Marginals, encoded_sample
 from skdeep.preprocessing._matrices import dense, missing_mask
-from skdeep.preprocessing._scaling import SAMPLE_ROWS
 from skdeep.preprocessing._tables.columns import Columns
 
 #: The most states to enumerate, times the other layer's width: by default a few seconds' work, and on request minutes'.
@@ -138,7 +137,7 @@ class RBMTransformer(BaseDeepEstimator):
         else:
             free = np.broadcast_to(np.nan, (n_samples, path.rbm.shape[0]))
             states, means = chains.sample(self._backend(), path, free, int(n_steps), seed)
-        return self._decode(self._within_range(means), np.float64) if smooth else self._draws(states, means, seed)
+        return self._decode_states(means if smooth else self._draw_flags(states, means, seed), np.float64)
 
     def gibbs(self, X: Any, n_steps: int = 1, *, random_state: Any = None) -> Any:
         """Take Gibbs steps from each row of X, and return the new rows in the original columns and units.
@@ -150,7 +149,7 @@ class RBMTransformer(BaseDeepEstimator):
         blocks = self.preprocessor_.encoder_.transform_blocks(columns)
         ends = [chains.gibbs(self._backend(), rbm, v, int(n_steps), self._draw_seed(rng)) for _, v in blocks]
         states, means = map(np.vstack, zip(*ends, strict=True))
-        return self._draws(states, means, self._draw_seed(rng), dtype)
+        return self._decode_states(self._draw_flags(states, means, self._draw_seed(rng)), dtype)
 
     def free_energy(self, X: Any) -> Array:
         """Return each encoded row's free energy: its negated log probability, less the log partition function."""
@@ -233,17 +232,13 @@ class RBMTransformer(BaseDeepEstimator):
             means, variances = likelihood.exact_average(rbm, given)
         else:
             means, variances = chains.average(self._backend(), path, given, n_steps, self._states[0]["seed"])
-        means = self._marginals.match_means(self.preprocessor_.encoder_, means, variances + rbm.visible.std**2)
-        return self._within_range(means)
+        return self._marginals.match_means(self.preprocessor_.encoder_, means, variances + rbm.visible.std**2)
 
-    def _draws(self, states: Array, means: Array, seed: int, dtype: Any = np.float64) -> Any:
-        if self.settings_["visible"] == "gaussian":
-            states = self._marginals.draw_flags(self._within_range(states), means, np.random.default_rng(seed))
-        return self._decode(states, dtype)
+    def _draw_flags(self, states: Array, means: Array, seed: int) -> Array:
+        return self._marginals.draw_flags(states, means, np.random.default_rng(seed))
 
-    def _within_range(self, rows: Array) -> Array:
-        """Gaussian units know no bounds."""
-        return rows.clip(0, 1) if self.preprocessor_.unit_range_ and self.preprocessing else rows
+    def _decode_states(self, states: Array, dtype: Any) -> Any:
+        return self._decode(self.preprocessor_.encoder_.clip(states), dtype)
 
     def _check_range(self, columns: Columns, first: bool) -> None:
         low, high = columns.bounds
@@ -263,6 +258,7 @@ class RBMTransformer(BaseDeepEstimator):
 
     def _create_states(self, data: TrainingData, rng: np.random.Generator, plan: Plan) -> list[State]:
         self._groups, self._marginals = list(data.one_hot), Marginals()
+        self._strata: Strata | None = None
         return [initial_state(self._backend(), data, *self._units(), self.settings_, self.sparsity, rng)]
 
     def _finish(self, data: TrainingData) -> None:
@@ -271,10 +267,10 @@ class RBMTransformer(BaseDeepEstimator):
             return
         if self.settings_["visible"] == "gaussian":
             self._marginals = self._marginals.updated(self.preprocessor_.encoder_, data)
-        self._strata: Strata | None = None
-        if not data.incremental:  # a stream's chunks may be sorted
-            sample = data._replace(rows=sampled_rows(data, min(BLOCK_CELLS // self._n_inputs + 1, SAMPLE_ROWS)))
-            self._strata = find_strata(dense(data.inputs.table[sample.rows]), sample.weights)
+        if data.incremental and self._strata:
+            self._strata = update_strata(self._strata, *encoded_sample(data))
+        else:
+            self._strata = find_strata(*encoded_sample(data))
 
     def _make_trainer(self, data: TrainingData) -> RBMTrainer:
         if self.sparsity and self.hidden != "bernoulli":

@@ -40,12 +40,9 @@ def rbm_defaults(backend: Backend, data: TrainingData, chosen: Callable[..., Any
         deviation, rate = 1.0, 0.2 if hidden == "bernoulli" else 0.03
     elif hidden == "bernoulli":
         deviation, rate = _spread(numbers) / (2 if _sees_detail(hidden, n_hidden) else 1), 0.25 / n_hidden**0.5
-    else:  # the direction in which the rows vary most is the first to overshoot
-        widest, is_persistent = np.linalg.norm(sample - sample.mean(axis=0), 2) / len(sample) ** 0.5, algorithm != "cd"
-        deviation = chosen("deviation", max(_spread(numbers), float(widest) / 4 * is_persistent))
-        rate = (
-            min(batch_size / 16, 1) / max(4 * float(widest / deviation) ** 2, n_hidden, 100) / (1 + 9 * is_persistent)
-        )
+    else:
+        deviation, rate = _stable_settings(sample, chosen("deviation"), _spread(numbers), algorithm != "cd")
+        rate = min(rate, 1 / n_hidden) * min(batch_size / 16, 1)
     return {
         "n_components": n_hidden,
         "visible": visible,
@@ -91,6 +88,14 @@ def initial_state(
     state["fixed"]["visible_mean"], state["moments"]["hidden_mean"] = map(trainable, (visible_mean, hidden_mean))
     state["chains"]["states"] = aligned_zeros((0, n_hidden))
     return state
+
+
+def _stable_settings(sample: Array, deviation: float | None, spread: float, is_persistent: bool) -> tuple[float, float]:
+    """A deviation and a rate for two unbounded layers. The rows' widest direction is the first to overshoot."""
+    widest = float(np.linalg.norm(sample - sample.mean(axis=0), 2)) / len(sample) ** 0.5
+    deviation = deviation or (max(spread, widest / 4) if is_persistent else spread)
+    rate = 1 / max(4 * (widest / deviation) ** 2, 100)
+    return deviation, rate / 10 if is_persistent else rate
 
 
 def _sees_detail(hidden: str, n_hidden: int) -> bool:

@@ -11,6 +11,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from skdeep._utils import Tensor, require, steps_of
+from skdeep.denoising import BaseDenoiser
 from skdeep.energy import BoltzmannMachine, HopfieldNetwork
 from skdeep.export.calibration import calibrated_networks
 from skdeep.export.converter import EXPORTABLE, is_supervised, preprocessor_of, register_converters, tensor_type
@@ -54,6 +55,8 @@ def to_onnx(model: Any) -> Any:
     for step in steps:
         if isinstance(step, BoltzmannMachine | HopfieldNetwork):
             raise TypeError(f"A {type(step).__name__} cannot be exported to ONNX: it updates one unit at a time.")
+        if isinstance(step, BaseDenoiser):
+            raise TypeError(f"An {type(step).__name__} cannot be exported to ONNX: it solves a system for each row.")
     if not (isinstance(model, (*EXPORTABLE, Pipeline)) or calibrated_networks(model)):
         raise TypeError(
             "to_onnx takes one of skdeep's estimators or a Pipeline, such as a search's best_estimator_. "

@@ -184,10 +184,14 @@ class StackedAutoencoder(BaseNetwork):
 
     def _complete(self, n_steps: int, given: Array) -> Array:
         encoder, decoder = self.preprocessor_.encoder_, cast(list[Dense], self._decoder())
-        means, variances = complete(self._backend(), decoder, self._codes, n_steps, given)
-        if self._normal and self._normal["n_rows"] >= _FEWEST_LINEAR_ROWS:
+        normal = self._normal if self._normal and self._normal["n_rows"] >= _FEWEST_LINEAR_ROWS else None
+        # Under a near-perfect reconstruction the chain would hardly move, and would seem sure of itself.
+        codes, least = self._codes.copy(), 0.02 * normal["covariance"].diagonal().mean() if normal else 0
+        codes["squared_errors"] = codes["squared_errors"].clip(least)
+        means, variances = complete(self._backend(), decoder, codes, n_steps, given)
+        if normal:
             used = np.s_[:, encoder.value_columns]
-            linear = conditional_moments(self._normal, given[used])
+            linear = conditional_moments(normal, given[used])
             means[used], variances[used] = favour_surer((means[used], variances[used]), linear)
         return self._marginals.match_means(encoder, means, variances)
 

@@ -45,7 +45,7 @@ def create_members(
     network: EmbeddedNetwork, variants: Sequence[Variant], data: TrainingData, one_hots: Array, rng: np.random.Generator
 ) -> list[State]:
     """`one_hots` are the inputs that some variants skip."""
-    rows = np.sort(np.random.default_rng(0).permutation(data.rows)[:_SAMPLE_ROWS])
+    rows = data.sample(_SAMPLE_ROWS).rows
     sample, states = np.sort(dense(data.inputs.table[rows][:, : network.n_numbers]).astype(float), axis=0), []
     for variant in variants:
         states.append(state := network.initialise_embedded(rng, variant.embedding, sample))

@@ -86,11 +86,15 @@ class CategoryEncoder(Record):
         return column[:, None]
 
     def squared_errors(self, column: Categorical, encoded: Array, decoded: Array) -> Array:
-        """An unknown category costs as much as a confident mistake, or as the worst known one."""
+        """An unknown category costs as much as a confident mistake, or as the worst known one.
+
+        But if training had categories that are too rare to be listed, the model knows what to expect of one.
+        """
         if not self.categories:
             return np.zeros((len(encoded), 1))
+        is_expected = encoded.any(axis=1) | (self.rest is not None)
         worst = np.maximum(np.square(decoded).sum(axis=1) + 1 - 2 * decoded.min(axis=1), _WRONG_CATEGORY)
-        return np.where(encoded.any(axis=1), np.square(encoded - decoded, dtype=float).sum(axis=1), worst)[:, None]
+        return np.where(is_expected, np.square(encoded - decoded, dtype=float).sum(axis=1), worst)[:, None]
 
     def to_onnx(self, graph: Graph, inputs: list[Tensor], names: Sequence[str]) -> list[str]:
         for each in self.categories:

@@ -14,7 +14,7 @@ from skdeep.preprocessing._scalers import PixelScaler, TailScaler
 from skdeep.preprocessing._scaling import SAMPLE_ROWS
 from skdeep.preprocessing._table_encoder import TableEncoder
 
-#: Fewer values than this say too little about a column's distribution.
+#: Fewer values than this say too little about a column's tail.
 _FEWEST_VALUES = 20
 _N_BINS = 128
 #: A softer compression of the tail hardly moves a mean.
@@ -36,14 +36,14 @@ class Marginals(Record):
         """Measure the training rows. A stream keeps its largest chunk's, less the flags that take a new value."""
         if isinstance(encoder.numbers.scaler, PixelScaler) or not encoder.numbers.n_columns:
             return self
-        given = encoder.restore_missing(encoded_sample(data))
+        given = encoder.restore_missing(encoded_sample(data)[0])
         if data.incremental and len(given) <= self.n_rows:
             are_flags = _has_only(given[:, self.flags], self.levels)
             return replace(self, flags=self.flags[are_flags], levels=self.levels[:, are_flags])
         numbers, scaler = np.arange(encoder.n_derived, encoder.n_continuous), encoder.numbers.scaler
         low, high = levels = np.array([np.fmin.reduce(given[:, numbers]), np.fmax.reduce(given[:, numbers])])
         varies = (low < high) & ((~np.isnan(given[:, numbers])).sum(axis=0) >= _FEWEST_VALUES)
-        are_flags = varies & _has_only(given[:, numbers], levels)
+        are_flags = (low < high) & _has_only(given[:, numbers], levels)
         is_skewed = varies & ~are_flags & (isinstance(scaler, TailScaler) and scaler.softness < _SOFTEST)
         originals = scaler.inverse_transform(given[:, numbers]).T[is_skewed] if is_skewed.any() else []
         bins = np.reshape([_bin_means(column[~np.isnan(column)]) for column in originals], (-1, _N_BINS))
@@ -52,8 +52,7 @@ class Marginals(Record):
     def match_means(self, encoder: TableEncoder, means: Array, variances: Array) -> Array:
         """Encoded rows that decode to the expected values of cells with these encoded moments.
 
-        A compressed mean decodes to too little. The gap is measured on the column's bins, each weighted by
-        the evidence that takes a normal distribution from the column's moments to the cell's.
+        A compressed mean decodes to too little. The gap is measured on the column's bins, weighted to suit the cell.
         """
         if not len(self.skewed):
             return means
@@ -62,9 +61,7 @@ class Marginals(Record):
         bins[:, self.skewed] = (self.bins.T - scaler.center[places]) / scaler.scale[places]
         compressed, centers = encoder.compress_tails(bins), means.astype(float)
         for j in self.skewed:
-            z, prior = compressed[:, j], max(compressed[:, j].var(), 1e-12)
-            variance = variances[:, [j]].clip(1e-3 * prior, prior)
-            weights = softmax((z - z.mean()) ** 2 / (2 * prior) - (z - means[:, [j]]) ** 2 / (2 * variance), axis=1)
+            weights = _posterior(z := compressed[:, j], means[:, [j]], variances[:, [j]])
             linear[:, j] += np.vecdot(weights, bins[:, j])
             centers[:, j] = np.vecdot(weights, z)
         linear[:, self.skewed] -= encoder.expand_tails(centers)[:, self.skewed]
@@ -77,13 +74,18 @@ class Marginals(Record):
         return draws
 
 
-def encoded_sample(data: TrainingData) -> Array:
-    """Some of the training rows, dense."""
-    return dense(data.inputs.table[sampled_rows(data, min(SAMPLE_ROWS, 4 * BLOCK_CELLS // data.inputs.width + 16))])
+def encoded_sample(data: TrainingData) -> tuple[Array, Array]:
+    """Some of the training rows, dense, and their weights."""
+    sample = data.sample(min(SAMPLE_ROWS, 2 * BLOCK_CELLS // data.inputs.width + 16))
+    return dense(data.inputs.table[sample.rows]), sample.weights
 
 
-def sampled_rows(data: TrainingData, most: int) -> Array:
-    return data.rows if len(data.rows) <= most else np.sort(np.random.default_rng(0).choice(data.rows, most, False))
+def _posterior(bins: Array, means: Array, variances: Array) -> Array:
+    """Each cell's weights on the bins: the evidence that would take a normal column to the cell's moments."""
+    prior = max(bins.var(), 1e-12)
+    variances = variances.clip(1e-3 * prior, prior)
+    logits = (bins - bins.mean()) ** 2 / (2 * prior) - (bins - means) ** 2 / (2 * variances)
+    return softmax(logits, axis=1)
 
 
 def _has_only(cells: Array, levels: Array) -> Array:

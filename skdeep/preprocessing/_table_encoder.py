@@ -202,8 +202,27 @@ class TableEncoder(Record):
             table[:, each.column] = list(map(each.restore, table[:, each.column]))
         return table
 
+    def transform_with_nan(self, columns: Columns) -> tuple[Array, Array]:
+        """Dense rows with NaN wherever a missing value leaves them open, and a mask of the missing values."""
+        columns.check_bounds(self.numbers.scaler.limit)
+        given = np.empty((n := columns.numbers.shape[0], self.width), np.float32)
+        missing = np.empty((n, len(self.schema.is_categorical)), bool)
+        for (encoder, positions, outputs), own in zip(self.parts, columns.cells, strict=True):
+            given[:, outputs], missing[:, positions] = encoder.transform_with_nan(own)
+        if self.features:
+            derived = [np.where(missing[:, [each.column]], np.nan, each.transform(columns)) for each in self.features]
+            given[:, : self.n_derived] = np.hstack(derived)
+        return given, missing
+
+    def clip(self, encoded: Array) -> Array:
+        """Keep a model's numbers in [0, 1], if the scaled data was. A robust scaler's inverse keeps its own range."""
+        if self.numbers.allows_missing and self.numbers.scaler.kind != "robust":
+            numbers = encoded[:, self.n_derived : self.n_continuous]
+            numbers.clip(0, 1, out=numbers)
+        return encoded
+
     def restore_missing(self, encoded: Array) -> Array:
-        """Encoded rows as `impute` gives them to a model: NaN wherever an indicator was on, and no indicator on."""
+        """Encoded rows as `transform_with_nan` gives them: NaN wherever an indicator was on, and no indicator on."""
         origins, is_missing = self.origins, np.zeros((len(encoded), len(self.schema.is_categorical)), bool)
         is_missing[:, origins[self.indicators]] = encoded[:, self.indicators] > 0
         given = np.where(is_missing[:, origins], np.nan, encoded)
@@ -241,16 +260,9 @@ class TableEncoder(Record):
         """X with its missing values filled. `complete` estimates the NaN in encoded rows."""
         cells: list[tuple[Array, Array, Array]] = [(np.zeros(0, int), np.zeros(0, int), np.zeros(0, object))]
         for rows in self._split(columns.incomplete_rows()):
-            (block := columns.take(rows)).check_bounds(self.numbers.scaler.limit)
-            known = np.empty((len(rows), self.width), np.float32)
-            missing = np.empty((len(rows), len(self.schema.is_categorical)), bool)
-            for (encoder, positions, outputs), own in zip(self.parts, block.cells, strict=True):
-                known[:, outputs], missing[:, positions] = encoder.transform_with_nan(own)
-            if self.features:
-                derived = [np.where(missing[:, [each.column]], np.nan, each.transform(block)) for each in self.features]
-                known[:, : self.n_derived] = np.hstack(derived)
+            given, missing = self.transform_with_nan(columns.take(rows))
             i, j = np.nonzero(missing)
-            cells.append((rows[i], j, self._decode(complete(known), allow_missing=False)[i, j]))
+            cells.append((rows[i], j, self._decode(self.clip(complete(given)), allow_missing=False)[i, j]))
         i, j, values = map(np.concatenate, zip(*cells, strict=True))
         return with_cells(X, i, j, values, self.schema)
 

@@ -7,11 +7,12 @@ import numpy as np
 
 from skdeep._algorithms.arithmetic import add, multiply
 from skdeep._algorithms.energy.rbm import RBM, AnnealingPath
-from skdeep._algorithms.inference import BLOCK_CELLS
+from skdeep._algorithms.inference import BLOCK_CELLS, noise_streams
 from skdeep._algorithms.normal import Moments
 from skdeep._backends import Array, Backend, Epoch, Operations
 
 CHAINS_AT_ONCE = 1024
+_STREAMS = 16
 
 
 class ChainEnds(NamedTuple):
@@ -75,10 +76,16 @@ def sample(backend: Backend, path: AnnealingPath, given: Array, n_steps: int, se
 
 
 def average(backend: Backend, path: AnnealingPath, given: Array, n_steps: int, seed: int) -> Moments:
-    """The mean and variance of each row's expected visible states, along one chain.
+    """The mean and variance of each row's expected visible states, along one chain. Their order has no effect."""
+    (means, variances), streams = np.empty((2, *given.shape), np.float32), noise_streams(given, _STREAMS)
+    for stream in np.unique(streams).tolist():
+        rows = streams == stream
+        means[rows], variances[rows] = _average_alike(backend, path, given[rows], n_steps, seed + stream)
+    return means, variances
 
-    All the rows draw the same random numbers, so their order has no effect.
-    """
+
+def _average_alike(backend: Backend, path: AnnealingPath, given: Array, n_steps: int, seed: int) -> Moments:
+    """All the rows draw the same random numbers."""
     rbm, (total, squares) = path.rbm, np.zeros((2, *given.shape), np.float32)
     v = np.where(np.isnan(given), rbm.visible.means(path.base), given).astype(np.float32, order="C")
 

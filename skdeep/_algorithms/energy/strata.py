@@ -12,6 +12,8 @@ _MOST_STRATA, _ROWS_IN_A_STRATUM = 16, 25
 #: A mean of fewer rows would give them away.
 _FEWEST_ROWS = 5
 _LLOYD_STEPS = 5
+#: In a stream, the earlier rows count as this many.
+_MEMORY_ROWS = 2000
 #: The Gibbs steps of one proposal.
 _STRIDE = 5
 
@@ -34,6 +36,15 @@ def find_strata(rows: Array, weights: Array) -> Strata | None:
         members = members[members.sum(axis=1) >= _FEWEST_ROWS] * weights
         centers = (members / members.sum(axis=1, keepdims=True)).astype(np.float32) @ rows
     return Strata(centers=centers, shares=np.bincount(_nearest(centers, rows), weights, len(centers)) / weights.sum())
+
+
+def update_strata(strata: Strata, rows: Array, weights: Array) -> Strata:
+    """Take in a chunk of a stream, by one step of online k-means."""
+    members = (_nearest(strata["centers"], rows) == np.arange(len(strata["shares"]))[:, None]) * weights
+    before = strata["shares"] * _MEMORY_ROWS + _FEWEST_ROWS
+    totals = before + members.sum(axis=1)
+    centers = (before[:, None] * strata["centers"] + members @ rows) / totals[:, None]
+    return Strata(centers=centers.astype(np.float32), shares=(totals - _FEWEST_ROWS) / (totals - _FEWEST_ROWS).sum())
 
 
 def sample_by_stratum(

@@ -113,7 +113,7 @@ EXPERIMENTS = {
         "6.35%",
         classify_from_few_labels,
         "{:.2f}%",
-        DBNClassifier(WIDTHS, pretrain_iter=12, max_iter=300, batch_size=50, learning_rate=0.001, corruption=0.3),
+        DBNClassifier((500, 500), pretrain_iter=20, max_iter=150, learning_rate=0.006, corruption=0.2),
     ),
 }
 

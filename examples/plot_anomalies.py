@@ -2,8 +2,8 @@
 Anomaly detection on mixed-type data
 ====================================
 
-An :class:`~skdeep.AutoencoderOutlierDetector` finds an anomaly even if each of its values is normal by itself, and shows
-which values are responsible.
+An :class:`~skdeep.AutoencoderOutlierDetector` finds an anomaly even if each of its values is normal by itself, and
+shows which values are responsible.
 """
 
 # %%

@@ -109,7 +109,7 @@ def test_each_loss_predicts_its_statistic(options, statistic):
 
 def test_rbm_features_of_raw_iris_are_useful_and_bernoulli_units_refuse_it():
     X, y = datasets.load_iris(return_X_y=True)
-    assert cross_val_score(make_pipeline(RBMTransformer(8, random_state=0), LogisticRegression()), X, y).mean() > 0.9
+    assert cross_val_score(make_pipeline(RBMTransformer(random_state=0), LogisticRegression()), X, y).mean() > 0.9
     with pytest.raises(ValueError, match=r"from 0\.1 to 7\.9"):
         RBMTransformer(visible="bernoulli").fit(X)
 
@@ -189,3 +189,12 @@ def test_a_head_on_pretrained_layers_beats_one_on_random_layers(pretrainer):
     assert dbn.set_params(pretrain_iter=30).fit(DIGITS, LABELS).score(DIGITS, LABELS) > max(0.85, untrained + 0.05)
     features = dbn.transform(DIGITS)
     assert_array_equal(dbn.partial_fit(DIGITS, LABELS).transform(DIGITS), features)
+
+
+@pytest.mark.parametrize("scaler", ["passthrough", StandardScaler()], ids=str)
+def test_default_rbm_features_beat_the_pixels(scaler):
+    def accuracy(step):
+        pipeline = make_pipeline(step, scaler, LogisticRegression(max_iter=2000, tol=1e-3))
+        return cross_val_score(pipeline, *datasets.load_digits(return_X_y=True), cv=3).mean()
+
+    assert accuracy(RBMTransformer(random_state=0)) > accuracy("passthrough") + 0.01

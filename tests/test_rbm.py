@@ -16,6 +16,7 @@ from skdeep._algorithms.energy.units import Units
 from skdeep._algorithms.inputs import Inputs
 from skdeep._backends.cpu import CPU
 from skdeep._backends.operations import Distribution, Epoch, Optimiser, Parameter, Solver
+from skdeep.preprocessing._marginals import Marginals
 
 SGD, STEP = Optimiser(Solver.SGD), 0.25
 #: Each kind of unit's values, and the logarithm of the weight of each.
@@ -53,6 +54,8 @@ class Tiny:
         self.deviation = DEVIATIONS[visible]
         self.rbm = RBMTransformer(n_hidden, visible=visible, hidden=hidden, deviation=DEVIATIONS["gaussian"])
         self.rbm.set_params(max_iter=1, random_state=0).fit(self.X)
+        # The rows only give the machine its shape. Its Gaussian units are not to be taken for flags, or clipped.
+        self.rbm._marginals, self.rbm.preprocessor_.encoder_.clip = Marginals(), lambda encoded: encoded
         size = 0.3 if "bernoulli" not in (visible, hidden) else 1.2 if visible == hidden else 0.7
         self.rbm.components_ = rng.normal(0, size * (2 / n_hidden) ** 0.5, self.rbm.components_.shape)
         self.rbm.intercept_hidden_ = rng.normal(0, 0.5, n_hidden)

@@ -4,14 +4,15 @@ An unlabelled row's prediction should survive the small move that changes it mos
 classes into the gaps between the rows.
 """
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
 from skdeep._algorithms.arithmetic import add, multiply, ones, subtract
-from skdeep._algorithms.backprop import Backprop, add_noise, backward_pass, evaluate_loss, forward_pass
+from skdeep._algorithms.backprop import Backprop, Objective, add_noise, backward_pass, evaluate_loss, forward_pass
 from skdeep._algorithms.inference import BLOCK_CELLS, outputs
-from skdeep._algorithms.layers import Dense
+from skdeep._algorithms.inputs import Inputs
+from skdeep._algorithms.layers import Dense, Layer
 from skdeep._algorithms.sinks import Discarder, Updater
 from skdeep._backends import Array, Epoch, Operations, Optimiser
 from skdeep._backends.hardware import Hardware
@@ -24,14 +25,24 @@ _NEIGHBOURHOOD_ROWS = 2000
 
 
 class Consistency(Backprop):
-    def __init__(self, *network: Any, unlabeled: Array, cost: float, sharpening: float = 1.0) -> None:
+    def __init__(
+        self,
+        inputs: Inputs,
+        layers: Sequence[Layer],
+        objective: Objective,
+        rows: Array,
+        *,
+        unlabeled: Array,
+        cost: float,
+        sharpening: float = 1.0,
+    ) -> None:
         """`unlabeled` numbers the rows whose targets are mere placeholders. `sharpening` scales the taught logits."""
-        super().__init__(*network)
+        super().__init__(inputs, layers, objective, rows)
         self.unlabeled, self.cost, self.sharpening = unlabeled, cost, sharpening
         self._losses = np.tile(self._losses, (1 + RATIO, 1))
-        most = min(_NEIGHBOURHOOD_ROWS, 4 * BLOCK_CELLS // self.inputs.width + 2)
-        rows = np.sort(np.random.default_rng(0).permutation(np.r_[network[-1], unlabeled])[:most])
-        self.distance = neighbour_distance(outputs(Hardware(1).for_inference(), self.inputs, rows))
+        most = min(_NEIGHBOURHOOD_ROWS, BLOCK_CELLS // inputs.width + 2)
+        sample = np.sort(np.random.default_rng(0).permutation(np.r_[rows, unlabeled])[:most])
+        self.distance = neighbour_distance(outputs(Hardware(1).for_inference(), inputs, sample))
 
     def extend(self, epoch: Epoch) -> Epoch:
         """Put unlabelled rows after the labelled ones of each batch."""
@@ -87,7 +98,8 @@ class Consistency(Backprop):
 
 def neighbour_distance(rows: Array) -> float:
     """The median distance from each distinct row to its nearest neighbour, or 0 if they are all alike."""
-    centred = rows - rows.mean(axis=0, dtype=float)
-    squares = (lengths := np.square(centred).sum(axis=1)) + lengths[:, None] - 2 * centred @ centred.T
-    nearest = squares.min(axis=1, where=squares > 1e-9 * lengths.max(), initial=np.inf)
+    lengths = np.vecdot(centred := rows - rows.mean(axis=0, dtype=float), centred)
+    blocks = np.array_split(np.arange(len(rows)), len(rows) // 64 + 1)
+    squares = (lengths + lengths[block, None] - 2 * centred[block] @ centred.T for block in blocks)
+    nearest = np.hstack([each.min(axis=1, where=each > 1e-9 * lengths.max(), initial=np.inf) for each in squares])
     return float(np.median(nearest) ** 0.5) if np.isfinite(nearest).all() else 0.0

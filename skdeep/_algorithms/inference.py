@@ -65,10 +65,8 @@ def cached_outputs(backend: Backend, inputs: Inputs, owner: object) -> Array:
 
 def noise_streams(rows: Array, count: int) -> Array:
     """Which of some random streams each row gets, by its content alone. With one, all the rows would err alike."""
-    hashes = np.nan_to_num(rows).clip(-1e4, 1e4).astype(np.float16).view(np.uint16) @ np.arange(
-        1, 2 * rows.shape[1], 2, np.uint64
-    )
-    return hashes % 65537 % count
+    bits = np.nan_to_num(rows).clip(-1e4, 1e4).astype(np.float16).view(np.uint16)
+    return bits @ np.arange(1, 2 * rows.shape[1], 2) % 65537 % count
 
 
 def forget_recordings(owner: object) -> None:

@@ -10,7 +10,7 @@ from skdeep._utils import Record
 _PRIOR_CELLS = 10
 _N_QUANTILES = 128
 #: No spread counts as less than this share of its column's mean error. A network may even predict a negative one.
-_LEAST_SPREAD = 0.3
+_LEAST_SPREAD = 0.2
 
 
 class Calibration(Record):

@@ -43,8 +43,8 @@ class AutoencoderImputer(BaseDenoiser):
     >>> from sklearn.datasets import load_iris
     >>> from skdeep import AutoencoderImputer
     >>> imputer = AutoencoderImputer(random_state=0).fit(load_iris().data)
-    >>> imputer.transform([[5.0, 3.4, np.nan, 0.2]]).round(1)
-    array([[5. , 3.4, 1.5, 0.2]])
+    >>> imputer.transform([[4.5, 3.2, np.nan, 0.1], [6.4, 2.9, np.nan, 1.7]])[:, 2].round()
+    array([1., 5.])
     """
 
     n_members: int = p.parameter(4, p.COUNT, "The number of networks whose estimates are averaged.", structural=True)

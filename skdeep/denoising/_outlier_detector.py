@@ -64,7 +64,7 @@ class AutoencoderOutlierDetector(OutlierMixin, BaseDenoiser):
         "auto",
         _CONTAMINATION | p.AUTO,
         "The share of the training rows that predict calls outliers. 'auto' instead takes those whose score is more "
-        "than three interquartile ranges below the lower quartile.",
+        "than three interquartile ranges below the lower quartile, and at least 1%.",
     )
 
     _attributes: ClassVar = {"offset_ : float": "The score below which a row is an outlier."}

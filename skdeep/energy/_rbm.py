@@ -60,7 +60,7 @@ class RBMTransformer(BaseDeepEstimator):
         p.POSITIVE | p.AUTO,
         "The standard deviation of Gaussian visible units, in preprocessed units. The model sees no finer detail, but "
         "with less noise its chains mix more slowly. 'auto' is half of the columns' spread, or all of it for under "
-        "32 hidden units, or ones that are not Bernoulli.",
+        "32 hidden units, sparse ones, or ones that are not Bernoulli.",
         structural=True,
     )
     hidden: str = p.parameter(
@@ -85,7 +85,7 @@ class RBMTransformer(BaseDeepEstimator):
         p.BOOLEAN | p.AUTO,
         "Whether the gradient treats each unit as its distance from its mean. That makes a better density model, "
         "but the features of pixels are denser, and serve a classifier less well. "
-        "'auto' is False for such data, which is at or near 0 and 1, and otherwise True.",
+        "'auto' is False for such data, which is at or near 0 and 1, and for Gaussian units under sparsity.",
     )
     sparsity: float | None = p.parameter(
         None, p.FRACTION | p.NONE, "The mean that each Bernoulli hidden unit is drawn towards."
@@ -119,7 +119,8 @@ class RBMTransformer(BaseDeepEstimator):
         """Return the expected visible values, in the original units, for the hidden values X."""
         rbm = self._rbm()
         codes = check_codes(X, rbm.shape[1])
-        return self._decode(evaluate(self._backend(), rbm.visible_means, [codes], rbm.shape[0]), codes.dtype, False)
+        means = evaluate(self._backend(), rbm.visible_means, [codes], rbm.shape[0])
+        return self._decode_states(means, codes.dtype, named=False)
 
     def sample(self, n_samples: int = 1, *, n_steps: int = 1000, smooth: bool = False, random_state: Any = None) -> Any:
         """Draw new rows from the model, in the original columns and units.
@@ -237,8 +238,8 @@ class RBMTransformer(BaseDeepEstimator):
     def _draw_flags(self, states: Array, means: Array, seed: int) -> Array:
         return self._marginals.draw_flags(states, means, np.random.default_rng(seed))
 
-    def _decode_states(self, states: Array, dtype: Any) -> Any:
-        return self._decode(self.preprocessor_.encoder_.clip(states), dtype)
+    def _decode_states(self, states: Array, dtype: Any, named: bool = True) -> Any:
+        return self._decode(self.preprocessor_.encoder_.clip(states), dtype, named)
 
     def _check_range(self, columns: Columns, first: bool) -> None:
         low, high = columns.bounds

@@ -39,15 +39,20 @@ def rbm_defaults(backend: Backend, data: TrainingData, chosen: Callable[..., Any
     if visible == "bernoulli":
         deviation, rate = 1.0, 0.2 if hidden == "bernoulli" else 0.03
     elif hidden == "bernoulli":
-        deviation, rate = _spread(numbers) / (2 if _sees_detail(hidden, n_hidden) else 1), 0.25 / n_hidden**0.5
+        deviation, rate = (
+            _spread(numbers) / (2 if _sees_detail(hidden, n_hidden, chosen("sparsity")) else 1),
+            0.25 / n_hidden**0.5,
+        )
     else:
         deviation, rate = _stable_settings(sample, chosen("deviation"), _spread(numbers), algorithm != "cd")
         rate = min(rate, 1 / n_hidden) * min(batch_size / 16, 1)
+    # Uncentred, steady columns switch the hidden units off. Centred, a sparsity cost reaches only the biases.
+    is_centered = not (is_binary if visible == "bernoulli" else chosen("sparsity"))
     return {
         "n_components": n_hidden,
         "visible": visible,
         "deviation": deviation,
-        "centered": not (visible == "bernoulli" and is_binary),  # or steady columns would switch the hidden units off
+        "centered": is_centered,
         "algorithm": algorithm,
         "alpha": 0.0,
         "batch_size": batch_size,
@@ -78,8 +83,8 @@ def initial_state(
     visible_bias = visible.fields(visible_mean, len(rows))[0]
     hidden_bias: Array = hidden.fields(hidden_mean)[0] if sparsity else np.zeros(n_hidden)
     # Thresholds that all lay at the centre of the data could not tell its middle from its rim.
-    if not (bernoulli or sparsity) and hidden.kind == Distribution.BERNOULLI:
-        hidden_bias = rng.normal(0, min(0.5 * n_hidden**0.5, 3), shape[1:])
+    if not bernoulli and _sees_detail(settings["hidden"], n_hidden, sparsity):
+        hidden_bias = rng.normal(0, 3, shape[1:])
         hidden_mean = hidden.means(hidden_bias[None])
     if settings["centered"]:
         visible_bias -= weights @ hidden_mean[0]
@@ -98,9 +103,9 @@ def _stable_settings(sample: Array, deviation: float | None, spread: float, is_p
     return deviation, rate / 10 if is_persistent else rate
 
 
-def _sees_detail(hidden: str, n_hidden: int) -> bool:
-    """A few hidden units would saturate in trying to span the data finely, and unbounded ones would be unstable."""
-    return hidden == "bernoulli" and n_hidden >= 32
+def _sees_detail(hidden: str, n_hidden: int, sparsity: float | None) -> bool:
+    """Few active hidden units would saturate in trying to span the data finely, and unbounded ones be unstable."""
+    return hidden == "bernoulli" and n_hidden >= 32 and not sparsity
 
 
 def _looks_binary(numbers: Array) -> bool:

@@ -76,7 +76,7 @@ class Marginals(Record):
 
 def encoded_sample(data: TrainingData) -> tuple[Array, Array]:
     """Some of the training rows, dense, and their weights."""
-    sample = data.sample(min(SAMPLE_ROWS, 2 * BLOCK_CELLS // data.inputs.width + 16))
+    sample = data.sample(min(SAMPLE_ROWS, BLOCK_CELLS // (4 * data.inputs.width) + 100))
     return dense(data.inputs.table[sample.rows]), sample.weights
 
 

@@ -4,7 +4,7 @@ from typing import TypedDict
 
 import numpy as np
 
-from skdeep._algorithms.energy.chains import CHAINS_AT_ONCE, anneal
+from skdeep._algorithms.energy.chains import CHAINS_AT_ONCE, ChainEnds, anneal
 from skdeep._algorithms.energy.rbm import AnnealingPath
 from skdeep._backends import Array, Backend
 
@@ -16,6 +16,7 @@ _LLOYD_STEPS = 5
 _MEMORY_ROWS = 2000
 #: The Gibbs steps of one proposal.
 _STRIDE = 5
+_MOST_STARTS = 200
 
 
 class Strata(TypedDict):
@@ -57,15 +58,21 @@ def sample_by_stratum(
     rng, centers = np.random.default_rng(seed), strata["centers"]
     homes = rng.choice(len(centers), n_samples, p=strata["shares"])
     states, means = centers[homes], centers[homes]
-    for first in range(0, n_samples, CHAINS_AT_ONCE):
-        block = np.s_[first : first + CHAINS_AT_ONCE]
-        current, has_moved = states[block].copy(), np.zeros(len(homes[block]), bool)
-        for done in range(0, n_steps, _STRIDE):
-            ends = anneal(backend, path, current, np.ones(min(_STRIDE, n_steps - done) + 1), int(rng.integers(2**31)))
-            stays = _nearest(centers, ends.states) == homes[block]
-            is_kept = stays | ~has_moved  # a centre itself is no sample
-            states[block][is_kept], means[block][is_kept] = ends.states[is_kept], ends.means[is_kept]
-            current[stays], has_moved = ends.states[stays], has_moved | stays
+
+    def propose(chains: Array, start: Array, steps: int) -> tuple[Array, ChainEnds]:
+        ends = anneal(backend, path, start, np.ones(steps + 1), int(rng.integers(2**31)))
+        return _nearest(centers, ends.states) == homes[chains], ends
+
+    for chains in np.array_split(np.arange(n_samples), -(-n_samples // CHAINS_AT_ONCE)):
+        outside = chains  # a centre is no sample, so each chain first looks for one in its stratum
+        for _ in range(_MOST_STARTS):
+            stays, ends = propose(outside, centers[homes[outside]], 1)
+            states[outside], means[outside], outside = ends.states, ends.means, outside[~stays]
+            if not len(outside):
+                break
+        for done in range(1, n_steps, _STRIDE):
+            stays, ends = propose(chains, states[chains], min(_STRIDE, n_steps - done))
+            states[chains[stays]], means[chains[stays]] = ends.states[stays], ends.means[stays]
     return states, means
 
 

@@ -297,6 +297,12 @@ def test_an_autoencoder_imputes_linear_data_as_well_as_a_linear_model(rng):
     assert np.linalg.norm(ours - X) < 1.05 * np.linalg.norm(theirs.fit_transform(holed) - X)
 
 
+def test_many_bernoulli_units_learn_collinear_columns(rng):
+    X = rng.normal(size=(300, 1)) + rng.normal(0, 0.1, (300, 120))
+    rbm = RBMTransformer(1024, random_state=0).fit(X)
+    assert np.mean((rbm.inverse_transform(rbm.transform(X)) - X) ** 2) < 0.3
+
+
 @pytest.mark.parametrize("hidden", ["rectified", "gaussian"])
 @pytest.mark.parametrize("options", [{}, {"batch_size": 1, "max_iter": 5}], ids=str)
 def test_unbounded_hidden_units_learn_collinear_columns(hidden, options, rng):

@@ -39,10 +39,10 @@ def rbm_defaults(backend: Backend, data: TrainingData, chosen: Callable[..., Any
     if visible == "bernoulli":
         deviation, rate = 1.0, 0.2 if hidden == "bernoulli" else 0.03
     elif hidden == "bernoulli":
-        deviation, rate = (
-            _spread(numbers) / (2 if _sees_detail(hidden, n_hidden, chosen("sparsity")) else 1),
-            0.25 / n_hidden**0.5,
-        )
+        deviation = _spread(numbers) / (2 if _sees_detail(hidden, n_hidden, chosen("sparsity")) else 1)
+        # Units that learn the same direction push together, and overshoot.
+        n_alike = n_hidden * _widest(sample) ** 2 / (sample.var(axis=0, dtype=float).sum() or 1)
+        rate = min(0.25 / n_hidden**0.5, 1.5 / max(float(n_alike), 1))
     else:
         deviation, rate = _stable_settings(sample, chosen("deviation"), _spread(numbers), algorithm != "cd")
         rate = min(rate, 1 / n_hidden) * min(batch_size / 16, 1)
@@ -57,7 +57,9 @@ def rbm_defaults(backend: Backend, data: TrainingData, chosen: Callable[..., Any
         "alpha": 0.0,
         "batch_size": batch_size,
         "learning_rate": rate * (1 - chosen("momentum")),
-        "max_iter": epochs(data.n_rows, batch_size, 3 * width * n_hidden, usual=30, fewest_steps=1000),
+        "max_iter": epochs(
+            data.n_rows, batch_size, 3 * width * n_hidden, usual=30, fewest_steps=max(1000, 3 * n_hidden)
+        ),
     }
 
 
@@ -97,7 +99,7 @@ def initial_state(
 
 def _stable_settings(sample: Array, deviation: float | None, spread: float, is_persistent: bool) -> tuple[float, float]:
     """A deviation and a rate for two unbounded layers. The rows' widest direction is the first to overshoot."""
-    widest = float(np.linalg.norm(sample - sample.mean(axis=0), 2)) / len(sample) ** 0.5
+    widest = _widest(sample)
     deviation = deviation or (max(spread, widest / 4) if is_persistent else spread)
     rate = 1 / max(4 * (widest / deviation) ** 2, 100)
     return deviation, rate / 10 if is_persistent else rate
@@ -112,6 +114,11 @@ def _looks_binary(numbers: Array) -> bool:
     """Whether values in [0, 1] vary at least two thirds as much as coins would. A coin's noise drowns finer detail."""
     means = numbers.mean(axis=0, dtype=float)
     return len(numbers) < _FEWEST_ROWS or bool(3 * numbers.var(axis=0, dtype=float).sum() >= 2 * means @ (1 - means))
+
+
+def _widest(sample: Array) -> float:
+    """The standard deviation of the first principal component."""
+    return float(np.linalg.norm(sample - sample.mean(axis=0, dtype=float), 2)) / len(sample) ** 0.5
 
 
 def _spread(numbers: Array) -> float:

@@ -13,7 +13,7 @@ from skdeep._backends import Activation, Array, Epilogue, Loss, Operations, Opti
 TEMPERATURES = 10
 #: The share of the hidden units' running means that each batch replaces.
 _FORGETTING = 0.05
-_SPARSITY_COST = 5.0
+_SPARSITY_COST = 8.0
 #: Given the data in ``v[:n]``, it fills in ``h[:n]``, and samples in ``v[n:]`` and ``h[n:]``.
 type Sampler = Callable[[Operations, Array, Array], None]
 

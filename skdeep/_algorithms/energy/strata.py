@@ -11,7 +11,7 @@ from skdeep._backends import Array, Backend
 _MOST_STRATA, _ROWS_IN_A_STRATUM = 16, 25
 #: A mean of fewer rows would give them away.
 _FEWEST_ROWS = 5
-_LLOYD_STEPS = 5
+_LLOYD_STEPS = 4
 #: In a stream, the earlier rows count as this many.
 _MEMORY_ROWS = 2000
 #: The Gibbs steps of one proposal.
@@ -35,7 +35,7 @@ def find_strata(rows: Array, weights: Array) -> Strata | None:
     for _ in range(_LLOYD_STEPS):
         members = _nearest(centers, rows) == np.arange(len(centers))[:, None]
         members = members[members.sum(axis=1) >= _FEWEST_ROWS] * weights
-        centers = (members / members.sum(axis=1, keepdims=True)).astype(np.float32) @ rows
+        centers = _product(members / members.sum(axis=1, keepdims=True), rows)
     return Strata(centers=centers, shares=np.bincount(_nearest(centers, rows), weights, len(centers)) / weights.sum())
 
 
@@ -44,7 +44,7 @@ def update_strata(strata: Strata, rows: Array, weights: Array) -> Strata:
     members = (_nearest(strata["centers"], rows) == np.arange(len(strata["shares"]))[:, None]) * weights
     before = strata["shares"] * _MEMORY_ROWS + _FEWEST_ROWS
     totals = before + members.sum(axis=1)
-    centers = (before[:, None] * strata["centers"] + members @ rows) / totals[:, None]
+    centers = (before[:, None] * strata["centers"] + _product(members, rows)) / totals[:, None]
     return Strata(centers=centers.astype(np.float32), shares=(totals - _FEWEST_ROWS) / (totals - _FEWEST_ROWS).sum())
 
 
@@ -77,4 +77,9 @@ def sample_by_stratum(
 
 
 def _nearest(centers: Array, rows: Array) -> Array:
-    return (rows @ centers.T - np.square(centers).sum(axis=1) / 2).argmax(axis=1)
+    return (_product(rows, centers.T) - np.square(centers).sum(axis=1) / 2).argmax(axis=1)
+
+
+def _product(a: Array, b: Array) -> Array:
+    """Without BLAS, whose idle threads would go on spinning beside the engine's."""
+    return np.einsum("ij,jk->ik", a.astype(np.float32, copy=False), b)

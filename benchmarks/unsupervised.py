@@ -1,6 +1,6 @@
 """The RBM, the autoencoders and X_unlabeled under default settings, beside shallow methods.
 
-    python benchmarks/unsupervised.py FOLDER                   # every job: about 10 minutes on two cores
+    python benchmarks/unsupervised.py FOLDER                   # every job: about 15 minutes on two cores
     python benchmarks/unsupervised.py FOLDER --jobs imputation
 
 FOLDER is as for tables.py. doc/unsupervised.md has the method.
@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import gmean
 from sklearn import ensemble, impute, neighbors
+from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
@@ -69,6 +70,13 @@ def anomalies(model, X, y, X_test, y_test, contamination=0.0):
     return np.mean(errors)
 
 
+def false_alarms(model, X, y, X_test, y_test):
+    """The share of new rows that is called outliers, if 5% of the training rows are."""
+    return (
+        np.mean(clone(model).set_params(contamination=0.05).fit(X).predict(X_test) == -1) if model is not None else 0.05
+    )
+
+
 class FiveNeighbours(neighbors.NearestNeighbors):
     def score_samples(self, X):
         return -self.kneighbors(X)[0].mean(axis=1)
@@ -103,6 +111,7 @@ JOBS = {
     ),
     "anomalies": (anomalies, DETECTORS),
     "contaminated": (partial(anomalies, contamination=0.03), DETECTORS),
+    "false_alarms": (false_alarms, {"asked for": None, "isolation": DETECTORS["isolation"], "detector": DETECTOR()}),
     "few_labels": (few_labels, {"labelled": False, "unlabelled too": True}),
 }
 

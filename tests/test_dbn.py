@@ -205,3 +205,10 @@ def test_a_head_on_fixed_rbms_separates_two_circles():
     points, labels = make_circles(600, noise=0.08, factor=0.5, random_state=0)
     dbn = DBNClassifier(finetune="head", random_state=0).fit(points[:400], labels[:400])
     assert dbn.score(points[400:], labels[400:]) > 0.95
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_seldom_lit_pixel_brings_no_warning_about_the_unlabelled_rows():
+    rows, others = np.random.default_rng(0).random((2, 100, 3))
+    rows[:, 0], others[:, 0] = np.r_[[0] * 88, [0.004] * 12], np.r_[[0] * 88, [0.9] * 12]
+    assert small().fit(rows, y[:100], X_unlabeled=others).n_features_in_ == 3

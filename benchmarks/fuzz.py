@@ -247,7 +247,10 @@ class Case:
 
     def answer(self, X):
         with contextlib.suppress(ValueError):
-            return getattr(self.model, next(name for name in METHODS if hasattr(self.model, name)))(X)
+            result = getattr(self.model, next(name for name in METHODS if hasattr(self.model, name)))(X)
+            if isinstance(result, pd.DataFrame | pl.DataFrame):
+                return result.to_numpy().astype(str)
+            return result.toarray() if sparse.issparse(result) else result
 
     def use(self):
         X = self.rows(self.pick([1, 3, 20]))

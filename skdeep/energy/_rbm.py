@@ -84,7 +84,7 @@ class RBMTransformer(BaseDeepEstimator):
         "auto",
         p.BOOLEAN | p.AUTO,
         "Whether the gradient treats each unit as its distance from its mean. That makes a better density model, "
-        "but the features of pixels are denser, and serve a classifier less well. "
+        "but the features of binary data are denser, and serve a classifier less well. "
         "'auto' is False for such data, which is at or near 0 and 1, and for Gaussian units under sparsity.",
     )
     sparsity: float | None = p.parameter(

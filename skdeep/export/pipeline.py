@@ -56,7 +56,9 @@ def to_onnx(model: Any) -> Any:
         if isinstance(step, BoltzmannMachine | HopfieldNetwork):
             raise TypeError(f"A {type(step).__name__} cannot be exported to ONNX: it updates one unit at a time.")
         if isinstance(step, BaseDenoiser):
-            raise TypeError(f"An {type(step).__name__} cannot be exported to ONNX: it solves a system for each row.")
+            raise TypeError(
+                f"An {type(step).__name__} cannot be exported to ONNX: it fills missing values by solving equations."
+            )
     if not (isinstance(model, (*EXPORTABLE, Pipeline)) or calibrated_networks(model)):
         raise TypeError(
             "to_onnx takes one of skdeep's estimators or a Pipeline, such as a search's best_estimator_. "

@@ -64,7 +64,7 @@ class BaseDBN(BaseNetwork):
         "auto",
         p.SHARE | p.AUTO,
         "The share of the lowest trained layer's inputs that backpropagation zeroes. "
-        "'auto' is 0.3 if a classifier learns by consistency from 100 or more columns in [0, 1], and otherwise 0.",
+        "'auto' is 0.3 if a classifier learns by consistency from images, and otherwise 0.",
     )
     memory: Any = p.parameter(
         None,
@@ -211,7 +211,7 @@ class DBNClassifier(BaseDBN, NetworkClassifier):
         "auto",
         p.SHARE | p.AUTO,
         "The share of hidden units that each training row drops. "
-        "'auto' is 0.2, or 0.05 under consistency on 100 or more columns in [0, 1].",
+        "'auto' is 0.2, or 0.05 under consistency on images: 100 or more pixels or columns in [0, 1].",
     )
     finetune: str = p.parameter(
         "backprop",

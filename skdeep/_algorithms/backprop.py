@@ -135,7 +135,13 @@ def input_gradient(layers: Sequence[Layer], ops: Operations, x: Array, d: Array)
     """The error signal at the input `x` of some layers, given that of their linear outputs."""
     tape = forward_pass(ops, layers, x)
     copy(ops, d, tape.errors[-1])
-    below = copy(ops, ops.constant(np.ones(x.shape)), ops.buffer(*x.shape))
+    return backward_to_input(ops, tape)
+
+
+def backward_to_input(ops: Operations, tape: Tape) -> Array:
+    """Pass the top layer's error signal back to the input, and change no parameter."""
+    shape = tape.outputs[0].shape
+    below = copy(ops, ops.constant(np.ones(shape)), ops.buffer(*shape))
     backward_pass(ops, tape, Discarder(), below)
     return below
 

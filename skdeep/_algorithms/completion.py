@@ -26,6 +26,7 @@ _VARIANCE_FACTOR = 2.0
 _RATE, _MOMENTUM = 0.15, 0.85
 #: Neighbouring steps are too alike for each to be worth decoding.
 _THINNING = 3
+#: The random streams that are shared out among the rows.
 _STREAMS = 64
 
 

@@ -9,11 +9,19 @@ from collections.abc import Sequence
 import numpy as np
 
 from skdeep._algorithms.arithmetic import add, multiply, ones, subtract
-from skdeep._algorithms.backprop import Backprop, Objective, add_noise, backward_pass, evaluate_loss, forward_pass
+from skdeep._algorithms.backprop import (
+    Backprop,
+    Objective,
+    add_noise,
+    backward_pass,
+    backward_to_input,
+    evaluate_loss,
+    forward_pass,
+)
 from skdeep._algorithms.inference import BLOCK_CELLS, outputs
 from skdeep._algorithms.inputs import Inputs
 from skdeep._algorithms.layers import Dense, Layer
-from skdeep._algorithms.sinks import Discarder, Updater
+from skdeep._algorithms.sinks import Updater
 from skdeep._backends import Array, Epoch, Operations, Optimiser
 from skdeep._backends.hardware import Hardware
 
@@ -86,8 +94,7 @@ class Consistency(Backprop):
         tape = forward_pass(ops, layers, add(ops, x, probe, probe))
         evaluate_loss(ops, self.objective, tape.outputs[-1], placeholders, weights, tape.errors[-1])
         self._follow(ops, tape.errors[-1], teacher, placeholders, weights)
-        backward_pass(ops, tape, Discarder(), move := multiply(ops, ops.constant(np.ones(x.shape)), 1.0))
-        ops.normalise(move, RADIUS * self.distance, move)
+        ops.normalise(move := backward_to_input(ops, tape), RADIUS * self.distance, move)
         return move
 
     def _follow(self, ops: Operations, errors: Array, teacher: Array, placeholders: Array, weights: Array) -> None:

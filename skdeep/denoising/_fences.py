@@ -38,5 +38,6 @@ def _lower_fence(values: Array, weights: Array) -> float:
 
 
 def _quantile(values: Array, weights: Array, share: float) -> float:
+    """NumPy's weighted quantile is one of the values, and a threshold must lie between two."""
     order = values.argsort()
     return float(np.interp(share, (weights[order].cumsum() - weights[order] / 2) / weights.sum(), values[order]))

@@ -12,6 +12,7 @@ from skdeep._algorithms.normal import Moments
 from skdeep._backends import Array, Backend, Epoch, Operations
 
 CHAINS_AT_ONCE = 1024
+#: The random streams that imputation shares out among the rows. Each is a batch of its own, so more are slower.
 _STREAMS = 16
 
 

@@ -16,6 +16,7 @@ _LLOYD_STEPS = 4
 _MEMORY_ROWS = 2000
 #: The Gibbs steps of one proposal.
 _STRIDE = 5
+#: How often a chain tries to step from its centre into its stratum.
 _MOST_STARTS = 200
 
 

@@ -45,7 +45,9 @@ def check_gradient(arrays, arrange, X, objective, rate_scales=None, rule=Backpro
         backprop = rule(inputs, arrange(*map(Parameter, arrays)), objective, rows)
         backprop._losses = backprop._losses.astype(arrays[0].dtype)
         backend.compile(partial(backprop.learn, SGD))(backprop.extend(Epoch(rows, N, np.array([rate]))))
-        return backprop.mean_loss(rows) + (penalty(*arrays) if penalty else 0)
+        return backprop.total_loss(Epoch(rows, len(rows), np.zeros(1))) / len(rows) + (
+            penalty(*arrays) if penalty else 0
+        )
 
     moved, exact = [array.copy() for array in arrays], [array.astype(float) for array in arrays]
     step(CPU(), moved, 1.0)

@@ -22,6 +22,7 @@ from skdeep import (
 )
 from skdeep._training.loop import EpochRunner
 from skdeep._training.schedules import SCHEDULES
+from skdeep._training.sharing import parts_per_epoch, threads_per_learner
 from skdeep.neural_network._selection.folds import hold_out
 
 
@@ -40,6 +41,34 @@ def test_threads_and_verbosity_change_no_result(model, capsys):
         assert_array_equal(output(model.set_params(n_threads=threads, verbose=True).fit(X, y), X), expected)
     assert "epoch 2/2" in capsys.readouterr().out
     assert not np.array_equal(output(model.set_params(random_state=1).fit(X, y), X), expected)
+
+
+@pytest.mark.parametrize("n_members", [3, 5, 7])
+def test_how_the_threads_cut_an_ensembles_epochs_changes_no_result(blobs, rng, n_members):
+    mlp, weights = DeepMLPClassifier(8, n_members=n_members, max_iter=3, batch_size=8, random_state=0), rng.random(150)
+    alone, *others = (clone(mlp).set_params(n_threads=n).fit(*blobs, weights) for n in (1, 2, 4, 8, 16))
+    for other in others:
+        assert other.loss_curve_ == alone.loss_curve_
+        assert_array_equal(other.predict_proba(blobs[0]), alone.predict_proba(blobs[0]))
+
+
+def test_how_the_threads_cut_an_epoch_changes_no_draw_of_unlabelled_rows(blobs):
+    (X, y), dbn = blobs, DBNClassifier((8,), pretrain_iter=1, max_iter=2, batch_size=8, random_state=0)
+    alone, shared = (clone(dbn).set_params(n_threads=n).fit(X, y, X_unlabeled=X[::-1]) for n in (1, 4))
+    assert_array_equal(shared.predict_proba(X), alone.predict_proba(X))
+
+
+@pytest.mark.parametrize("n_threads", [2, 4, 8, 16])
+@pytest.mark.parametrize("n_learners", range(1, 9))
+def test_learners_keep_most_threads_busy(n_learners, n_threads):
+    each = threads_per_learner(n_learners, n_threads)
+    at_once = min(n_threads // each, n_learners)
+    parts = parts_per_epoch(n_learners, at_once)
+    queue, turns = [parts] * n_learners, 0
+    while queue:
+        queue, turns = queue[at_once:] + [left - 1 for left in queue[:at_once] if left > 1], turns + 1
+    assert each * at_once <= n_threads
+    assert n_learners * parts * each / (turns * n_threads) >= 7 / 8
 
 
 @pytest.mark.parametrize("patience", [3, 1000])

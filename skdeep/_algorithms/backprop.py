@@ -42,20 +42,19 @@ class Backprop:
     def __init__(self, inputs: Inputs, layers: Sequence[Layer], objective: Objective, rows: Array) -> None:
         self.inputs, self.layers, self.objective = inputs, layers, objective
         self._losses = np.empty((len(rows), len(objective.heads)), np.float32)
+        self._mean_weight = 1.0 if inputs.weights is None else float(inputs.weights[rows].mean(dtype=float))
 
     def extend(self, epoch: Epoch) -> Epoch:
         """The epoch to run `learn` on, given one over the rows."""
         return epoch
 
-    def mean_loss(self, rows: Array) -> float:
-        """The weighted mean loss of the rows that have just trained."""
-        weight = len(rows) if self.inputs.weights is None else self.inputs.weights[rows].sum(dtype=float)
-        return float(self._losses[: len(rows)].sum(dtype=float) / weight)
+    def total_loss(self, epoch: Epoch) -> float:
+        """The weighted sum of the losses of the extended epoch that has just run."""
+        return float(self._losses[: len(epoch.order)].sum(dtype=float)) / self._mean_weight
 
     def row_losses(self, rows: Array) -> Array:
         """The weighted loss of each of the rows that have just been measured."""
-        losses = self._losses[: len(rows)].sum(axis=1, dtype=float)
-        return losses if self.inputs.weights is None else losses / self.inputs.weights[rows].mean(dtype=float)
+        return self._losses[: len(rows)].sum(axis=1, dtype=float) / self._mean_weight
 
     def learn(self, optimiser: Optimiser, ops: Operations, n: int) -> None:
         x, target = self._read(ops, n)

@@ -54,15 +54,12 @@ class Consistency(Backprop):
 
     def extend(self, epoch: Epoch) -> Epoch:
         """Put unlabelled rows after the labelled ones of each batch."""
-        drawn = np.random.default_rng([epoch.seed, epoch.first_step]).choice(self.unlabeled, RATIO * len(epoch.order))
+        # A step's draws follow from its number, however the threads cut the epoch.
+        rng = np.random.Generator(np.random.PCG64(epoch.seed).advance(RATIO * epoch.batch_size * epoch.first_step))
+        drawn = self.unlabeled[(len(self.unlabeled) * rng.random(RATIO * len(epoch.order))).astype(int)]
         batches = np.r_[np.arange(len(epoch.order)), np.arange(len(drawn)) // RATIO] // epoch.batch_size
         order = np.r_[epoch.order, drawn][np.argsort(batches, kind="stable")]
         return epoch._replace(order=order, batch_size=(1 + RATIO) * epoch.batch_size)
-
-    def mean_loss(self, rows: Array) -> float:
-        losses = self._losses[: (1 + RATIO) * len(rows)]
-        self._losses[: len(rows)] = losses.reshape(1 + RATIO, len(rows), -1).sum(axis=0)
-        return super().mean_loss(rows)
 
     def learn(self, optimiser: Optimiser, ops: Operations, n: int) -> None:
         inputs, labelled = self.inputs, n // (1 + RATIO)

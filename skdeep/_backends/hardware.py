@@ -16,13 +16,13 @@ class Hardware(NamedTuple):
     def threads(self) -> int:
         return self.n_threads or default_threads()
 
-    def for_inference(self, n_learners: int = 1) -> Backend:
-        """Always the CPU, in float32. Learners that run side by side share the threads."""
-        return CPU(max(1, self.threads // n_learners))
+    def for_inference(self) -> Backend:
+        """Always the CPU, in float32."""
+        return CPU(self.threads)
 
-    def for_training(self, n_learners: int = 1) -> Backend:
+    def for_training(self) -> Backend:
         if self.device == "cuda":
             from skdeep._backends.cuda import CUDA  # importing Numba's CUDA target loads the driver
 
             return CUDA(tf32=self.precision == "auto")
-        return CPU(max(1, self.threads // n_learners), bfloat16=self.precision == "auto")
+        return CPU(self.threads, bfloat16=self.precision == "auto")

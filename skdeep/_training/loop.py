@@ -14,6 +14,7 @@ import numpy as np
 from skdeep._backends import Array, Epoch
 from skdeep._training.plan import History, Job, Learner, Plan, Trainer
 from skdeep._training.schedules import SCHEDULES
+from skdeep._training.sharing import parts_per_epoch, threads_per_learner
 from skdeep._training.stopping import Average, EarlyStopping
 
 #: Saturated units keep a diverged loss finite: it shows against the lowest so far, or by its sheer size.
@@ -30,16 +31,16 @@ def train(trainer: Trainer, jobs: Sequence[Job], plan: Plan) -> History:
     """Train each job's state in place, as one stage of a fit."""
     if remote := jobs[-1].data.remote:
         return remote.train(trainer, jobs, plan)
-    backend = plan.hardware.for_training(len(jobs))
-    return run_epochs([trainer.learner(job, plan, backend) for job in jobs], plan, plan.hardware.threads)
+    each = threads_per_learner(len(jobs), threads := plan.hardware.threads)
+    backend = plan.hardware._replace(n_threads=each).for_training()
+    return run_epochs([trainer.learner(job, plan, backend) for job in jobs], plan, threads // each)
 
 
 def run_epochs(learners: Sequence[Learner], plan: Plan, threads: int = 1) -> History:
-    """The history has the means of the learners' losses."""
+    """Each of the `threads` runs one learner at a time. The history has the means of the learners' losses."""
     cancelled, validates = Event(), any(learner.validate for learner in learners)
     stopping = EarlyStopping(plan.patience, plan.tolerance) if plan.patience else None
-    # Validation synchronises the learners. Half-epoch tasks keep two threads busy when their number is odd.
-    parts = 2 if validates and len(learners) % 2 and learners[1:] else 1
+    parts = parts_per_epoch(len(learners), threads)
     runners = [EpochRunner(learner, learner.adapt(plan), cancelled, parts) for learner in learners]
     history = History([], [])
     with ExitStack() as stack:
@@ -141,7 +142,8 @@ class EpochRunner:
             self._read_clock(began)
             self.done, first = max((before + last) / (plan.epochs * self._steps), self._time_spent), last
             if last == self._steps or self._time_spent >= 1:
-                return sum(loss * (size / sum(sizes)) for loss, size in zip(losses, sizes, strict=True))
+                # Rounding hides how the epoch was cut, which depends on the threads.
+                return float(np.float32(fmean(losses, sizes)))
             yield
 
     def _read_clock(self, began: float) -> None:

@@ -75,7 +75,7 @@ class LocalSGD:
 
     def train(self, trainer: Trainer, jobs: Sequence[Job], plan: Plan) -> History:
         """Run the epoch loop, validation and the validation copies on the client. Each step of the loop is a round."""
-        sample, backend = jobs[-1].data, plan.hardware.for_inference(len(jobs))  # the client need not have a GPU
+        sample, backend = jobs[-1].data, plan.hardware.for_inference()  # the client need not have a GPU
         states = [job.state for job in jobs if job.data is sample]
         local = [trainer.learner(job, plan, backend) for job in jobs if jobs[0].data.validation]
         copies, members = local[: len(jobs) - len(states)], local[len(jobs) - len(states) :]

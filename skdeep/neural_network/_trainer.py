@@ -29,8 +29,8 @@ class NetworkTrainer:
         learn = reading(data.inputs, backend).compile(partial(rule.learn, self.optimiser))
 
         def run(epoch: Epoch) -> float:
-            learn(rule.extend(epoch))
-            return rule.mean_loss(epoch.order)
+            learn(extended := rule.extend(epoch))
+            return rule.total_loss(extended) / len(epoch.order)
 
         validate = data.validation and self._validator(Job(state, data.validation), layers, backend)
         return Learner(run, data.rows, [np.atleast_2d(each) for each in state["weights"].values()], state, validate)

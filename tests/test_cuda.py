@@ -19,6 +19,7 @@ from specification import NumPyBackend
 from skdeep import BoltzmannMachine, ConvNetClassifier, DBNClassifier, DeepMLPClassifier, RBMTransformer
 from skdeep._backends import cuda as backend
 from skdeep._backends.cuda import CUDA, memory
+from skdeep._backends.cuda.device import check_versions
 from skdeep._backends.hardware import Hardware
 from skdeep._backends.operations import Activation, Distribution, Epilogue, Epoch, Loss, Optimiser, Solver, Window
 
@@ -279,6 +280,20 @@ def test_precision_decides_whether_wide_products_are_rounded(precision, simulato
         gpu.compile(lambda ops, _, width=width: ops.gradient(x, x[:, :width], out[:, :width]))(one_by_one([0]))
         is_exact = np.allclose(out[:, :width], x.T @ x[:, :width], atol=1e-4)
         assert is_exact == (precision == "float32" or width < 32)
+
+
+@pytest.mark.parametrize(
+    ("versions", "message"),
+    [
+        ((13, 75, 12, (9, 0)), r"the driver is for CUDA 12\. .*\[cuda12\]"),
+        ((13, 75, 13, (7, 0)), r"compute capability 7\.0, below 7\.5\. .*\[cuda12\]"),
+        ((12, 50, 11, (7, 0)), r"the driver is for CUDA 11\. Pass device='cpu'"),
+    ],
+)
+def test_an_old_driver_or_card_is_named(versions, message):
+    with pytest.raises(RuntimeError, match=message):
+        check_versions(*versions)
+    check_versions(*versions[:2], driver=13, capability=(7, 5))
 
 
 @needs_no_gpu

@@ -2,6 +2,7 @@
 
 import sys
 import time
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -41,6 +42,14 @@ def refuses(call, *arguments, **keywords):
 def test_a_huge_model_is_refused(model, blobs, size):
     for name in {"n_components", "hidden_layer_sizes", "n_members", "k"} & set(model.get_params()):
         refuses(clone(model).set_params(**{name: size}).fit, *blobs)
+
+
+@pytest.mark.parametrize(("text", "is_refused"), [("500000000\n", True), ("max\n", False), (f"{2**63 - 4096}", False)])
+def test_a_containers_quota_counts(text, is_refused, tmp_path, monkeypatch):
+    (tmp_path / "memory.max").write_text(text)
+    monkeypatch.setattr(limits, "_QUOTA_FILES", [tmp_path / "absent", tmp_path / "memory.max"])
+    with pytest.raises(MemoryError, match=r"quota is 0\.5 GB") if is_refused else nullcontext():
+        limits.check_memory(600_000_000, "This")
 
 
 def test_a_million_tiny_members_are_refused(blobs):

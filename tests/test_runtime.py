@@ -11,14 +11,24 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from conftest import EVERY
 from helpers import output
 from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 
-from skdeep import DBNClassifier, DeepMLPClassifier, RBMTransformer
-from skdeep._backends.cpu import host
+from skdeep import (
+    AutoencoderImputer,
+    AutoencoderOutlierDetector,
+    BoltzmannMachine,
+    DBNClassifier,
+    DeepMLPClassifier,
+    HopfieldNetwork,
+    RBMTransformer,
+)
+from skdeep._backends import cpu
+from skdeep._backends.cpu import host, recorder
 
 
 def test_threads_can_share_a_model_and_fit_side_by_side(model, blobs):
@@ -29,6 +39,28 @@ def test_threads_can_share_a_model_and_fit_side_by_side(model, blobs):
         refitted = list(pool.map(lambda _: output(clone(model).fit(X, y), X), range(6)))
     assert_array_equal(np.concatenate(rows), np.concatenate([expected] * 4))
     assert_array_equal(refitted, [expected] * 6)
+
+
+@pytest.mark.parametrize("name", [*EVERY, "Imputer", "Detector", "Boltzmann", "Hopfield"])
+def test_every_estimator_learns_on_two_threads(name, blobs, monkeypatch):
+    """It is what .ci/arm runs of the estimators."""
+    X, y = blobs
+    if name == "Hopfield":
+        patterns = np.random.default_rng(0).choice([-1, 1], (3, 40))
+        assert_array_equal(HopfieldNetwork().fit(patterns).transform(patterns * np.r_[-1, -1, [1] * 38]), patterns)
+        return
+    for constant in "_STEP_WORK", "_THREAD_WORK":  # small work would stay on one thread
+        monkeypatch.setattr(cpu, constant, 1)
+    monkeypatch.setattr(recorder, "_SHARE_WORK", 500)
+    others = {
+        "Imputer": AutoencoderImputer(),
+        "Detector": AutoencoderOutlierDetector(),
+        "Boltzmann": BoltzmannMachine(3),
+    }
+    model = clone((EVERY | others)[name]).set_params(max_iter=20, random_state=0)
+    alone, shared = (clone(model).set_params(n_threads=n).fit(X > 0 if name == "Boltzmann" else X, y) for n in (1, 2))
+    assert shared.loss_curve_ == alone.loss_curve_
+    assert shared.loss_curve_[-1] < shared.loss_curve_[0]
 
 
 def threaded_fit():
@@ -144,9 +176,18 @@ def test_a_fit_leaves_no_thread_and_no_floating_point_mode_behind(blobs):
     assert np.float32(1e-37) / np.float32(100) > 0
 
 
-def test_joblibs_thread_limit_is_honoured(monkeypatch):
-    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+@pytest.mark.parametrize("limit", ["1", "1,1", " 1, 4"])
+def test_openmps_thread_limit_is_honoured(monkeypatch, limit):
+    monkeypatch.setenv("OMP_NUM_THREADS", limit)
+    monkeypatch.setattr(host, "_CORES", 8)
     assert host.default_threads() == 1
+
+
+def test_a_disabled_compiler_is_named():
+    code = "import skdeep; skdeep.RBMTransformer().fit([[0, 1], [1, 0]])"
+    variables = os.environ | {"NUMBA_DISABLE_JIT": "1"}
+    errors = subprocess.run([sys.executable, "-c", code], env=variables, capture_output=True, text=True).stderr
+    assert "RuntimeError: skdeep's kernels cannot run as Python. Unset NUMBA_DISABLE_JIT" in errors
 
 
 IMPORTING = """

@@ -1,5 +1,9 @@
 """The sizes past which a request is refused, before it can exhaust the machine. doc/limits.md states them."""
 
+import math
+from contextlib import suppress
+from pathlib import Path
+
 import numpy as np
 
 from skdeep._utils import parameters as p
@@ -12,6 +16,8 @@ MOST_CLASSES = 2**24
 MOST_LAYERS = 256
 #: About what it takes to record the training of a layer, however narrow.
 _RECORDING_BYTES = 50_000
+#: Of Linux's control groups, in versions 2 and 1.
+_QUOTA_FILES = Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 def _up_to(most: int) -> p.Rule:
@@ -30,11 +36,24 @@ def check_count(count: int, most: int, owner: str, things: str) -> None:
 
 def check_memory(size: int, purpose: str) -> None:
     """Ask for `size` bytes at once: in pieces, the system would agree, and later kill the process."""
+    if size <= 2**28:
+        return
+    message = f"{purpose} needs about {size // 10**9 + 1:,} GB of memory"
+    if size > (quota := _memory_quota()):
+        raise MemoryError(f"{message}, and this container's quota is {quota / 10**9:.1f} GB.")
     try:
-        if size > 2**28:
-            np.empty(size, np.uint8)
+        np.empty(size, np.uint8)
     except MemoryError, ValueError, OverflowError:
-        raise MemoryError(f"{purpose} needs about {size // 10**9 + 1:,} GB of memory.") from None
+        raise MemoryError(f"{message}.") from None
+
+
+def _memory_quota() -> float:
+    """A container's allocations succeed beyond its quota, and it is killed when it uses them."""
+    for file in _QUOTA_FILES:
+        with suppress(OSError, ValueError):  # there is no such file, or it says "max"
+            if (quota := int(file.read_text())) < 2**60:
+                return quota
+    return math.inf
 
 
 def check_training(widths: list[int], n_weights: int, n_members: int, batch_size: int, n_rows: int) -> None:

@@ -20,6 +20,10 @@ _REPLAY_WORK = 500_000_000
 _THREAD_WORK = 1_000_000
 #: The least work in a step for each thread. Smaller steps are faster in one core's cache.
 _STEP_WORK = 150_000
+#: A large call has up to this many shares for each thread, so that fast cores need not wait for slow ones.
+_MOST_TURNS = 4
+#: A further share packs an operand again, which this much work makes up for.
+_TURN_WORK = 1_000_000
 _MOST_THREADS = 256
 
 
@@ -57,7 +61,7 @@ class _Recording:
                 return
             position = step * epoch.batch_size
             threads = self.threads if steps * calls.work > _THREAD_WORK else 1
-            counters = array("q", bytes(COUNTER_STEP * (self.threads + 1)))
+            counters = array("q", bytes(COUNTER_STEP * (_MOST_TURNS * self.threads + 1)))
             start = KernelContext(
                 share=0,
                 shares=1,
@@ -91,7 +95,8 @@ class _Recording:
         unit, budget = self.calls.work // sum(entries[2::3]), _REPLAY_WORK * self.threads
         for kernel, arguments, size in zip(entries[::3], entries[1::3], entries[2::3], strict=True):
             work = unit * size * (lag if lag > 1 and sparse_learn.lies_at(kernel) else 1)
-            shares, pieces = min(size, self.threads), work // budget + 1
+            turns = min(max(unit * size // (self.threads * _TURN_WORK), 1), _MOST_TURNS) if self.threads > 1 else 1
+            shares, pieces = min(size, turns * self.threads), work // budget + 1
             for piece in range(pieces):
                 if load and load + work // pieces > budget:
                     segments, load = [*segments, array("q")], 0

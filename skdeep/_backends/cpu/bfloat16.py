@@ -1,4 +1,4 @@
-"""Pairs of bfloat16 numbers in 32-bit words, which AVX512-BF16 multiplies at twice float32's rate.
+"""Pairs of bfloat16 numbers in 32-bit words, which AMD's AVX512-BF16 multiplies at twice float32's rate.
 
 On other processors these instructions are never reached, and they emit a trap.
 """

@@ -15,7 +15,8 @@ _enabled = FEATURES.split(",")
 
 X86 = platform.machine().lower() in ("x86_64", "amd64")
 AVX512 = "+avx512f" in _enabled
-BFLOAT16 = AVX512 and "+avx512bf16" in _enabled
+#: Only AMD, which SSE4a marks, is known to multiply bfloat16 faster than float32. Intel is reported to be slower.
+BFLOAT16 = AVX512 and {"+avx512bf16", "+sse4a"} <= set(_enabled)
 
 #: float32 values in a vector register.
 LANES = 16 if AVX512 else 8 if "+avx" in _enabled else 4
@@ -29,7 +30,7 @@ SKIP_VECTORS = 8
 
 def default_threads() -> int:
     """The cores that we may use. joblib sets ``OMP_NUM_THREADS`` in its workers to share them out."""
-    limit = os.environ.get("OMP_NUM_THREADS", "")
+    limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()  # the rest are for nested loops
     return min(_CORES, int(limit)) if limit.isdigit() and int(limit) else _CORES
 
 

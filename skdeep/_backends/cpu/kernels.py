@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, config
 from numba.core.ccallback import CFunc
 from numba.extending import intrinsic
 
@@ -55,6 +55,8 @@ class Kernel:
 
 
 def _compile(function: Callable[[int, int], None]) -> Any:
+    if config.DISABLE_JIT:
+        raise RuntimeError("skdeep's kernels cannot run as Python. Unset NUMBA_DISABLE_JIT, or set it to 0.")
     # The name keeps builds apart even where NUMBA_CACHE_LOCATOR_CLASSES overrules our folders.
     function.__qualname__ = f"{function.__name__}_{fingerprint()}"
     kernel = CFunc(function, ((types.int64, types.int64), types.void), {}, {"error_model": "numpy", "_nrt": False})

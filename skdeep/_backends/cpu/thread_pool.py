@@ -1,8 +1,9 @@
 """Replay a recorded step for many batches, on several threads, without the GIL.
 
-Each call is cut into shares. A thread takes its own share, and then waits for the others to be
-done rather than for their threads to arrive: it takes over any share that stays unclaimed. So a
-thread that starts late, or loses its core to another process, costs little, and none can hang.
+Each call is cut into shares. A thread takes its own share, and then any spare ones, so a faster
+core does more. It waits for the others to be done rather than for their threads to arrive: it takes
+over any share that stays unclaimed. So a thread that starts late, or loses its core to another
+process, costs little, and none can hang.
 """
 
 import _thread
@@ -104,6 +105,8 @@ def _raise_to(builder: Any, counter: Any, value: Any) -> Any:
 def _pause(builder: Any) -> None:
     if X86:
         call(builder, "llvm.x86.sse2.pause", ir.VoidType())
+    elif builder.module.triple.startswith(("aarch64", "arm64")):  # a barrier, since Arm's YIELD takes no time
+        call(builder, "llvm.aarch64.isb", ir.VoidType(), I32(15))
 
 
 @instruction(void(int64))
@@ -164,7 +167,7 @@ def _worker(arguments: int, thread: int) -> None:
                 patient = spins < _SPINS_BEFORE_TAKING_OVER
                 for share in range(entry.shares):
                     claim = job.counters + COUNTER_STEP * (share + 1)
-                    mine = share == thread or not patient
+                    mine = share == thread or share >= threads or not patient
                     if mine and _peek(claim) < goal and _raise_to(claim, goal) < goal:
                         _run(entry, share, scratch, job.start, step)
                         _increment(done)

@@ -64,7 +64,25 @@ def _open() -> Device:
             f"device='cuda' needs an NVIDIA GPU and skdeep's [cuda] extra, but {fault}. "
             "Pass device='cpu' to train without them."
         )
+    nvrtc = import_module("cuda.bindings.nvrtc")
+    capability, driver = cuda.gpus[0].compute_capability, cuda.cudadrv.driver.driver.get_version()[0]
+    check_versions(nvrtc.nvrtcVersion()[1], min(nvrtc.nvrtcGetSupportedArchs()[1]), driver, capability)
     return Device()
+
+
+def check_versions(toolkit: int, oldest: int, driver: int, capability: tuple[int, int]) -> None:
+    """The installed toolkit needs a driver of its own major version, and compiles for no GPU before `oldest`."""
+    if driver < toolkit:
+        fault = f"the driver is for CUDA {driver}"
+    elif capability < divmod(oldest, 10):
+        fault = f"the GPU has compute capability {capability[0]}.{capability[1]}, below {oldest / 10}"
+    else:
+        return
+    is_served = toolkit > 12 and driver >= 12
+    remedy = (
+        "In a new environment, install skdeep's [cuda12] extra in place of [cuda], or pass" if is_served else "Pass"
+    )
+    raise RuntimeError(f"device='cuda' has the libraries of CUDA {toolkit}, but {fault}. {remedy} device='cpu'.")
 
 
 class Device:

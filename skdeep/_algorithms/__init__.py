@@ -2,6 +2,7 @@
 
 from skdeep._algorithms.backprop import Backprop, Head, Objective
 from skdeep._algorithms.blocks import LazyTable, in_blocks, reading
-from skdeep._algorithms.inference import BLOCK_CELLS, cached_outputs, evaluate, forget_recordings, in_order, outputs
+from skdeep._algorithms.inference import BLOCK_CELLS, evaluate, in_order, outputs
 from skdeep._algorithms.inputs import Inputs
-from skdeep._algorithms.layers import Dense, Layer, PeriodicEmbedding, PiecewiseLinear, Scale
+from skdeep._algorithms.layers import Dense, Ensemble, Layer, PeriodicEmbedding, PiecewiseLinear, Scale
+from skdeep._algorithms.serving import forget_recordings, serve

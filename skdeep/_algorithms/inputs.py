@@ -7,7 +7,7 @@ from typing import NamedTuple
 from scipy.sparse import csr_array
 
 from skdeep._algorithms.arithmetic import ones
-from skdeep._algorithms.layers import Dense, Layer, Scale
+from skdeep._algorithms.layers import Layer, Scale, takes_sparse_batches
 from skdeep._backends import Array, Batch, Operations, Parameter, Table
 
 
@@ -39,7 +39,7 @@ class Inputs(NamedTuple):
 
     def batch_for(self, layer: Layer, ops: Operations, n: int) -> Batch:
         """The batch, which may stay sparse if `layer` can take that."""
-        if isinstance(layer, Dense) and not self.below:
+        if takes_sparse_batches(layer) and not self.below:
             return ops.batch(self.table)
         return self.gather(ops, ops.buffer(n, self.width))
 

@@ -1,8 +1,9 @@
 """What a layer is, and the layers of dense networks."""
 
+from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
-from skdeep._algorithms.arithmetic import copy, multiply
+from skdeep._algorithms.arithmetic import add, copy, multiply
 from skdeep._algorithms.sinks import GradientSink, add_bias_gradient
 from skdeep._backends import EMBEDDING_SIZE, Activation, Array, Batch, Epilogue, Operations, Parameter
 
@@ -58,6 +59,36 @@ class Dense(NamedTuple):
     def propagate(self, ops: Operations, d: Array, below: Array) -> None:
         """Turn the derivative of the layer below into its error signal."""
         (ops.forward if self.tied else ops.backward)(d, self.weights.value, Epilogue(scale=below), below)
+
+
+class Ensemble(NamedTuple):
+    """Fixed networks that read one input. Their outputs lie side by side, each with the linear path's added."""
+
+    members: Sequence[Sequence[Layer]]
+    #: One layer, or none.
+    linear_path: Sequence[Layer]
+
+    @property
+    def width(self) -> int:
+        return len(self.members) * self.members[0][-1].width
+
+    def forward(self, ops: Operations, x: Batch, out: Array, derivative: Array | None = None) -> Array:
+        n, width = len(out), self.members[0][-1].width
+        linear = [layer.forward(ops, x, ops.buffer(n, width)) for layer in self.linear_path]
+        for number, (*lower, top) in enumerate(self.members):
+            hidden = x
+            for layer in lower:
+                hidden = layer.forward(ops, hidden, ops.buffer(n, layer.width))
+            z = top.forward(ops, hidden, out[:, number * width : (number + 1) * width])
+            for term in linear:
+                add(ops, z, term, z)
+        return out
+
+
+def takes_sparse_batches(layer: Layer) -> bool:
+    if isinstance(layer, Ensemble):
+        return all(takes_sparse_batches(layers[0]) for layers in layer.members)
+    return isinstance(layer, Dense)
 
 
 class PiecewiseLinear(NamedTuple):

@@ -12,8 +12,8 @@ from sklearn.callback import CallbackSupportMixin, with_callbacks
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, check_random_state
 
-from skdeep._algorithms import Inputs, Layer, cached_outputs, forget_recordings
-from skdeep._backends import Array, Backend
+from skdeep._algorithms import Inputs, Layer, forget_recordings, serve
+from skdeep._backends import Array, Backend, Table
 from skdeep._backends.hardware import Hardware
 from skdeep._base.callbacks import calling_back
 from skdeep._base.progress import progress_callbacks
@@ -118,9 +118,8 @@ class BaseDeepEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
 
     def transform(self, X: Any) -> Array:
         """Return the features that the model has learnt for each row of X."""
-        layers, (inputs, dtype) = self._feature_layers(), self._inputs(X)
-        features = cached_outputs(self._backend(), inputs.through(*layers), self.preprocessor_)
-        return check_output(features).astype(dtype, copy=False)
+        inputs, dtype = self._inputs(X)
+        return self._serve(inputs.table, self._feature_layers).astype(dtype, copy=False)
 
     @abstractmethod
     def _resolve_defaults(self, data: TrainingData) -> Settings:
@@ -266,6 +265,12 @@ class BaseDeepEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         (columns, dtype), encoder = self._columns(X), self.preprocessor_.encoder_
         encoder.check_brightness(columns)
         return Inputs(encoder.transform_lazily(columns)), dtype
+
+    def _serve(self, table: Table, make_layers: Callable[[], list[Layer]], *sources: Any) -> Array:
+        """The outputs of layers that are made from the settings, the states and any further `sources`."""
+        arrays = [array for state in self._states for array in (*state["weights"].values(), *state["fixed"].values())]
+        sources = self.settings_, *arrays, *sources
+        return check_output(serve(self._backend(), table, make_layers, sources, owner=self.preprocessor_))
 
     def _decode(self, encoded: Array, dtype: Any, named: bool = True) -> Any:
         """Decode rows to the original columns and units. If `named`, even plain numbers get their names back."""

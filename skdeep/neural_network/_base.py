@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from skdeep._algorithms import BLOCK_CELLS, Dense, Inputs, Layer, Objective, cached_outputs, in_blocks, outputs
+from skdeep._algorithms import BLOCK_CELLS, Dense, Ensemble, Inputs, Layer, Objective, in_blocks, outputs
 from skdeep._algorithms.convolution import Convolution
 from skdeep._backends import Activation, Array, Optimiser, Solver, Table
 from skdeep._backends.hardware import Hardware
@@ -255,14 +255,15 @@ class BaseNetwork(BaseDeepEstimator):
         """The linear path as a list of one layer, or an empty list."""
         return [] if self.linear_coef_ is None else [Linear(self.linear_coef_, self.linear_intercept_).layer]
 
-    def _predict(self, X: Any, decode: Callable[[list[Array]], Array]) -> Array:
-        """`decode` the members' outputs, for a block of rows at a time."""
-        (inputs, dtype), members, path = self._inputs(X), self._member_layers(), self._linear_path()
-        serve = partial(cached_outputs, self._backend(), owner=self.preprocessor_)
+    def _ensemble(self) -> list[Layer]:
+        return [Ensemble(self._member_layers(), self._linear_path())]
+
+    def _predict(self, X: Any, decode: Callable[[Array], Array]) -> Array:
+        """`decode` the outputs, as members by rows by outputs, for a block of rows at a time."""
+        (inputs, dtype), n_members, width = self._inputs(X), len(self._states), self._targets.width
 
         def block(table: Table) -> Array:
-            linear = [serve(Inputs(table, below=path))] if path else []
-            sums = (sum(linear, serve(Inputs(table, below=layers))) for layers in members)
-            return decode([check_output(z).astype(dtype, copy=False) for z in sums])
+            z = self._serve(table, self._ensemble, self.linear_coef_, self.linear_intercept_)
+            return decode(z.astype(dtype, copy=False).reshape(-1, n_members, width).swapaxes(0, 1))
 
-        return in_blocks(block, inputs.table, BLOCK_CELLS // (len(members) * members[0][-1].width) + 1)
+        return in_blocks(block, inputs.table, BLOCK_CELLS // (n_members * width) + 1)

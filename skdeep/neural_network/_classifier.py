@@ -91,14 +91,14 @@ class NetworkClassifier(MultiOutputMixin, ClassifierMixin, BaseNetwork):
         is_right = np.ma.array([own.astype(object) == true for true, own in zip(labels, predicted.T, strict=True)])
         return float(np.ma.average(is_right.all(axis=0), weights=sample_weight))
 
-    def _logits(self, members: list[Array]) -> list[Array]:
+    def _logits(self, members: Array) -> list[Array]:
         """The logits of each target. An ensemble's are those of its mean probabilities."""
         if len(members) == 1:
             return [members[0][:, outputs] for outputs in self._targets.outputs]
         return [np.diff(score) if score.shape[1] == 2 else score for score in self._log_probabilities(members)]
 
-    def _log_probabilities(self, members: list[Array]) -> list[Array]:
-        return [_log_mean_exp([_log_softmax(z[:, outputs]) for z in members]) for outputs in self._targets.outputs]
+    def _log_probabilities(self, members: Array) -> list[Array]:
+        return [_log_mean_softmax(members[:, :, outputs]) for outputs in self._targets.outputs]
 
     def _make_y_encoder(self) -> ClassTargets:
         return ClassTargets()
@@ -126,17 +126,14 @@ def _likeliest(logits: Array) -> Array:
     return (logits > 0).astype(int) if logits.shape[1] == 1 else logits.argmax(axis=1, keepdims=True)
 
 
-def _log_softmax(logits: Array) -> Array:
-    if logits.shape[1] == 1:
-        logits = np.hstack([np.zeros_like(logits), logits])
-    logits = np.array(logits, order="F")  # NumPy is slow to reduce short rows
-    logits -= logits.max(axis=1, keepdims=True)
-    logits -= np.log(np.exp(logits).sum(axis=1, keepdims=True))
-    return logits
-
-
-def _log_mean_exp(scores: list[Array]) -> Array:
-    if len(scores) == 1:
-        return scores[0]
-    top = np.max(scores, axis=0)
-    return top + np.log(np.exp(scores - top).mean(axis=0))
+def _log_mean_softmax(logits: Array) -> Array:
+    """The logarithms of the members' mean probabilities. `logits` are members by rows by classes, or one for two."""
+    z = logits.transpose(2, 0, 1)  # NumPy is slow to reduce short rows
+    z = np.concatenate([np.zeros(z.shape, z.dtype), z]) if len(z) == 1 else z.copy()
+    z -= z.max(axis=0)
+    z -= np.log(np.exp(z).sum(axis=0))
+    if len(logits) == 1:
+        return z[:, 0].T
+    top = z.max(axis=1)
+    z -= top[:, None]
+    return (top + np.log(np.exp(z, out=z).sum(axis=1) / len(logits))).T

@@ -85,7 +85,7 @@ class NetworkRegressor(MultiOutputMixin, RegressorMixin, BaseNetwork):
         return float(np.mean([r2_score(true, own, sample_weight=w) for true, own, w in columns if w.any()]))
 
     @np.errstate(over="ignore")
-    def _in_units(self, members: list[Array]) -> Array:
+    def _in_units(self, members: Array) -> Array:
         targets = self._targets
         scaled = sum(map(np.exp, members) if targets.has_log_link else members) / len(members)
         # Sorting quantiles that cross brings them closer to the truth (Chernozhukov and others, 2010).

@@ -1,5 +1,7 @@
 """Operations that treat dense and sparse matrices of numbers alike."""
 
+import copy
+
 import numpy as np
 from scipy import sparse
 
@@ -10,13 +12,20 @@ def dense(X: Table) -> Array:
     return X.toarray() if sparse.issparse(X) else X
 
 
+def with_values(X: sparse.csr_array, values: Array) -> sparse.csr_array:
+    """X with other values in its stored cells. SciPy's constructor takes longer than predicting a row."""
+    twin = copy.copy(X)
+    twin.data = values
+    return twin
+
+
 def missing_mask(X: Table) -> Table:
-    return sparse.csr_array((np.isnan(X.data), X.indices, X.indptr), X.shape) if sparse.issparse(X) else np.isnan(X)
+    return with_values(X, np.isnan(X.data)) if sparse.issparse(X) else np.isnan(X)
 
 
 def fill_missing(X: Table, fill: Array) -> Table:
     if sparse.issparse(X):
-        return sparse.csr_array((np.where(np.isnan(X.data), fill[X.indices], X.data), X.indices, X.indptr), X.shape)
+        return with_values(X, np.where(np.isnan(X.data), fill[X.indices], X.data))
     return np.where(np.isnan(X), fill, X)
 
 
@@ -39,7 +48,7 @@ def in_kernel_layout(table: Table) -> Table:
 
 def clip(X: Table, bound: float) -> Table:
     if sparse.issparse(X):
-        return sparse.csr_array((X.data.clip(-bound, bound), X.indices, X.indptr), X.shape)
+        return with_values(X, X.data.clip(-bound, bound))
     return X.clip(-bound, bound)
 
 
@@ -47,7 +56,7 @@ def pin_columns(X: Table, columns: Array, values: Array) -> Table:
     """X with one value throughout each of these columns, which are sorted. It is copied only if that changes it."""
     if sparse.issparse(X):
         is_pinned = columns[np.searchsorted(columns, X.indices).clip(max=len(columns) - 1)] == X.indices
-        rest = sparse.csr_array((np.where(is_pinned, 0, X.data), X.indices, X.indptr), X.shape)
+        rest = with_values(X, np.where(is_pinned, 0, X.data))
         if not values.any():
             return rest
         (row := np.zeros(X.shape[1], X.dtype))[columns] = values

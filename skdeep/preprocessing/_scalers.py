@@ -9,7 +9,7 @@ from scipy import sparse
 
 from skdeep._backends import Array, Table
 from skdeep._utils import Graph, Record
-from skdeep.preprocessing._matrices import subtract_row
+from skdeep.preprocessing._matrices import subtract_row, with_values
 
 #: Squares of larger values overflow float32.
 LARGEST = 1e15
@@ -38,7 +38,7 @@ class LinearScaler(Record):
         if sparse.issparse(X):
             X = subtract_row(X.astype(np.float64), self.center)
             data = self._compress((X.data / self.scale[X.indices]).clip(-LARGEST, LARGEST), X.indices)
-            return sparse.csr_array((data.astype(np.float32), X.indices, X.indptr), X.shape)
+            return with_values(X, data.astype(np.float32))
         out, size = np.empty(X.shape, np.float32), _BLOCK_CELLS // X.shape[1] + 1
         for first in range(0, len(X), size):
             z = (X[first : first + size] - self.center) / self.scale
@@ -100,7 +100,7 @@ class IdentityScaler(LinearScaler):
     @np.errstate(over="ignore")
     def transform(self, X: Table) -> Table:
         if sparse.issparse(X):
-            return sparse.csr_array((np.ascontiguousarray(X.data, np.float32), X.indices, X.indptr), X.shape)
+            return with_values(X, np.ascontiguousarray(X.data, np.float32))
         return np.asarray(X, np.float32, order="C") if X.flags.aligned else X.astype(np.float32, order="C")
 
     def inverse_transform(self, Z: Array) -> Array:

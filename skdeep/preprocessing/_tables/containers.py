@@ -144,16 +144,15 @@ def check_indices(X: Any) -> None:
         check_indices(X.tocsr())
 
 
-def _fast_path(X: Any, width: int) -> Array | None:
+def _fast_path(X: Any, width: int) -> Any:
     """X, if it plainly needs no checks: they take longer than a small prediction."""
     if type(X) is np.ndarray:
         return X if X.dtype.kind in "biuf" and X.shape[1:] == (width,) and len(X) else None
-    is_sparse_row = sparse.issparse(X) and X.format == "csr" and X.shape == (1, width) and X.dtype.kind == "f"
-    if not (is_sparse_row and width <= 2**15 and 0 <= X.indices.min(initial=0) <= X.indices.max(initial=0) < width):
+    if not (sparse.issparse(X) and X.format == "csr" and X.shape == (1, width) and X.dtype.kind == "f"):
         return None
-    row = np.zeros(X.shape, X.dtype)
-    np.add.at(row[0], X.indices[: X.nnz], X.data[: X.nnz])
-    return row
+    columns = np.concatenate([[-1], X.indices, [width]])
+    is_sound = X.indptr.tolist() == [0, len(X.data)] == [0, len(X.indices)] and (columns[:-1] < columns[1:]).all()
+    return (X if type(X) is sparse.csr_array else sparse.csr_array(X)) if is_sound and X.data.all() else None
 
 
 def _converts_at_once(frame: Any, by_column: bool) -> bool:

@@ -1,0 +1,84 @@
+"""Keep recorded steps for callers who come often with few rows, where recording takes longer than running.
+
+The recordings last as long as their owner, but are no part of it. They read the weights in place,
+and a caller takes one out while using it, so edits and other threads are safe.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from skdeep._algorithms.inference import compile_outputs, outputs
+from skdeep._algorithms.inputs import Inputs
+from skdeep._algorithms.layers import Layer
+from skdeep._backends import Array, Backend, Epoch, Table
+
+#: Requests of over half a batch share one recording, and are filled up to whole batches.
+_BATCH_SIZE, _MOST_ROWS = 32, 256
+#: A recording has room for this many values: cells of a dense table, or stored cells of a sparse one.
+_MOST_CELLS = 2**18
+_MOST_RECORDINGS = 20
+_recordings: WeakKeyDictionary[object, dict[Any, _Recording]] = WeakKeyDictionary()
+
+
+def serve(
+    backend: Backend, table: Table, make_layers: Callable[[], Sequence[Layer]], sources: Sequence[Any], owner: object
+) -> Array:
+    """The outputs of some layers. `sources` are the objects that they are made from, such as arrays of weights."""
+    (n, width), is_sparse = table.shape, isinstance(table, csr_array)
+    size = n if n <= _BATCH_SIZE // 2 else _BATCH_SIZE
+    room = size if size == n <= _BATCH_SIZE // 2 else _MOST_ROWS
+    cells = table.nnz if is_sparse else room * width
+    if n > room or cells > _MOST_CELLS or not (is_sparse or isinstance(table, np.ndarray)):
+        return outputs(backend, Inputs(table, below=make_layers()))
+    kept, key = _recordings.setdefault(owner, {}), (size, is_sparse, make_layers.__name__, *map(id, sources))
+    if (recording := kept.pop(key, None)) is None:
+        if not all(_is_read_in_place(each) for each in sources if isinstance(each, np.ndarray)):
+            return outputs(backend, Inputs(table, below=make_layers()))
+        if len(kept) >= _MOST_RECORDINGS:
+            kept.clear()
+        stage = _sparse_stage(room, width) if is_sparse else np.zeros((room, width), np.float32)
+        recording = _Recording(backend, Inputs(stage, below=make_layers()), size, sources)
+    result = recording.run(table)
+    kept[key] = recording
+    return result
+
+
+def forget_recordings(owner: object) -> None:
+    _recordings.pop(owner, None)
+
+
+class _Recording:
+    """A program that reads a table of its own, into which each request is copied."""
+
+    def __init__(self, backend: Backend, inputs: Inputs, batch_size: int, sources: Sequence[Any]) -> None:
+        self.stage, self.batch_size, room = inputs.table, batch_size, inputs.table.shape[0]
+        self.sources = sources  # while they are held, no other object has their ids
+        self.out = np.empty((room, inputs.width), np.float32)
+        self.order, self.rates = np.arange(room), np.zeros(room, np.float32)
+        self.program = compile_outputs(backend, inputs, self.out)
+
+    def run(self, table: Table) -> Array:
+        stage, n, size = self.stage, table.shape[0], self.batch_size
+        if isinstance(table, csr_array):
+            end = table.nnz
+            stage.data[:end], stage.indices[:end] = table.data[:end], table.indices[:end]
+            stage.indptr[: n + 1], stage.indptr[n + 1 :] = table.indptr, end
+        else:
+            stage[:n] = table
+        self.program(Epoch(self.order[: -(-n // size) * size], size, self.rates))
+        return self.out[:n].copy()
+
+
+def _sparse_stage(rows: int, width: int) -> csr_array:
+    stage = csr_array((rows, width), dtype=np.float32)
+    stage.data, stage.indices = np.empty(_MOST_CELLS, np.float32), np.empty(_MOST_CELLS, np.int32)
+    stage.indptr = np.zeros(rows + 1, np.int64)
+    return stage
+
+
+def _is_read_in_place(array: Array) -> bool:
+    return array.dtype == np.float32 and array.flags.c_contiguous

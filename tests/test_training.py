@@ -1,5 +1,7 @@
 """Schedules, early stopping, resuming, weights and failure."""
 
+import copy
+import gc
 import pickle
 from unittest import mock
 
@@ -20,6 +22,7 @@ from skdeep import (
     RBMTransformer,
     StackedAutoencoder,
 )
+from skdeep._training import streams
 from skdeep._training.loop import EpochRunner
 from skdeep._training.schedules import SCHEDULES
 from skdeep._training.sharing import parts_per_epoch, threads_per_learner
@@ -176,6 +179,40 @@ def test_partial_fit_takes_single_rows_and_follows_fit(model, blobs):
     assert model.partial_fit(X[:1] + 1, y[:1]) is model
     assert model.n_iter_ == 5
     assert_array_equal(model.preprocessor_.scaling_["center"], scaling)
+
+
+@pytest.mark.parametrize("name", MINIBATCH)
+def test_a_kept_learner_changes_no_bit_of_a_stream(name, blobs, monkeypatch):
+    X, y = blobs
+    X = (np.median(X, axis=0) < X).astype(float)
+
+    def run():
+        model, shown = clone(MINIBATCH[name]), []
+        for number, first in enumerate([0, 30, 60, 90, 130, 10, 40, 70, 100, 20]):  # one chunk is short
+            stream(model, X[first : first + 30], y[first : first + 30])
+            shown.append(copy.copy(model))
+            if number == 6:
+                model.set_params(alpha=0.3)
+            if number == 8:
+                next(iter(model._states[0]["weights"].values()))[...] *= 0.5
+        return [output(each, X) for each in shown], model.loss_curve_
+
+    with mock.patch.object(streams, "_load", wraps=streams._load) as load:
+        kept = run()
+    assert load.call_count >= 5
+    monkeypatch.setattr(streams, "_MOST_VALUES", 0)
+    for result, expected in zip(kept, run(), strict=True):
+        assert_array_equal(result, expected)
+
+
+def test_a_stream_holds_nothing_once_its_model_is_gone(model, blobs):
+    gc.collect()
+    before = len(streams._kept)
+    model = stream(stream(clone(model), *blobs), *blobs)
+    assert len(streams._kept) == before + 1
+    del model
+    gc.collect()
+    assert len(streams._kept) == before
 
 
 def test_an_undeclared_label_changes_nothing(classifier, blobs):

@@ -53,6 +53,7 @@ def skdeep_model(job):
         job.hidden[0], algorithm="pcd" if job.kind == "rbm" else "cd", learning_rate=RBM_RATE, momentum=0.0, **plain
     )
     plain |= {"activation": job.activation, "learning_rate": 1e-3, "dropout": job.dropout, "early_stopping": False}
+    rbm.set_params(visible="bernoulli", centered=False)
     if job.kind == "rbm":
         return rbm
     if job.kind == "autoencoder":

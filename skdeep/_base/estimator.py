@@ -175,7 +175,8 @@ class BaseDeepEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
             return vars(twin) | draft._history_attributes(history)
 
         with calling_back(self, given, snapshot) as callbacks:
-            draft = copy.copy(self)
+            draft = object.__new__(type(self))  # copy.copy would rebuild the records, as for storage
+            draft.__dict__.update(vars(self))
             if not first:
                 draft.settings_, draft._states = self._resumed_settings(), list(map(copy_state, self._states))
             data = read(draft, given, first)

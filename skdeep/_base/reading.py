@@ -130,7 +130,8 @@ class Reader:
             check_consistent_length(columns.numbers, given.groups)
             data = data._replace(groups=read_groups(given.groups, len(unlabeled)))
         data = self.encode_X(every_row, data._replace(counts=counts, incremental=given.incremental))
-        return data._replace(validation=self._validation(columns, given))
+        stream = (self.targets or self.preprocessor) if running else None  # a chunk may replace the preprocessor
+        return data._replace(validation=self._validation(columns, given), stream=stream)
 
     def encode_X(self, columns: Columns, data: TrainingData) -> TrainingData:
         """Give `data` its table. The target means learn from its rows on the way."""

@@ -48,6 +48,8 @@ class TrainingData(NamedTuple):
     counts: Array | None = None
     #: Whether the rows are one chunk of a stream, as in partial_fit.
     incremental: bool = False
+    #: For a later chunk: an object that lasts as long as the stream, and so owns what is kept between chunks.
+    stream: object = None
     #: The rows before their encoding, for a model that asks for them.
     cells: Any = None
 

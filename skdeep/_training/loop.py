@@ -16,6 +16,7 @@ from skdeep._training.plan import History, Job, Learner, Plan, Trainer
 from skdeep._training.schedules import SCHEDULES
 from skdeep._training.sharing import parts_per_epoch, threads_per_learner
 from skdeep._training.stopping import Average, EarlyStopping
+from skdeep._training.streams import make_learner
 
 #: Saturated units keep a diverged loss finite: it shows against the lowest so far, or by its sheer size.
 _BLOW_UP, _LARGEST_LOSS = 1e4, 1e15
@@ -33,7 +34,8 @@ def train(trainer: Trainer, jobs: Sequence[Job], plan: Plan) -> History:
         return remote.train(trainer, jobs, plan)
     each = threads_per_learner(len(jobs), threads := plan.hardware.threads)
     backend = plan.hardware._replace(n_threads=each).for_training()
-    return run_epochs([trainer.learner(job, plan, backend) for job in jobs], plan, threads // each)
+    learners = [make_learner(trainer, job, plan, backend, number) for number, job in enumerate(jobs)]
+    return run_epochs(learners, plan, threads // each)
 
 
 def run_epochs(learners: Sequence[Learner], plan: Plan, threads: int = 1) -> History:

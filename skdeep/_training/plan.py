@@ -74,4 +74,5 @@ class Job(NamedTuple):
 class Trainer(Protocol):
     """A learning rule with its settings. It holds no state and no rows, so Dask can send it to its workers."""
 
-    def learner(self, job: Job, plan: Plan, backend: Backend) -> Learner: ...
+    def learner(self, job: Job, plan: Plan, backend: Backend) -> Learner:
+        """The learner must read the job's table and targets when it runs, since a stream refills them."""

@@ -11,7 +11,7 @@ from skdeep._algorithms.energy import chains
 from skdeep._algorithms.energy.contrastive import ContrastiveUpdate
 from skdeep._algorithms.energy.rbm import RBM
 from skdeep._algorithms.energy.units import Units
-from skdeep._algorithms.energy.up_down import DirectedLayer, LabelPosterior, WakeSleep, generate
+from skdeep._algorithms.energy.up_down import DirectedLayer, LabelPosterior, WakeSleep, generate, label_units
 from skdeep._backends import Activation, Array, Backend, Distribution, trainable
 from skdeep._training import Job, Parameters, State, TrainingData
 from skdeep.energy import RBMTransformer
@@ -77,7 +77,7 @@ class BeliefNetwork(Network):
         """An encoded row for each class number. NaN leaves the class to the model."""
         directed, rbm = self.generative_model(Parameters(state))
         given = np.full((len(codes), rbm.shape[0]), np.nan)
-        given[:, -self.n_outputs :] = np.where(np.isnan(codes), np.nan, _label_units(codes, self.n_outputs))
+        given[:, -self.n_outputs :] = np.where(np.isnan(codes), np.nan, label_units(codes, self.n_outputs))
         path = rbm.annealed_from(state["fixed"]["visible_mean"])
         states, means = chains.sample(backend, path, given, n_steps, seed)
         top = (means if smooth and not directed else states)[:, : -self.n_outputs]
@@ -103,7 +103,7 @@ class UpDown(FineTuner):
 
     def start(self, network: Network, state: State, stack: Stack, data: TrainingData) -> InputUnits:
         machines, weights = cast(list[RBMTransformer], stack), state["weights"]
-        shares = _label_units(data.targets[data.rows], network.n_outputs).mean(axis=0)
+        shares = label_units(data.targets[data.rows], network.n_outputs).mean(axis=0)
         label_bias = Units(groups=[len(shares)]).fields(shares[None], len(data.rows))[0]
         weights |= dense_arrays("output", np.zeros(weights["output.weights"].T.shape), label_bias)
         weights |= {f"generative{n}.weights": rbm.components_.copy() for n, rbm in enumerate(machines[:-1])}
@@ -126,11 +126,6 @@ class _UpDownTrainer(NetworkTrainer):
         (state, data), parameters = job, Parameters(job.state, self.optimiser)
         directed, rbm = cast(BeliefNetwork, self.network).generative_model(parameters)
         update = ContrastiveUpdate(rbm, self.optimiser, state["fixed"]["visible_mean"], state["moments"]["hidden_mean"])
-        layers, labels = self.network.layers(parameters), _label_units(data.targets, self.network.n_outputs)
+        layers = self.network.layers(parameters)
         network = data.inputs, layers, self.objective_for(job), data.rows
-        return WakeSleep(*network, labels=labels, generative=directed, contrast=update, k=_GIBBS_STEPS), layers
-
-
-def _label_units(codes: Array, width: int) -> Array:
-    """The states of the label units, for a column of class numbers. Two classes share one unit."""
-    return (codes == (np.arange(width) if width > 1 else [1])).astype(np.float32)
+        return WakeSleep(*network, generative=directed, contrast=update, k=_GIBBS_STEPS), layers

@@ -12,7 +12,7 @@ from skdeep._algorithms.energy.contrastive import ContrastiveUpdate, alternate
 from skdeep._algorithms.energy.units import Units
 from skdeep._algorithms.layers import Dense
 from skdeep._algorithms.sinks import GradientSink, Updater
-from skdeep._backends import Activation, Array, Batch, Distribution, Epilogue, Operations, Optimiser, Parameter
+from skdeep._backends import Activation, Array, Batch, Distribution, Epilogue, Epoch, Operations, Optimiser, Parameter
 
 
 class DirectedLayer(NamedTuple):
@@ -77,16 +77,23 @@ def generate(generative: Sequence[DirectedLayer], draw_last: bool, ops: Operatio
     return states
 
 
+def label_units(codes: Array, width: int) -> Array:
+    """The states of the label units, for a column of class numbers. Two classes share one unit."""
+    return (codes == (np.arange(width) if width > 1 else [1])).astype(np.float32)
+
+
 class WakeSleep(Backprop):
     """The network's last layer is a view of the top RBM, and its loss is only watched."""
 
-    def __init__(
-        self, *network: Any, labels: Array, generative: Sequence[DirectedLayer], contrast: ContrastiveUpdate, k: int
-    ) -> None:
-        """`labels` has each row's state of the label units."""
+    def __init__(self, *network: Any, generative: Sequence[DirectedLayer], contrast: ContrastiveUpdate, k: int) -> None:
         super().__init__(*network)
-        self.labels, self.generative, self.contrast, self.k = labels, generative, contrast, k
+        self.generative, self.contrast, self.k = generative, contrast, k
+        self.labels = np.empty((self.inputs.table.shape[0], self.layers[-1].width), np.float32)
         self.recognition = [DirectedLayer(layer.weights, layer.bias) for layer in cast(list[Dense], self.layers[:-1])]
+
+    def extend(self, epoch: Epoch) -> Epoch:
+        self.labels[...] = label_units(cast(Array, self.objective.targets), self.labels.shape[1])
+        return epoch
 
     def learn(self, optimiser: Optimiser, ops: Operations, n: int) -> None:
         inputs, top, head = self.inputs, self.contrast.rbm, cast(LabelPosterior, self.layers[-1])

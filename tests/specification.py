@@ -74,7 +74,7 @@ class NumPyOperations:
     def __init__(self, epoch, number, position):
         self.rows, self.position = epoch.order[position : position + epoch.batch_size], position
         self.step, self.rate = epoch.first_step + number, float(epoch.rates[number])
-        self.key, self.draws, self.common_noise = mix(epoch.seed, self.step), 0, epoch.common_noise
+        self.key, self.draws, self.noise_by_row = mix(epoch.seed, self.step), 0, epoch.noise_by_row
 
     def buffer(self, rows, columns):
         return np.full((rows, columns), np.nan)
@@ -217,7 +217,8 @@ class NumPyOperations:
 
     def _keys(self, rows):
         self.draws += 1
-        return [mix(mix(self.key, self.draws - 1), 0 if self.common_noise else row) for row in range(rows)]
+        numbers = np.resize(self.rows, rows).tolist() if self.noise_by_row else range(rows)
+        return [mix(mix(self.key, self.draws - 1), row) for row in numbers]
 
     def update(self, total, parameter, optimiser):
         direction, rate, (value, moments) = total / len(self.rows), self.rate * optimiser.rate_scale, parameter

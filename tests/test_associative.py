@@ -177,6 +177,20 @@ def test_recall_changes_one_unit_at_a_time_and_the_energy_never_rises(rule):
         assert memory.energy(state * (1 - 2 * np.eye(50))).min() > energy - 1e-9
 
 
+@pytest.mark.parametrize("rule", ["hebbian", "projection"])
+def test_recall_follows_a_naive_descent(rule, rng):
+    network = HopfieldNetwork(rule=rule).fit(rng.choice([-1, 1], (8, 301)))
+    starts = rng.choice([-1.0, 0.0, 1.0], (6, 301), p=[0.3, 0.4, 0.3]) * [[1], [1], [1], [0], [1], [1]]
+    for state, recalled in zip(starts, network.transform(np.where(starts, starts, np.nan)), strict=True):
+        while True:
+            fields = (network.weights_ @ state).round(9)
+            gains = (state == 0) * (1 + abs(fields)) if 0 in state else -state * fields
+            if gains.max() <= 0:
+                break
+            state[gains.argmax()] = 1 if fields[gains.argmax()] > 0 else -1
+        assert_array_equal(recalled, state)
+
+
 def test_the_projection_rule_holds_many_more_patterns_and_similar_ones():
     X = patterns(80, 200)
     assert (HopfieldNetwork().fit(X).transform(damage(X, 0.1)) == X).all(axis=1).mean() > 0.95

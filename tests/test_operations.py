@@ -86,7 +86,7 @@ def run(build, backend, n, steps):
     ):
         for epoch in range(2):
             order, rates = arena.rng.permutation(rows), np.linspace(0.02, 0.01, steps)
-            program(Epoch(order, n, rates, epoch * steps, seed=2**62, common_noise=n % 3 == 0))
+            program(Epoch(order, n, rates, epoch * steps, seed=2**62, noise_by_row=n % 3 == 0))
     arena.check_guards()
     assert all((scratch[:1024] == 7).all() and (scratch[-1024:] == 7).all() for scratch in scratches)
     return arena.arrays

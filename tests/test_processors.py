@@ -15,13 +15,13 @@ AS_ARM = """
 import platform, sys
 import llvmlite.binding as llvm, numba, pytest
 platform.machine = lambda: "aarch64"
-from skdeep._backends.cpu import embedding, epilogues, chunks, multiply, packing, product, rows
+from skdeep._backends.cpu import embedding, epilogues, chunks, multiply, packing, product, recall, rows
 from skdeep._backends.cpu import sparse, thread_pool, units, windows
 from skdeep._backends.cpu.kernels import Kernel
 
 llvm.initialize_all_targets(), llvm.initialize_all_asmprinters()
 machine = llvm.Target.from_triple("aarch64-unknown-linux-gnu").create_target_machine(features="+neon")
-modules = embedding, epilogues, chunks, multiply, packing, product, rows, sparse, thread_pool, units, windows
+modules = embedding, epilogues, chunks, multiply, packing, product, recall, rows, sparse, thread_pool, units, windows
 for kernel in {value for module in modules for value in vars(module).values() if isinstance(value, Kernel)}:
     module = kernel.compiled._library._get_module_for_linking().clone()  # inspect_llvm is empty for a cached kernel
     module.triple, module.data_layout = machine.triple, str(machine.target_data)

@@ -71,6 +71,7 @@ def test_learners_keep_most_threads_busy(n_learners, n_threads):
     while queue:
         queue, turns = queue[at_once:] + [left - 1 for left in queue[:at_once] if left > 1], turns + 1
     assert each * at_once <= n_threads
+    assert threads_per_learner(1, n_threads) == n_threads
     assert n_learners * parts * each / (turns * n_threads) >= 7 / 8
 
 

@@ -19,7 +19,8 @@ from skdeep._backends import Array, Backend, Batch, Loss, Operations, Optimiser
 _CALIBRATION_RATE = 10.0
 #: A floor under the ridge, for units that are dead or alike.
 _LEAST_RIDGE = 1e-5
-_BLOCK_ROWS = 1024
+#: Few blocks, since the threads of BLAS go on spinning beside the engine's after each.
+_BLOCK_ROWS = 4096
 
 
 class Module(NamedTuple):

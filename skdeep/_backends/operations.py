@@ -241,8 +241,8 @@ class Epoch(NamedTuple):
     seed: int = 0
     #: Once this is set, the rest of the epoch may be left out.
     cancelled: Event | None = None
-    #: Whether all the rows of a batch get the same random numbers, so that none's result depends on its position.
-    common_noise: bool = False
+    #: Whether a row's random numbers follow from its entry in `order`, and not from its position in the batch.
+    noise_by_row: bool = False
 
 
 class Backend(Protocol):

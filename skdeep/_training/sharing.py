@@ -9,10 +9,9 @@ _MOST_PARTS = 8
 
 
 def threads_per_learner(n_learners: int, n_threads: int) -> int:
-    """The fewest that keep the threads busy, since threads that share a step spend time waiting for each other."""
-    return next(
-        each for each in range(1, n_threads + 1) if each * min(n_learners, n_threads // each) >= _BUSY * n_threads
-    )
+    """An equal share of the threads or, if that would leave many idle, more of them for fewer learners at a time."""
+    counts = range(max(n_threads // n_learners, 1), n_threads + 1)
+    return next(each for each in counts if each * min(n_learners, n_threads // each) >= _BUSY * n_threads)
 
 
 def parts_per_epoch(n_learners: int, n_at_once: int) -> int:

@@ -71,7 +71,7 @@ class HopfieldNetwork(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         """Return the stable state that each row of X falls into, in `levels_`. It depends on no other row."""
         table, recalled = self._read(X), []
         for states in self._blocks(table):
-            for _ in hopfield.recall(self.weights_, states):
+            for _ in hopfield.recall(self.weights_, states, stride=128):  # Python sees Ctrl-C between strides
                 pass
             recalled.append(self._cells(states, table))
         return np.vstack(recalled)
@@ -80,7 +80,7 @@ class HopfieldNetwork(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         """Yield X as the network reads it, and again each time that one unit of every unsettled row has changed."""
         states = np.vstack(list(self._blocks(table := self._read(X))))
         yield self._cells(states, table)
-        for _ in hopfield.recall(self.weights_, states):
+        for _ in hopfield.recall(self.weights_, states, stride=1):
             yield self._cells(states, table)
 
     def energy(self, X: Any) -> Array:
@@ -142,7 +142,7 @@ class HopfieldNetwork(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def _blocks(self, table: Table, storing: bool = False) -> Iterator[Array]:
         """The states of a few rows at a time."""
         for rows in gen_batches(table.shape[0], min(BLOCK_CELLS // table.shape[1], 1024)):
-            offsets = dense(table[rows]).astype(float) - self.levels_.mean()
+            offsets = dense(table[rows]).astype(float, order="C") - self.levels_.mean()
             yield np.nan_to_num(np.where(storing & (offsets == 0), -1, np.sign(offsets)))
 
     def _cells(self, states: Array, like: Table) -> Array:

@@ -134,7 +134,9 @@ class RBMTransformer(BaseDeepEstimator):
         path, seed = self._annealing_path(), self._draw_seed(random_state)
         limits.check_room_for_rows(n_samples, sum(path.rbm.shape), "n_samples")
         if self._strata:
-            states, means = sample_by_stratum(self._backend(), path, self._strata, int(n_samples), int(n_steps), seed)
+            states, means = sample_by_stratum(
+                self._backend(), path.rbm, self._strata, int(n_samples), int(n_steps), seed
+            )
         else:
             free = np.broadcast_to(np.nan, (n_samples, path.rbm.shape[0]))
             states, means = chains.sample(self._backend(), path, free, int(n_steps), seed)

@@ -12,8 +12,8 @@ from skdeep._algorithms.normal import Moments
 from skdeep._backends import Array, Backend, Epoch, Operations
 
 CHAINS_AT_ONCE = 1024
-#: The random streams that imputation shares out among the rows. Each is a batch of its own, so more are slower.
-_STREAMS = 16
+#: The random streams that imputation shares out among the rows.
+_STREAMS = 2**16
 
 
 class ChainEnds(NamedTuple):
@@ -26,18 +26,29 @@ class ChainEnds(NamedTuple):
     log_weights: Array
 
 
+class Chains:
+    """Gibbs chains whose `states` may be changed between calls of `advance`."""
+
+    def __init__(self, backend: Backend, rbm: RBM, start: Array) -> None:
+        v = self.states = np.array(start, np.float32, order="C")
+        #: The expected states that those were drawn from.
+        means = self.means = np.empty_like(v)
+
+        def step(ops: Operations, n: int) -> None:
+            rbm.sample_hidden(ops, v, h := ops.buffer(n, rbm.shape[1]), h)
+            rbm.sample_visible(ops, h, means, v)
+
+        self._run = backend.compile(step)
+
+    def advance(self, n_steps: int, seed: int) -> None:
+        for epoch in _spans(len(self.states), n_steps, seed):
+            self._run(epoch)
+
+
 def gibbs(backend: Backend, rbm: RBM, start: Array, n_steps: int, seed: int) -> tuple[Array, Array]:
     """The last states, and the expected states that those were drawn from."""
-    v, means = np.array(start, np.float32, order="C"), np.empty(start.shape, np.float32)
-
-    def step(ops: Operations, n: int) -> None:
-        rbm.sample_hidden(ops, v, h := ops.buffer(n, rbm.shape[1]), h)
-        rbm.sample_visible(ops, h, means, v)
-
-    run = backend.compile(step)
-    for epoch in _spans(len(v), n_steps, seed):
-        run(epoch)
-    return v, means
+    (chains := Chains(backend, rbm, start)).advance(n_steps, seed)
+    return chains.states, chains.means
 
 
 def anneal(
@@ -45,6 +56,7 @@ def anneal(
 ) -> ChainEnds:
     """Take a Gibbs step at each of `betas` (Neal, 2001)."""
     v, means = np.array(start, np.float32, order="C"), np.empty(start.shape, np.float32)
+    path = path._replace(rbm=path.rbm.frozen())
     beta_pairs, n_steps = np.column_stack([betas[:-1], betas[1:]]).astype(np.float32), len(betas) - 1
     derivatives, log_weights = np.empty((min(n_steps * len(v), BLOCK_CELLS + len(v)), 1), np.float32), np.zeros(len(v))
 
@@ -78,16 +90,7 @@ def sample(backend: Backend, path: AnnealingPath, given: Array, n_steps: int, se
 
 def average(backend: Backend, path: AnnealingPath, given: Array, n_steps: int, seed: int) -> Moments:
     """The mean and variance of each row's expected visible states, along one chain. Their order has no effect."""
-    (means, variances), streams = np.empty((2, *given.shape), np.float32), noise_streams(given, _STREAMS)
-    for stream in np.unique(streams).tolist():
-        rows = streams == stream
-        means[rows], variances[rows] = _average_alike(backend, path, given[rows], n_steps, seed + stream)
-    return means, variances
-
-
-def _average_alike(backend: Backend, path: AnnealingPath, given: Array, n_steps: int, seed: int) -> Moments:
-    """All the rows draw the same random numbers."""
-    rbm, (total, squares) = path.rbm, np.zeros((2, *given.shape), np.float32)
+    rbm, (total, squares) = path.rbm.frozen(), np.zeros((2, *given.shape), np.float32)
     v = np.where(np.isnan(given), rbm.visible.means(path.base), given).astype(np.float32, order="C")
 
     def step(ops: Operations, n: int) -> None:
@@ -97,12 +100,15 @@ def _average_alike(backend: Backend, path: AnnealingPath, given: Array, n_steps:
         add(ops, multiply(ops, means, means, means), squares, squares)
         _clamp(ops, v, given)
 
-    run = backend.compile(step)
-    for epoch in _spans(len(v), n_steps // 10 + 1, seed):
-        run(epoch._replace(first_step=n_steps + epoch.first_step, common_noise=True))
+    def advance(first: int, count: int) -> None:
+        for epoch in _spans(len(v), count, seed):
+            order = np.tile(streams, len(epoch.rates))
+            run(epoch._replace(order=order, first_step=first + epoch.first_step, noise_by_row=True))
+
+    run, streams = backend.compile(step), noise_streams(given, _STREAMS)
+    advance(n_steps, n_steps // 10 + 1)
     total[...] = squares[...] = 0  # those steps were to forget the start
-    for epoch in _spans(len(v), n_steps, seed):
-        run(epoch._replace(common_noise=True))
+    advance(0, n_steps)
     return total / n_steps, squares / n_steps - (total / n_steps) ** 2
 
 

@@ -1,14 +1,11 @@
-"""Hopfield's associative memory (1982). A state is 1 or -1, or 0 while it is unknown.
-
-Recall ends at another moment for each row, which a recorded step cannot do, so this is NumPy.
-"""
+"""Hopfield's associative memory (1982). A state is 1 or -1, or 0 while it is unknown."""
 
 from collections.abc import Iterator
 
 import numpy as np
 from scipy import linalg
 
-from skdeep._backends import Array
+from skdeep._backends import Array, flip_units
 
 #: Smaller differences are rounding, which must not decide a tie.
 _TIE = 1e-9
@@ -37,21 +34,16 @@ def count_unstable(weights: Array, states: Array) -> int:
     return int(np.count_nonzero(states @ weights * states < -_TIE))
 
 
-def recall(weights: Array, states: Array) -> Iterator[None]:
-    """Change one unit of each row at a time, in place, until no flip lowers the energy. Pauses after each change.
+def recall(weights: Array, states: Array, stride: int) -> Iterator[None]:
+    """Change one unit of each row at a time, in place, until no flip lowers the energy. Pauses after `stride` changes.
 
     Unknown units go first. Otherwise the unit that lowers the energy most does, so no random order is needed.
     """
-    rows, fields = np.arange(len(states)), states @ weights
+    weights = np.ascontiguousarray(weights, float)
+    fields = states @ weights
     while True:
-        unknown = (moving := states[rows]) == 0
-        gains = np.where(unknown.any(axis=1, keepdims=True), np.where(unknown, 1 + abs(fields), 0), -moving * fields)
-        best = gains.max(axis=1, keepdims=True)
-        units, going = (gains >= best - _TIE / 2).argmax(axis=1), best[:, 0] > _TIE
-        rows, units, fields = rows[going], units[going], fields[going]
-        if not len(rows):
+        before = states.copy()
+        flip_units(weights, states, fields, stride, _TIE)
+        if (states == before).all():  # the energy falls, so no state comes back
             return
-        old, field = states[rows, units], fields[np.arange(len(rows)), units]
-        states[rows, units] = new = np.where(old, -old, np.where(field > _TIE, 1, -1))
-        fields += (new - old)[:, None] * weights[units]
         yield

@@ -8,7 +8,7 @@ import numpy as np
 from skdeep._algorithms.arithmetic import dot, multiply, subtract
 from skdeep._algorithms.energy.units import Units
 from skdeep._algorithms.layers import Dense
-from skdeep._backends import Array, Epilogue, Operations, Parameter
+from skdeep._backends import Array, Epilogue, Operations, Parameter, padded_copy
 
 
 class RBM(NamedTuple):
@@ -18,10 +18,23 @@ class RBM(NamedTuple):
     hidden_bias: Parameter
     visible: Units = Units()
     hidden: Units = Units()
+    #: The transpose of the weights, in a machine that is `frozen`.
+    transposed: Array | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
         return self.weights.value.shape
+
+    def frozen(self) -> RBM:
+        """A copy for long chains. It cannot learn, and in return no product has to rearrange its weights."""
+        weights = self.weights.value
+        return self._replace(weights=Parameter(padded_copy(weights)), transposed=padded_copy(weights.T))
+
+    def visible_product(self, ops: Operations, h: Array, epilogue: Epilogue, out: Array) -> None:
+        if self.transposed is None:
+            ops.backward(h, self.weights.value, epilogue, out)
+        else:
+            ops.forward(h, self.transposed, epilogue, out)
 
     def sample_hidden(self, ops: Operations, v: Array, means: Array, samples: Array | None = None) -> None:
         """Hidden units given visible ones."""
@@ -29,7 +42,7 @@ class RBM(NamedTuple):
 
     def sample_visible(self, ops: Operations, h: Array, means: Array, samples: Array | None = None) -> None:
         """Visible units given hidden ones."""
-        self.visible.infer(ops, partial(ops.backward, h, self.weights.value), self.visible_bias.value, means, samples)
+        self.visible.infer(ops, partial(self.visible_product, ops, h), self.visible_bias.value, means, samples)
 
     def hidden_fields(self, ops: Operations, v: Array) -> Array:
         """The total input of each hidden unit."""
@@ -60,7 +73,7 @@ class AnnealingPath(NamedTuple):
 
     def sample_visible(self, ops: Operations, h: Array, betas: Array, means: Array, samples: Array) -> None:
         z = ops.buffer(*means.shape)
-        ops.backward(h, self.rbm.weights.value, Epilogue(bias=self._shift(ops), scale=betas), z)
+        self.rbm.visible_product(ops, h, Epilogue(bias=self._shift(ops), scale=betas), z)
         self.rbm.visible.infer(ops, partial(ops.activate, z), ops.constant(self.base), means, samples)
 
     def _shift(self, ops: Operations) -> Array:

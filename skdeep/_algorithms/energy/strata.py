@@ -4,8 +4,8 @@ from typing import TypedDict
 
 import numpy as np
 
-from skdeep._algorithms.energy.chains import CHAINS_AT_ONCE, ChainEnds, anneal
-from skdeep._algorithms.energy.rbm import AnnealingPath
+from skdeep._algorithms.energy.chains import CHAINS_AT_ONCE, Chains
+from skdeep._algorithms.energy.rbm import RBM
 from skdeep._backends import Array, Backend
 
 _MOST_STRATA, _ROWS_IN_A_STRATUM = 16, 25
@@ -33,10 +33,11 @@ def find_strata(rows: Array, weights: Array) -> Strata | None:
     if (count := min(len(rows) // _ROWS_IN_A_STRATUM, _MOST_STRATA)) < 2:
         return None
     centers = rows[np.random.default_rng(0).choice(len(rows), count, replace=False)]
+    columns = np.ascontiguousarray(rows.T)
     for _ in range(_LLOYD_STEPS):
         members = _nearest(centers, rows) == np.arange(len(centers))[:, None]
         members = members[members.sum(axis=1) >= _FEWEST_ROWS] * weights
-        centers = _product(members / members.sum(axis=1, keepdims=True), rows)
+        centers = _dots(members / members.sum(axis=1, keepdims=True), columns)
     return Strata(centers=centers, shares=np.bincount(_nearest(centers, rows), weights, len(centers)) / weights.sum())
 
 
@@ -45,42 +46,50 @@ def update_strata(strata: Strata, rows: Array, weights: Array) -> Strata:
     members = (_nearest(strata["centers"], rows) == np.arange(len(strata["shares"]))[:, None]) * weights
     before = strata["shares"] * _MEMORY_ROWS + _FEWEST_ROWS
     totals = before + members.sum(axis=1)
-    centers = (before[:, None] * strata["centers"] + _product(members, rows)) / totals[:, None]
+    centers = (before[:, None] * strata["centers"] + _dots(members, rows.T)) / totals[:, None]
     return Strata(centers=centers.astype(np.float32), shares=(totals - _FEWEST_ROWS) / (totals - _FEWEST_ROWS).sum())
 
 
 def sample_by_stratum(
-    backend: Backend, path: AnnealingPath, strata: Strata, n_samples: int, n_steps: int, seed: int
+    backend: Backend, rbm: RBM, strata: Strata, n_samples: int, n_steps: int, seed: int
 ) -> tuple[Array, Array]:
     """Each chain starts at a centre, and rejects the moves that leave its stratum, as Metropolis would.
 
     Returns their last states, and the expected states that those were drawn from.
     """
-    rng, centers = np.random.default_rng(seed), strata["centers"]
+    rng, centers, rbm = np.random.default_rng(seed), strata["centers"], rbm.frozen()
     homes = rng.choice(len(centers), n_samples, p=strata["shares"])
+    blocks = np.array_split(homes, -(-n_samples // CHAINS_AT_ONCE))
+    ends = [_stay_at_home(Chains(backend, rbm, centers[each]), centers, each, n_steps, rng) for each in blocks]
+    return np.vstack([states for states, _ in ends]), np.vstack([means for _, means in ends])
+
+
+def _stay_at_home(
+    chains: Chains, centers: Array, homes: Array, n_steps: int, rng: np.random.Generator
+) -> tuple[Array, Array]:
     states, means = centers[homes], centers[homes]
 
-    def propose(chains: Array, start: Array, steps: int) -> tuple[Array, ChainEnds]:
-        ends = anneal(backend, path, start, np.ones(steps + 1), int(rng.integers(2**31)))
-        return _nearest(centers, ends.states) == homes[chains], ends
+    def propose(start: Array, steps: int) -> Array:
+        chains.states[...] = start
+        chains.advance(steps, int(rng.integers(2**31)))
+        return _nearest(centers, chains.states) == homes
 
-    for chains in np.array_split(np.arange(n_samples), -(-n_samples // CHAINS_AT_ONCE)):
-        outside = chains  # a centre is no sample, so each chain first looks for one in its stratum
-        for _ in range(_MOST_STARTS):
-            stays, ends = propose(outside, centers[homes[outside]], 1)
-            states[outside], means[outside], outside = ends.states, ends.means, outside[~stays]
-            if not len(outside):
-                break
-        for done in range(1, n_steps, _STRIDE):
-            stays, ends = propose(chains, states[chains], min(_STRIDE, n_steps - done))
-            states[chains[stays]], means[chains[stays]] = ends.states[stays], ends.means[stays]
+    is_outside = np.ones(len(homes), bool)  # a centre is no sample, so each chain first looks for one in its stratum
+    for _ in range(_MOST_STARTS):
+        stays = propose(centers[homes], 1)
+        states[is_outside], means[is_outside] = chains.states[is_outside], chains.means[is_outside]
+        if not (is_outside := is_outside & ~stays).any():
+            break
+    for done in range(1, n_steps, _STRIDE):
+        stays = propose(states, min(_STRIDE, n_steps - done))
+        states[stays], means[stays] = chains.states[stays], chains.means[stays]
     return states, means
 
 
 def _nearest(centers: Array, rows: Array) -> Array:
-    return (_product(rows, centers.T) - np.square(centers).sum(axis=1) / 2).argmax(axis=1)
+    return (_dots(rows, centers) - np.square(centers).sum(axis=1) / 2).argmax(axis=1)
 
 
-def _product(a: Array, b: Array) -> Array:
-    """Without BLAS, whose idle threads would go on spinning beside the engine's."""
-    return np.einsum("ij,jk->ik", a.astype(np.float32, copy=False), b)
+def _dots(a: Array, b: Array) -> Array:
+    """``a @ b.T``, without the threads of BLAS, which would go on spinning beside the engine's."""
+    return np.vecdot(np.ascontiguousarray(a, np.float32)[:, None], np.ascontiguousarray(b, np.float32))

@@ -73,7 +73,7 @@ class _Recording:
                 position=position,
                 batch_size=calls.batch_size,
                 remaining=len(order) - position - calls.batch_size,
-                common_noise=epoch.common_noise,
+                noise_by_row=epoch.noise_by_row,
             )
             pool = threads, self.scratch_bytes, counters.buffer_info()[0], YIELD_ADDRESS
             job = Replay(entries.buffer_info()[0], len(entries) // len(Entry._fields), steps, *pool, start)

@@ -5,17 +5,11 @@ from typing import Any
 import numpy as np
 
 from skdeep._backends.arguments import Matrix
-from skdeep._backends.arrays import LINE
+from skdeep._backends.arrays import LINE, pitch
 from skdeep._backends.cpu import vectors  # noqa: F401 (gives what `load` returns its operators)
 from skdeep._backends.cpu.instructions import load_first, prefetch, store_first
 from skdeep._backends.cpu.kernels import pointer
 from skdeep._backends.maths import Real, inlined
-
-
-@inlined
-def pitch(columns: int) -> int:
-    """The row step of our own buffers: an odd number of lines, so that a column spreads over the cache."""
-    return ((4 * columns + LINE - 1) // LINE | 1) * LINE
 
 
 @inlined

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from skdeep._backends.arguments import Matrix, transposed
-from skdeep._backends.arrays import LINE
+from skdeep._backends.arrays import LINE, pitch
 from skdeep._backends.cpu.epilogues import Block
 from skdeep._backends.cpu.host import LANES, SKIP_VECTORS, TILE_VECTORS
 from skdeep._backends.cpu.kernels import Call, Kernel, invoke, pointer, read
-from skdeep._backends.cpu.matrices import lay_out, part, pitch
+from skdeep._backends.cpu.matrices import lay_out, part
 from skdeep._backends.cpu.multiply import Operands, dense, skipping, skipping_pays
 from skdeep._backends.cpu.packing import Packing, mark_nonzeros, pack
 from skdeep._backends.cpu.thread_pool import KernelContext, share_of

@@ -8,11 +8,10 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from skdeep._backends.arguments import ABSENT, Activate, Matrix, Update
-from skdeep._backends.arrays import aligned_empty
+from skdeep._backends.arrays import aligned_empty, padded_empty, pitch
 from skdeep._backends.cpu import chunks, embedding, epilogues, product, rows, sparse, units, windows
 from skdeep._backends.cpu.host import BFLOAT16, LANES
 from skdeep._backends.cpu.kernels import Call, Kernel, pack
-from skdeep._backends.cpu.matrices import pitch
 from skdeep._backends.operations import WAVES, Array, Batch, Table
 from skdeep._backends.recorder import BaseRecorder, parts_of, require
 
@@ -58,7 +57,7 @@ class Recorder(BaseRecorder):
     def buffer(self, rows: int, columns: int) -> Array:
         if columns == 1 or rows * columns == 0:
             return aligned_empty((rows, columns))
-        buffer = aligned_empty((rows, pitch(columns) // 4))[:, :columns]
+        buffer = padded_empty(rows, columns)
         self._padded.add((self._matrix(buffer).address, columns))
         return buffer
 

@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skdeep._backends.arguments import Matrix, Update
+from skdeep._backends.arrays import pitch
 from skdeep._backends.cpu.epilogues import Block, update_weights
 from skdeep._backends.cpu.host import LANES
 from skdeep._backends.cpu.instructions import broadcast, multiply_add
 from skdeep._backends.cpu.kernels import Call, Kernel, invoke, pointer, read
-from skdeep._backends.cpu.matrices import at, lay_out, load, pitch, prefetch_span, store, values
+from skdeep._backends.cpu.matrices import at, lay_out, load, prefetch_span, store, values
 from skdeep._backends.cpu.thread_pool import KernelContext, share_of
 from skdeep._backends.maths import inlined
 

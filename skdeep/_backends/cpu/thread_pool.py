@@ -12,12 +12,13 @@ import sys
 from array import array
 from typing import Any, NamedTuple
 
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
 from skdeep._backends.cpu.host import X86
 from skdeep._backends.cpu.instructions import I32, I64, call, instruction, int64, void
-from skdeep._backends.cpu.kernels import Call, Kernel, invoke, read
+from skdeep._backends.cpu.kernels import Call, Kernel, invoke, pointer, read
 from skdeep._backends.maths import inlined, mix
 
 #: Bytes between counters, so that no two share a cache line or its prefetched neighbour.
@@ -46,7 +47,7 @@ class KernelContext(NamedTuple):
     batch_size: int
     #: Rows of the epoch after this batch.
     remaining: int
-    common_noise: int
+    noise_by_row: int
 
 
 class Entry(NamedTuple):
@@ -82,7 +83,9 @@ def share_of(total: int, unit: int, context: KernelContext) -> range:
 
 @inlined
 def random_key(context: KernelContext, operation: int, row: int) -> Any:
-    return mix(mix(mix(context.seed, context.step), operation), 0 if context.common_noise else row)
+    if context.noise_by_row:
+        row = pointer(context.order, np.int64)[row % context.batch_size]
+    return mix(mix(mix(context.seed, context.step), operation), row)
 
 
 @instruction(int64(int64))
@@ -143,7 +146,7 @@ def _run(entry: Entry, share: int, scratch: int, start: KernelContext, step: int
         start.position + rows,
         start.batch_size,
         start.remaining - rows,
-        start.common_noise,
+        start.noise_by_row,
     )
     invoke(Call(entry.kernel, entry.arguments), context)
 

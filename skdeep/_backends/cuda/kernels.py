@@ -20,10 +20,12 @@ from skdeep._backends.maths import Real, inlined
 class KernelContext(NamedTuple):
     """All that changes between replays of a step. The host fills it in for a stretch of steps at a time."""
 
-    #: The step's number within the stretch, and then the stretch's first step, the seed, and `Epoch.common_noise`.
+    #: The step's number within the stretch, and then the stretch's first step, the seed, and `Epoch.noise_by_row`.
     clock: Longs
     #: For each step, the learning rate and Adam's bias correction.
     rates: Floats
+    #: The stretch's part of the epoch's order of rows.
+    order: Longs
     batch_size: int
 
 
@@ -69,8 +71,10 @@ def position(context: KernelContext, row: int) -> int:
 @inlined
 def random_key(context: KernelContext, operation: int, row: int) -> np.uint64:
     """The key of a row's random numbers. `operation` counts the step's earlier calls that drew any."""
-    number, first_step, seed, common_noise = context.clock[0], context.clock[1], context.clock[2], context.clock[3]
-    return maths.mix(maths.mix(maths.mix(seed, first_step + number), operation), 0 if common_noise else row)
+    number, first_step, seed, noise_by_row = context.clock[0], context.clock[1], context.clock[2], context.clock[3]
+    if noise_by_row:
+        row = context.order[position(context, row % context.batch_size)]
+    return maths.mix(maths.mix(maths.mix(seed, first_step + number), operation), row)
 
 
 @Kernel

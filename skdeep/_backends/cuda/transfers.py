@@ -18,7 +18,7 @@ class Transfers:
         self._device, self._tables, self.batch_size = device, tables, batch_size
         self._clock, self._rates, self._order = map(device.allocate, (8 * 4, 4 * 2 * STEPS, 8 * STEPS * batch_size))
         self._identity_order = copy_to(device, np.tile(np.arange(batch_size, dtype=np.int64), STEPS))
-        self.context = KernelContext(self._clock.address, self._rates.address, batch_size)
+        self.context = KernelContext(self._clock.address, self._rates.address, self._order.address, batch_size)
         self._residents: list[ResidentTable] = []
         self._streamed: list[StreamedTable] = []
         self._outputs: list[tuple[Array, int, object]] = []
@@ -43,7 +43,7 @@ class Transfers:
     def begin(self, epoch: Epoch, batches: range) -> None:
         steps = epoch.first_step + np.array(batches)
         rates = np.c_[epoch.rates[batches.start : batches.stop], CORRECTIONS.take(steps, mode="clip")]
-        send(self._device, self._clock, np.array([0, int(steps[0]), epoch.seed, epoch.common_noise], np.uint64))
+        send(self._device, self._clock, np.array([0, int(steps[0]), epoch.seed, epoch.noise_by_row], np.uint64))
         send(self._device, self._rates, rates.astype(np.float32))
         send(self._device, self._order, _rows(epoch, batches.start, batches.stop).astype(np.int64))
 

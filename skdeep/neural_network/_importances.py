@@ -38,10 +38,14 @@ def importances(
     signs = rng.choice([-1.0, 1.0], (n, members[0][-1].width))
     x = table[rng.choice(data.rows, _SPARSE_ROWS if stays_sparse else n, p=weights / weights.sum())]
     x = in_kernel_layout(x) if stays_sparse else dense(x)
-    effects = sum(_effects(backend, layers, x, signs) for layers in members) / len(members)
+    effects = sum(_effects(backend, layers, x, signs / len(members)) for layers in members)
     if linear_path:
         effects = effects + _effects(backend, linear_path, x, signs)
-    totals = abs(effects @ sources).sum(axis=0)
+    effects = effects @ sources
+    if sparse.issparse(effects):  # SciPy's abs would sort the indices first
+        totals = np.bincount(effects.indices, abs(effects.data), effects.shape[1])
+    else:
+        totals = abs(effects).sum(axis=0)
     return totals / (totals.sum() or 1)
 
 
@@ -53,8 +57,7 @@ def _effects(backend: Backend, layers: Sequence[Layer], x: Table, signs: Array) 
     gradients = evaluate(backend, partial(input_gradient, layers[len(embedding) :]), tables, features.shape[1])
     changes = features - features[np.arange(n) - 1]
     if sparse.issparse(changes):
-        changes = changes.tocoo()
-        changes.data *= gradients[changes.row % len(signs), changes.col]
+        changes.data *= gradients[(np.arange(n) % len(signs)).repeat(np.diff(changes.indptr)), changes.indices]
         return changes
     changes *= gradients
     if changes.shape[1] > width:  # an embedding appends blocks with a feature for each number

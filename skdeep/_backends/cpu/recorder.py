@@ -121,7 +121,7 @@ class Recorder(BaseRecorder):
             require(epilogue.plus is ABSENT, "a second term for a sparse update")
             cells = int(np.sort(np.diff(x.table.indptr))[-self.batch_size :].sum())
             scratch_bytes = sparse.learn_scratch(cells, (x.shape[1], b.columns))
-            call = sparse.SparseLearn(table, b, bound.arguments, self._matrix(np.zeros((3, x.shape[1]), np.float32)))
+            call = sparse.SparseLearn(table, b, bound.arguments, self._matrix(np.zeros((1, x.shape[1]), np.float32)))
             self._record(sparse.sparse_learn, call, _pass_work(epilogue.value), scratch_bytes)
 
     def _apply(self, x: Matrix, epilogue: Activate | Update) -> None:

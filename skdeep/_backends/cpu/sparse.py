@@ -83,13 +83,8 @@ class SparseLearn(NamedTuple):
     d: Matrix
     #: The address of an `Update`.
     update: int
-    #: Three zeroed int32 for each column of the table, kept between steps: its first link, missed steps and next use.
-    state: Matrix
-
-
-@inlined
-def _is_ours(column: int, context: KernelContext) -> bool:
-    return np.uint32(column // _RUN) % np.uint32(context.shares) == context.share
+    #: A zeroed int32 for each column of the table, kept between steps: how many it has missed.
+    missed: Matrix
 
 
 @Kernel
@@ -102,34 +97,34 @@ def sparse_learn(arguments: int, caller: int) -> None:
     call, context = read(arguments, SparseLearn), read(caller, KernelContext)
     update = read(call.update, Update)
     data, indices = pointer(call.table.data, np.float32), pointer(call.table.indices, np.int32)
-    heads, missed = pointer(at(call.state, 0, 0), np.int32), pointer(at(call.state, 1, 0), np.int32)
-    wanted = pointer(at(call.state, 2, 0), np.int32)
-    width = call.d.columns
+    missed, n_columns, width = pointer(call.missed.address, np.int32), call.missed.columns, call.d.columns
     sums, zeros = lay_out(context.scratch, 1, width), lay_out(context.scratch + pitch(width), 1, width)
-    due = pointer(context.scratch + 2 * pitch(width), np.int32)
+    lists = context.scratch + 2 * pitch(width)
+    due, heads = pointer(lists, np.int32), pointer(lists + 4 * n_columns, np.int32)
+    wanted, chains = pointer(lists + 8 * n_columns, np.int32), lists + 12 * n_columns
+    our_runs = range(_RUN * context.share, n_columns, _RUN * context.shares)
     _clear(zeros, 0)
+    for run in our_runs:
+        for column in range(run, min(run + _RUN, n_columns)):
+            heads[column] = wanted[column] = 0
 
-    # Chain each column's cells in row order, as (row, next link, value).
-    chains = context.scratch + 2 * pitch(width) + 4 * call.state.columns
+    # Chain each column's cells in row order, as (row, next link, value). Testing whose column it is would take longer.
     links, factors = pointer(chains, np.int32), pointer(chains, np.float32)
     link = 0
     for i in range(context.batch_size - 1, -1, -1):
         for cell in _cells(call.table, context, i):
-            column = indices[cell]
-            if _is_ours(column, context):
-                link += 3
-                links[link], links[link + 1], factors[link + 2] = i, heads[column], data[cell]
-                heads[column] = link
+            link, column = link + 3, indices[cell]
+            links[link], links[link + 1], factors[link + 2] = i, heads[column], data[cell]
+            heads[column] = link
 
     last_batch = context.remaining < context.batch_size  # a short one has a recording of its own
     for i in range(context.batch_size, context.batch_size if last_batch else 2 * context.batch_size):
         for cell in _cells(call.table, context, i):
-            if _is_ours(indices[cell], context):
-                wanted[indices[cell]] = 1
+            wanted[indices[cell]] = 1
 
     count = 0
-    for run in range(_RUN * context.share, call.state.columns, _RUN * context.shares):
-        for column in range(run, min(run + _RUN, call.state.columns)):
+    for run in our_runs:
+        for column in range(run, min(run + _RUN, n_columns)):
             due[count] = column
             count += (heads[column] | wanted[column] | last_batch) != 0
             missed[column] += 1
@@ -146,10 +141,10 @@ def sparse_learn(arguments: int, caller: int) -> None:
             link = links[link + 1]
         for steps_ago in range(missed[column] - 1, -1, -1):  # a row that this batch read has missed only this step
             update_weights(update, gradient, column * width, context, steps_ago)
-        heads[column] = wanted[column] = missed[column] = 0
+        missed[column] = 0
 
 
 def learn_scratch(cells: int, shape: tuple[int, int]) -> int:
     if 3 * (cells + 1) >= 2**31:  # the links are int32
         raise ValueError(f"A batch of this sparse table may hold {cells:,} values, too many. Lower batch_size.")
-    return 2 * pitch(shape[1]) + 4 * shape[0] + 12 * (cells + 1)
+    return 2 * pitch(shape[1]) + 12 * shape[0] + 12 * (cells + 1)

@@ -8,11 +8,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 from scipy.special import expit
 from sklearn.base import clone
 from sklearn.datasets import load_diabetes, load_digits, make_blobs, make_friedman1
+from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.metrics import log_loss, roc_auc_score
+from sklearn.preprocessing import OneHotEncoder
+from sklearn.svm import LinearSVC
 
 from skdeep import (
     ConvNetClassifier,
@@ -222,3 +226,30 @@ def test_a_quantile_covers_its_share_of_new_rows(rng):
     y = X[:, 0] + rng.standard_t(2, 5000)
     model = DeepMLPRegressor((64, 64), loss="quantile", quantile=0.9, random_state=0).fit(X[:1000], y[:1000])
     assert (y[1000:] < model.predict(X[1000:])).mean() == pytest.approx(0.9, abs=0.025)
+
+
+def documents(n, rng):
+    """TF-IDF of words by Zipf's law, of which each of four topics favours some."""
+    y, favoured = rng.integers(4, size=n), np.exp(0.6 * rng.normal(size=(4, 3000)))
+    rates = favoured[y] * 8 / (10 + np.arange(3000)) * rng.lognormal(0, 0.6, (n, 1))
+    return TfidfTransformer().fit_transform(sparse.csr_array(rng.poisson(rates))), y
+
+
+def test_a_bag_of_words_gets_one_small_network_that_matches_a_linear_model(rng):
+    X, y = documents(2400, rng)
+    mlp = DeepMLPClassifier(random_state=0).fit(X[:1200], y[:1200])
+    assert (mlp.settings_["hidden_layer_sizes"], mlp.settings_["n_members"]) == ((128,), 1)
+    assert mlp.score(X[1200:], y[1200:]) >= LinearSVC().fit(X[:1200], y[:1200]).score(X[1200:], y[1200:]) - 0.01
+
+
+@pytest.mark.parametrize("kind", ["words", "dense words", "one-hot", "measurements"])
+def test_other_sparse_tables_are_not_taken_for_words(kind, rng):
+    X, y = documents(300, rng)
+    X = {
+        "words": X,
+        "dense words": X.toarray(),
+        "one-hot": OneHotEncoder().fit_transform(rng.integers(200, size=(300, 12))),
+        "measurements": sparse.hstack([rng.random((300, 2)), X], "csr"),
+    }[kind]
+    mlp = DeepMLPClassifier(max_iter=1, n_members=1, early_stopping=False).fit(X, y)
+    assert (mlp.settings_["hidden_layer_sizes"] == (128,)) == kind.endswith("words")

@@ -92,3 +92,12 @@ def test_models_in_every_format_still_open(path):
     if hasattr(stored, "impute"):
         assert np.isfinite(stored.score_samples(X)).all()
         assert None not in stored.impute(X)
+
+
+def test_dropping_the_optimisers_state_keeps_the_outputs_and_training_resumes(model, blobs):
+    before, size = output(model.set_params(momentum=0.5).fit(*blobs), blobs[0]), len(pickle.dumps(model))
+    lean = pickle.dumps(model.drop_optimizer_state())
+    n_weights = sum(each.size for state in model._states for each in state["weights"].values())
+    assert size - len(lean) > 4 * n_weights
+    assert_array_equal(output(loaded := pickle.loads(lean), blobs[0]), before)
+    assert loaded.set_params(warm_start=True).fit(*blobs).n_iter_ > model.n_iter_

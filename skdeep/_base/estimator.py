@@ -19,7 +19,19 @@ from skdeep._base.callbacks import calling_back
 from skdeep._base.progress import progress_callbacks
 from skdeep._base.reading import FitArguments, read_in_memory
 from skdeep._base.validation import check_output
-from skdeep._training import SCHEDULES, Callback, History, Job, Plan, State, Trainer, TrainingData, copy_state, train
+from skdeep._training import (
+    SCHEDULES,
+    Callback,
+    History,
+    Job,
+    Plan,
+    State,
+    Trainer,
+    TrainingData,
+    copy_state,
+    train,
+    without_optimiser,
+)
 from skdeep._utils import limits, parameters as p
 from skdeep.preprocessing import Preprocessor
 from skdeep.preprocessing._description import columns_as_html
@@ -120,6 +132,15 @@ class BaseDeepEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         """Return the features that the model has learnt for each row of X."""
         inputs, dtype = self._inputs(X)
         return self._serve(inputs.table, self._feature_layers).astype(dtype, copy=False)
+
+    def drop_optimizer_state(self) -> Self:
+        """Forget the optimiser's running means, which are two thirds of a network, and return the model.
+
+        Its outputs stay the same. It can still resume training, but not exactly where it stopped.
+        """
+        self._check_fitted()
+        self._states: list[State] = list(map(without_optimiser, self._states))
+        return self
 
     @abstractmethod
     def _resolve_defaults(self, data: TrainingData) -> Settings:

@@ -40,6 +40,13 @@ def copy_state(state: State) -> State:
     return copy
 
 
+def without_optimiser(state: State) -> State:
+    """The optimiser's moments are those that are numbered. Training makes them anew."""
+    lean = state.copy()
+    lean["moments"] = {name: array for name, array in state["moments"].items() if not name[-1].isdigit()}
+    return lean
+
+
 def _aligned_copy(array: Array) -> Array:
     copy = aligned_empty(np.shape(array))
     copy[...] = array

@@ -1,5 +1,6 @@
 """The multilayer perceptron."""
 
+import math
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -14,6 +15,7 @@ from skdeep.neural_network._embedding import EmbeddedNetwork
 from skdeep.neural_network._ensemble import EMBEDDINGS, VARIANTS, MemberTrainer, create_members
 from skdeep.neural_network._network import Network
 from skdeep.neural_network._regressor import NetworkRegressor
+from skdeep.neural_network._selection.words import is_bag_of_words
 from skdeep.neural_network._trainer import NetworkTrainer
 from skdeep.preprocessing._scalers import PixelScaler
 
@@ -22,6 +24,8 @@ _MOST_EMBEDDED = 400
 _LIKE_MEMBERS = 5
 #: Past this many rows, a table needs fewer members and epochs. A long schedule would stop early, at its highest rate.
 _SMALL_TABLE, _FEWEST_EPOCHS = 10_000, 8
+#: A bag of words gets this many epochs, and at least this many updates.
+_WORD_EPOCHS, _WORD_STEPS = 5, 220
 
 
 @p.estimator
@@ -30,7 +34,7 @@ class BaseMLP(BaseNetwork):
         "auto",
         p.WIDTHS | p.AUTO,
         "The width of each hidden layer. 'auto' is three layers of 128. They have 256 without embeddings, "
-        "with n_members=1, and in a first partial_fit.",
+        "with n_members=1, and in a first partial_fit. A bag of words gets one layer of 128.",
         structural=True,
         kw_only=False,
     )
@@ -59,7 +63,7 @@ class BaseMLP(BaseNetwork):
         p.COUNT | p.AUTO,
         "The number of networks whose predictions are averaged. With early stopping, each validates on different rows. "
         "'auto' is eight with embeddings and five without, and falls to one as the data grows large. "
-        "It is one for a first partial_fit.",
+        "It is one for a first partial_fit, and for a bag of words.",
         structural=True,
     )
 
@@ -74,8 +78,10 @@ class BaseMLP(BaseNetwork):
         encoder = self.preprocessor_.encoder_
         suits = encoder.n_continuous <= _MOST_EMBEDDED and not isinstance(encoder.numbers.scaler, PixelScaler)
         embedding = self._value("numeric_embedding", "periodic" if suits else None)
-        most = self._value("n_members", 1 if data.incremental else len(VARIANTS) if embedding else _LIKE_MEMBERS)
         defaults = self._training_defaults(data) | {"numeric_embedding": embedding}
+        if not embedding and is_bag_of_words(data):
+            return defaults | self._defaults_for_words(data, defaults["batch_size"])
+        most = self._value("n_members", 1 if data.incremental else len(VARIANTS) if embedding else _LIKE_MEMBERS)
         defaults["hidden_layer_sizes"] = (128 if embedding and most > 1 else 256,) * 3
         network = self._build_network(self._settings(defaults))
         n_weights = network.n_periodic_weights if isinstance(network, EmbeddedNetwork) else network.n_weights
@@ -83,8 +89,13 @@ class BaseMLP(BaseNetwork):
         usual = max(round(80 * share**0.8), _FEWEST_EPOCHS)
         affordable = BUDGET // (min(2 * usual, 40) * data.n_rows * n_weights)
         members = self._value("n_members", max(int(min(affordable, round(most * share ** (1 / 3)))), 1))
-        epochs = self._default_epochs(data, defaults["batch_size"], members * n_weights, usual)
-        return defaults | {"n_members": members, "max_iter": epochs}
+        max_iter = self._default_epochs(data, defaults["batch_size"], members * n_weights, usual)
+        return defaults | {"n_members": members, "max_iter": max_iter}
+
+    def _defaults_for_words(self, data: TrainingData, batch_size: int) -> Settings:
+        """With a weight for every word, a network soon knows its rows by heart, and depth adds nothing."""
+        max_iter = max(_WORD_EPOCHS, math.ceil(_WORD_STEPS / math.ceil(data.n_rows / batch_size)))
+        return {"hidden_layer_sizes": (128,), "n_members": 1, "max_iter": max_iter}
 
     def _build_network(self, settings: Settings) -> Network:
         if settings["numeric_embedding"] is None:

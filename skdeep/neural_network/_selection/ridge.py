@@ -15,7 +15,9 @@ from skdeep.neural_network._selection.moments import Moments
 
 #: The ratios of the noise's variance to the signal's that are tried.
 _NOISE_RATIOS = np.logspace(2, -3, 11)
-_MOST_ITERATIONS, _TOLERANCE = 10, 1e-3
+_TOLERANCE = 1e-3
+#: The most iterations for each ratio. Words are nearly uncorrelated, and need fewer.
+ITERATIONS, ITERATIONS_FOR_WORDS = 10, 4
 #: A path ends when its held-out log likelihood is this far below its best.
 _HOPELESS = 5.0
 #: What each prior must gain over the one before it, in log likelihood.
@@ -39,7 +41,13 @@ class Ridge(NamedTuple):
 
 
 def fit_ridge(
-    backend: Backend, moments: Moments, held: HeldOut, priors: Sequence[Array], owners: Array, deadline: float | None
+    backend: Backend,
+    moments: Moments,
+    held: HeldOut,
+    priors: Sequence[Array],
+    owners: Array,
+    deadline: float | None,
+    iterations: int = ITERATIONS,
 ) -> Ridge:
     """Average the solutions on each prior's path of penalties, weighted by their held-out likelihoods.
 
@@ -59,7 +67,7 @@ def fit_ridge(
     evidence, observations = np.full(len(owners), -np.inf), held.weights.sum() * np.sqrt(np.bincount(owners)[owners])
     for rank, prior in enumerate(priors):
         best = np.full(len(owners), -np.inf)
-        for coefs in ridge_path(gram, moments, prior, _NOISE_RATIOS):
+        for coefs in ridge_path(gram, moments, prior, _NOISE_RATIOS, iterations):
             guesses = np.vstack([predict(coefs[:, fold], fold) for fold in range(len(sizes))])
             likelihood = -observations / 2 * np.log(errors(guesses)) - _DOUBT * rank
             evidence, best = np.logaddexp(evidence, likelihood), np.maximum(best, likelihood)
@@ -72,7 +80,11 @@ def fit_ridge(
 
 
 def ridge_path(
-    gram: Callable[[Array], Array], moments: Moments, prior: Array, noise_ratios: Iterable[float]
+    gram: Callable[[Array], Array],
+    moments: Moments,
+    prior: Array,
+    noise_ratios: Iterable[float],
+    iterations: int = ITERATIONS,
 ) -> Iterator[Array]:
     """Solve ``(gram + penalty) @ coefs = covariances`` for falling penalties, each time from the last solution."""
     variances, covariances = moments.variances[..., None], moments.covariances[0].astype(np.float32)
@@ -84,7 +96,7 @@ def ridge_path(
         preconditioner = ((variances > 0) / (variances + penalty)).astype(np.float32)
         enough = _TOLERANCE**2 * _dot(covariances, preconditioner * covariances)
         direction, before = np.zeros_like(coefs), np.ones_like(enough)
-        for _ in range(_MOST_ITERATIONS):
+        for _ in range(iterations):
             descent = unexplained - penalty * coefs
             size = _dot(descent, steepest := preconditioner * descent)
             if (size <= enough).all():

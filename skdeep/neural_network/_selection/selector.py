@@ -15,8 +15,9 @@ from skdeep.neural_network._selection.blending import blend
 from skdeep.neural_network._selection.folds import FEWEST_ROWS, effective_size
 from skdeep.neural_network._selection.links import Link
 from skdeep.neural_network._selection.moments import measure
-from skdeep.neural_network._selection.ridge import HeldOut, fit_ridge
+from skdeep.neural_network._selection.ridge import ITERATIONS, ITERATIONS_FOR_WORDS, HeldOut, fit_ridge
 from skdeep.neural_network._selection.screening import screen
+from skdeep.neural_network._selection.words import is_bag_of_words
 
 #: Of a larger table, the linear model and the screening see a sample.
 _MOST_CELLS = 2**27
@@ -62,7 +63,8 @@ class Selector:
         moments, priors = self.moments, (1 / self.moments.spreads, self.relevance.priors)
         held = HeldOut(self.held, self.response(self.y), self.weights)
         deadline = deadline and time.monotonic() + _TIME_SHARE * (deadline - time.monotonic())
-        ridge = fit_ridge(self.backend, moments, held, priors, self.link.owners, deadline)
+        iterations = ITERATIONS_FOR_WORDS if is_bag_of_words(self.data) else ITERATIONS
+        ridge = fit_ridge(self.backend, moments, held, priors, self.link.owners, deadline, iterations)
         sample = ridge.predictions * np.sqrt(self.weights / self.weights.sum())[:, None]
         changes, offsets = self.link.from_least_squares(np.vstack(ridge), moments.response_means[-1], sample)
         coef, predictions = np.split(changes, [len(ridge.coef)])

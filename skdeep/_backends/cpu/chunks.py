@@ -11,7 +11,7 @@ from skdeep._backends.cpu.thread_pool import KernelContext, share_of
 #: The number of chunks is fixed, so that a sum over them does not depend on the number of threads.
 _CHUNKS = 8
 #: The most values that a part's rows may hold together, to stay in the cache.
-_PART_VALUES = 2**16
+_PART_VALUES = 2**17
 
 
 def cut(n: int, row_values: int) -> list[list[slice]]:

@@ -121,9 +121,9 @@ def measure(runner, network):
 
 
 def rate():
-    from skdeep._backends.cpu.host import BFLOAT16
+    from skdeep._backends.cpu.host import FEATURES
 
-    runners = ["skdeep", "torch", "jax", *["torch-bf16", "jax-bf16"] * BFLOAT16]
+    runners = ["skdeep", "torch", "jax", *["torch-bf16", "jax-bf16"] * ("+avx512bf16" in FEATURES)]
     print(f"| Network | {' | '.join(runners)} | Lead |\n" + "| --- " * (len(runners) + 2) + "|")
     for network in NETWORKS:
         commands = [[sys.executable, __file__, "--measure", runner, network] for runner in runners]

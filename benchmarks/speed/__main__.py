@@ -1,6 +1,6 @@
 """Time skdeep beside scikit-learn, PyTorch and JAX, on one machine in one run.
 
-    python benchmarks/speed                    # everything: about half an hour on two cores
+    python benchmarks/speed                    # everything: about an hour on two cores
     python benchmarks/speed standard serving   # some sections
     python benchmarks/speed avx2 --data DIR    # with local copies of the data
 
@@ -12,6 +12,8 @@ import os
 import warnings
 from functools import partial
 
+import generative
+import sharing
 import training
 import usage
 
@@ -21,6 +23,10 @@ SECTIONS = {
     "stacks": partial(training.compare, training.STACKS),
     "avx2": partial(training.compare, training.STANDARD, avx2=True),
     "serving": usage.serving,
+    "ensembles": usage.ensembles,
+    "text": usage.text,
+    "generative": generative.compare,
+    "sharing": sharing.count,
     "streaming": usage.streaming,
     "search": usage.search,
     "crowding": usage.crowding,

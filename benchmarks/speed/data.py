@@ -65,6 +65,11 @@ def _friedman(folder):
     return scale(X), scale(y)
 
 
+def _gaussian(folder):
+    X, y = datasets.make_classification(20_000, 600, n_informative=30, n_classes=5, random_state=0)
+    return scale(X), y
+
+
 _LOADERS = {
     "digits": _digits,
     "mnist": _mnist,
@@ -72,4 +77,5 @@ _LOADERS = {
     "letter": _letter,
     "newsgroups": _newsgroups,
     "friedman": _friedman,
+    "gaussian": _gaussian,
 }

@@ -11,7 +11,7 @@ import numpy as np
 from data import load
 from recipes import Job, bare_loop, skdeep_model, sklearn_model, whole_fit
 
-from skdeep._backends.cpu.host import BFLOAT16
+from skdeep._backends.cpu.host import FEATURES
 
 STANDARD = {
     "digits": Job("classifier", "digits", (100,), 32, 40),
@@ -31,20 +31,28 @@ SHAPES = {
     "tanh": Job("classifier", "letter", (200, 200), 64, 4, "tanh"),
     "logistic": Job("classifier", "centred mnist", (300,), 200, 2, "logistic"),
     "dropout": Job("classifier", "mnist", (500, 300), 128, 1, dropout=0.3),
+    "600 dense inputs": Job("classifier", "gaussian", (256, 128), 128, 2),
     "regression": Job("regressor", "friedman", (128, 128), 50, 8),
 }
 STACKS = {
     "autoencoder": Job("autoencoder", "mnist", (500, 250, 30), 128, 1),
     "dbn": Job("dbn", "mnist", (500, 500), 100, 1, "logistic"),
 }
-AVX2 = {"OPENBLAS_CORETYPE": "Haswell", "NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+sse4.2,+avx,+avx2,+fma"}
+#: What holds each library to AVX2.
+AVX2 = {
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "+sse4.2,+avx,+avx2,+fma",
+    "OPENBLAS_CORETYPE": "Haswell",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
+}
 
 
 def runners(job, avx2):
-    if avx2:
-        return ["skdeep", "sklearn"]
     has_sklearn = job.kind in ("classifier", "regressor", "rbm") and not job.dropout
-    rounded = ["torch-bf16", "jax-bf16"] * (BFLOAT16 and job.kind != "rbm")
+    rounded = ["torch-bf16", "jax-bf16"] * ("+avx512bf16" in FEATURES and not avx2 and job.kind != "rbm")
     return ["skdeep", *["sklearn"] * has_sklearn, "torch", "jax", *rounded]
 
 

@@ -1,6 +1,8 @@
 """Everything else that users wait for: predictions, streams, searches, busy machines and large data."""
 
+import copy
 import multiprocessing
+import pickle
 import time
 import timeit
 import tracemalloc
@@ -8,10 +10,14 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
+import onnxruntime
 from data import load
 from recipes import skdeep_model, sklearn_model
 from sklearn.model_selection import GridSearchCV
+from sklearn.svm import LinearSVC
 from training import STANDARD
+
+from skdeep import DeepMLPClassifier, to_onnx
 
 
 def best(function, number=1, repeat=3):
@@ -40,6 +46,31 @@ def serving():
             print(
                 f"| {name} | {method} | {a:.0f}, {b:.0f} | {b / a:.1f}x | {c:.0f}, {d:.0f} | {d / c:.1f}x |", flush=True
             )
+
+
+def ensembles():
+    table("Data", "One row: ours, ONNX Runtime's (µs)", "Lead", "100 rows (ms)", "Lead", "100,000 rows (s)", "Lead")
+    for name in "digits", "letter", "friedman":
+        X, y, *_ = load(name)
+        model = DeepMLPClassifier(max_iter=5, random_state=0).fit(X[:5000], y[:5000, 0] > 0 if y.ndim > 1 else y[:5000])
+        session, cells = onnxruntime.InferenceSession(to_onnx(model).SerializeToString()), [name]
+        for n, calls, unit in (1, 200, 1e6), (100, 20, 1e3), (100_000, 1, 1):
+            rows = X[np.arange(n) % len(X)].astype(float)
+            both = partial(model.predict_proba, rows), partial(session.run, None, {session.get_inputs()[0].name: rows})
+            ours, theirs = (best(function, calls, repeat=1 if calls == 1 else 5) * unit for function in both)
+            cells += [f"{ours:.3g}, {theirs:.3g}", f"{theirs / ours:.1f}x"]
+        print("| " + " | ".join(cells) + " |", flush=True)
+
+
+def text():
+    table("Documents", "Accuracy: ours, `LinearSVC`'s", "Time (s)", "Saved size: whole, without the optimiser (MB)")
+    X, y, X_test, y_test = load("newsgroups")
+    for n in 2000, len(y):
+        models = mlp, _ = DeepMLPClassifier(random_state=0), LinearSVC()
+        seconds = [f"{best(partial(model.fit, X[:n], y[:n]), repeat=2):.1f}" for model in models]
+        scores = [f"{model.score(X_test, y_test):.3f}" for model in models]
+        sizes = [f"{len(pickle.dumps(each)) / 1e6:.0f}" for each in (copy.copy(mlp), mlp.drop_optimizer_state())]
+        print(f"| {n:,} | " + " | ".join(map(", ".join, (scores, seconds, sizes))) + " |", flush=True)
 
 
 def streaming():

@@ -29,9 +29,8 @@ def serve(
 ) -> Array:
     """The outputs of some layers. `sources` are the objects that they are made from, such as arrays of weights."""
     (n, width), is_sparse = table.shape, isinstance(table, csr_array)
-    size = n if n <= _BATCH_SIZE // 2 else _BATCH_SIZE
-    room = size if size == n <= _BATCH_SIZE // 2 else _MOST_ROWS
-    cells = table.nnz if is_sparse else room * width
+    size, room = (n, n) if n <= _BATCH_SIZE // 2 else (_BATCH_SIZE, _MOST_ROWS)
+    cells = len(table.data) if is_sparse else room * width
     if n > room or cells > _MOST_CELLS or not (is_sparse or isinstance(table, np.ndarray)):
         return outputs(backend, Inputs(table, below=make_layers()))
     kept, key = _recordings.setdefault(owner, {}), (size, is_sparse, make_layers.__name__, *map(id, sources))
@@ -64,9 +63,9 @@ class _Recording:
     def run(self, table: Table) -> Array:
         stage, n, size = self.stage, table.shape[0], self.batch_size
         if isinstance(table, csr_array):
-            end = table.nnz
-            stage.data[:end], stage.indices[:end] = table.data[:end], table.indices[:end]
-            stage.indptr[: n + 1], stage.indptr[n + 1 :] = table.indptr, end
+            end = len(table.data)
+            stage.data[:end], stage.indices[:end] = table.data, table.indices
+            stage.indptr[: n + 1], stage.indptr[n + 1 :] = table.indptr, table.indptr[-1]
         else:
             stage[:n] = table
         self.program(Epoch(self.order[: -(-n // size) * size], size, self.rates))

@@ -1,7 +1,5 @@
 """Operations that treat dense and sparse matrices of numbers alike."""
 
-import copy
-
 import numpy as np
 from scipy import sparse
 
@@ -13,9 +11,9 @@ def dense(X: Table) -> Array:
 
 
 def with_values(X: sparse.csr_array, values: Array) -> sparse.csr_array:
-    """X with other values in its stored cells. SciPy's constructor takes longer than predicting a row."""
-    twin = copy.copy(X)
-    twin.data = values
+    """X with other values in its stored cells. Any other way to make it takes as long as predicting a row."""
+    twin = object.__new__(sparse.csr_array)
+    twin.__dict__.update(vars(X), data=values)
     return twin
 
 
@@ -55,9 +53,9 @@ def clip(X: Table, bound: float) -> Table:
 def pin_columns(X: Table, columns: Array, values: Array) -> Table:
     """X with one value throughout each of these columns, which are sorted. It is copied only if that changes it."""
     if sparse.issparse(X):
-        is_pinned = columns[np.searchsorted(columns, X.indices).clip(max=len(columns) - 1)] == X.indices
+        is_pinned = columns.take(columns.searchsorted(X.indices), mode="clip") == X.indices
         rest = with_values(X, np.where(is_pinned, 0, X.data))
-        if not values.any():
+        if not np.count_nonzero(values):
             return rest
         (row := np.zeros(X.shape[1], X.dtype))[columns] = values
         return subtract_row(rest, -row).astype(X.dtype)

@@ -51,7 +51,7 @@ class _Recording:
         self.threads = min(threads, max(calls.entries[2::3]), max(1, calls.work // _STEP_WORK))
         self.scratch_bytes = -(-calls.scratch_bytes // LINE) * LINE
         self.scratch = aligned_empty((self.threads, self.scratch_bytes // 4))
-        self.segments = self._cut()
+        self.scratch_address, self.segments = self.scratch.ctypes.data, self._cut()
 
     def play(self, epoch: Epoch, first: int, last: int) -> None:
         order, rates = np.ascontiguousarray(epoch.order, np.int64), np.ascontiguousarray(epoch.rates, np.float32)
@@ -65,7 +65,7 @@ class _Recording:
             start = KernelContext(
                 share=0,
                 shares=1,
-                scratch=self.scratch.ctypes.data,
+                scratch=self.scratch_address,
                 step=epoch.first_step + step,
                 seed=epoch.seed,
                 rate=rates.ctypes.data + 4 * step,

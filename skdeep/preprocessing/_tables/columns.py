@@ -115,10 +115,11 @@ def _survey_table(model: Any, X: Any) -> tuple[Any, dict[int, Cells], dict[int, 
 
 
 def _bounds(numbers: Table) -> tuple[float, float]:
-    blocks: Sequence[Array] = [numbers.data if sparse.issparse(numbers) else numbers]
-    if blocks[0].size > _BLOCK_CELLS and blocks[0].flags.c_contiguous:  # so that memory is read once
-        blocks = np.array_split(blocks[0], blocks[0].size // _BLOCK_CELLS)
+    values = numbers.data if (is_sparse := sparse.issparse(numbers)) else numbers
+    blocks: Sequence[Array] = [values]
+    if values.size > _BLOCK_CELLS and values.flags.c_contiguous:  # so that memory is read once
+        blocks = np.array_split(values, values.size // _BLOCK_CELLS)
     extremes = [(float(block.min()), float(block.max())) for block in blocks if block.size] or [(0.0, 0.0)]
-    if sparse.issparse(numbers) and numbers.nnz < math.prod(numbers.shape):
-        extremes.append((0.0, 0.0))
-    return extremes[0] if len(extremes) == 1 else (float(np.min(extremes)), float(np.max(extremes)))
+    low, high = extremes[0] if len(extremes) == 1 else (float(np.min(extremes)), float(np.max(extremes)))
+    has_zeros = is_sparse and len(values) < math.prod(numbers.shape)
+    return (min(low, 0.0), max(high, 0.0)) if has_zeros else (low, high)  # a NaN that comes first stays

@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_array, validate_data
 
 from skdeep._backends import Array
 from skdeep._utils import limits
+from skdeep.preprocessing._matrices import with_values
 from skdeep.preprocessing._tables.categorical import Categorical, ColumnError, objects
 
 #: What the statistics of a column take while they are found.
@@ -152,7 +153,7 @@ def _fast_path(X: Any, width: int) -> Any:
         return None
     columns = np.concatenate([[-1], X.indices, [width]])
     is_sound = X.indptr.tolist() == [0, len(X.data)] == [0, len(X.indices)] and (columns[:-1] < columns[1:]).all()
-    return (X if type(X) is sparse.csr_array else sparse.csr_array(X)) if is_sound and X.data.all() else None
+    return with_values(X, X.data) if is_sound and np.count_nonzero(X.data) == len(X.data) else None
 
 
 def _converts_at_once(frame: Any, by_column: bool) -> bool:

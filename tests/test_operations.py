@@ -380,3 +380,22 @@ def test_rows_outside_a_table_never_reach_a_kernel(row):
     program = CPU().compile(lambda ops, n: ops.batch(np.zeros((3, 2), "f4")))
     with pytest.raises(ValueError, match="does not match its tables"):
         program(Epoch(np.array([row]), 1, np.ones(1)))
+
+
+def test_a_sparse_batch_may_repeat_its_longest_row():
+    table = sparse.csr_array(np.float32(np.arange(200)[:, None] == 0).repeat(300, axis=1))
+    table.indptr, weights, scratches = table.indptr.astype(np.int64), np.zeros((300, 2), np.float32), []
+
+    def guarded_scratch(shape):
+        scratches.append(np.full(np.prod(shape) + 20_000, 7, np.float32))
+        return scratches[-1][:-20_000].reshape(shape)
+
+    def step(ops, n):
+        ops.learn(ops.batch(table), ops.constant(np.ones((n, 2))), Parameter(weights), Optimiser(Solver.SGD))
+
+    program = CPU(1).compile(step)
+    with mock.patch.object(cpu, "aligned_empty", guarded_scratch):
+        for rows in np.arange(1, 17), np.zeros(16, int):
+            program(Epoch(rows, 16, np.ones(1)))
+    assert_array_equal(weights, -1)
+    assert all((scratch[-20_000:] == 7).all() for scratch in scratches)

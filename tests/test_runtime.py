@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from conftest import EVERY
 from helpers import output
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
@@ -207,3 +207,20 @@ def test_importing_compiles_nothing_and_optional_libraries_wait_until_they_are_u
     result = subprocess.run([sys.executable, "-c", IMPORTING], capture_output=True, text=True)
     assert result.stdout == "0 []\n", result.stderr
     assert "pip install skl2onnx" in result.stderr
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array, sparse.csr_matrix])
+def test_requests_of_any_size_get_the_same_answers(model, form, rng):
+    X = rng.random((300, 16)) * (rng.random((300, 16)) < 0.3)
+    expected = output(model.fit(X, np.arange(300) % 3), X)
+    for rows in np.s_[:1], np.s_[1:2], np.s_[:16], np.s_[3:20], np.s_[:256], np.s_[200:240]:
+        assert_allclose(output(model, form(X[rows])), expected[rows], rtol=1e-12)
+
+
+@pytest.mark.parametrize("form", [list, np.float64, np.float32])
+def test_a_kept_recording_sees_edits_of_weights_in_any_form(blobs, form):
+    mlp, row = DeepMLPClassifier(4, n_members=1, max_iter=1).fit(*blobs), blobs[0][:1]
+    mlp.intercepts_[-1] = form([0.0, 0.0, 0.0])
+    for label in range(3):
+        mlp.intercepts_[-1][label] = 100 * (label + 1)
+        assert mlp.predict(row) == [label]

@@ -5,4 +5,4 @@ from skdeep._algorithms.blocks import LazyTable, in_blocks, reading
 from skdeep._algorithms.inference import BLOCK_CELLS, evaluate, in_order, outputs
 from skdeep._algorithms.inputs import Inputs
 from skdeep._algorithms.layers import Dense, Ensemble, Layer, PeriodicEmbedding, PiecewiseLinear, Scale
-from skdeep._algorithms.serving import forget_recordings, serve
+from skdeep._algorithms.serving import ServedModel, forget_recordings, serve

@@ -4,8 +4,8 @@ The recordings last as long as their owner, but are no part of it. They read the
 and a caller takes one out while using it, so edits and other threads are safe.
 """
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -24,23 +24,30 @@ _MOST_RECORDINGS = 20
 _recordings: WeakKeyDictionary[object, dict[Any, _Recording]] = WeakKeyDictionary()
 
 
-def serve(
-    backend: Backend, table: Table, make_layers: Callable[[], Sequence[Layer]], sources: Sequence[Any], owner: object
-) -> Array:
-    """The outputs of some layers. `sources` are the objects that they are made from, such as arrays of weights."""
+class ServedModel(NamedTuple):
+    """Layers that are made only if no recording has them."""
+
+    make_layers: Callable[[], Sequence[Layer]]
+    #: The arrays that they read, and whatever else tells them from their owner's other layers.
+    arrays: Sequence[Any]
+    label: Hashable
+    owner: object
+
+
+def serve(backend: Backend, table: Table, model: ServedModel) -> Array:
+    """The model's outputs for all the rows of a table."""
     (n, width), is_sparse = table.shape, isinstance(table, csr_array)
     size, room = (n, n) if n <= _BATCH_SIZE // 2 else (_BATCH_SIZE, _MOST_ROWS)
     cells = len(table.data) if is_sparse else room * width
-    if n > room or cells > _MOST_CELLS or not (is_sparse or isinstance(table, np.ndarray)):
-        return outputs(backend, Inputs(table, below=make_layers()))
-    kept, key = _recordings.setdefault(owner, {}), (size, is_sparse, make_layers.__name__, *map(id, sources))
-    if (recording := kept.pop(key, None)) is None:
-        if not all(_is_read_in_place(each) for each in sources if isinstance(each, np.ndarray)):
-            return outputs(backend, Inputs(table, below=make_layers()))
+    fits = n <= room and cells <= _MOST_CELLS and (is_sparse or isinstance(table, np.ndarray))
+    kept, key = _recordings.setdefault(model.owner, {}), (size, is_sparse, model.label, *map(id, model.arrays))
+    if not fits or (recording := kept.pop(key, None)) is None:
+        if not (fits and all(map(_is_read_in_place, model.arrays))):
+            return outputs(backend, Inputs(table, below=model.make_layers()))
         if len(kept) >= _MOST_RECORDINGS:
             kept.clear()
         stage = _sparse_stage(room, width) if is_sparse else np.zeros((room, width), np.float32)
-        recording = _Recording(backend, Inputs(stage, below=make_layers()), size, sources)
+        recording = _Recording(backend, Inputs(stage, below=model.make_layers()), size, model.arrays)
     result = recording.run(table)
     kept[key] = recording
     return result
@@ -53,9 +60,9 @@ def forget_recordings(owner: object) -> None:
 class _Recording:
     """A program that reads a table of its own, into which each request is copied."""
 
-    def __init__(self, backend: Backend, inputs: Inputs, batch_size: int, sources: Sequence[Any]) -> None:
+    def __init__(self, backend: Backend, inputs: Inputs, batch_size: int, arrays: Sequence[Any]) -> None:
         self.stage, self.batch_size, room = inputs.table, batch_size, inputs.table.shape[0]
-        self.sources = sources  # while they are held, no other object has their ids
+        self.arrays = arrays  # while they are held, no other object has their ids
         self.out = np.empty((room, inputs.width), np.float32)
         self.order, self.rates = np.arange(room), np.zeros(room, np.float32)
         self.program = compile_outputs(backend, inputs, self.out)
@@ -79,5 +86,5 @@ def _sparse_stage(rows: int, width: int) -> csr_array:
     return stage
 
 
-def _is_read_in_place(array: Array) -> bool:
-    return array.dtype == np.float32 and array.flags.c_contiguous
+def _is_read_in_place(array: Any) -> bool:
+    return isinstance(array, np.ndarray) and array.dtype == np.float32 and array.flags.c_contiguous

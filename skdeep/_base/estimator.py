@@ -12,7 +12,7 @@ from sklearn.callback import CallbackSupportMixin, with_callbacks
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, check_random_state
 
-from skdeep._algorithms import Inputs, Layer, forget_recordings, serve
+from skdeep._algorithms import Inputs, Layer, ServedModel, forget_recordings, serve
 from skdeep._backends import Array, Backend, Table
 from skdeep._backends.hardware import Hardware
 from skdeep._base.callbacks import calling_back
@@ -89,8 +89,8 @@ class BaseDeepEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
     precision: str = p.parameter(
         "auto",
         p.one_of("auto", "float32"),
-        "'auto' lets large products in training use bfloat16 on processors that have it, and TensorFloat-32 on a GPU. "
-        "Weights, sums and predictions are always float32.",
+        "'auto' lets large products in training use bfloat16 on AMD processors that have it, and TensorFloat-32 "
+        "on a GPU. Weights, sums and predictions are always float32.",
     )
     warm_start: bool = p.parameter(False, p.BOOLEAN, "Whether fit runs a new schedule from the current weights.")
     random_state: int | np.random.RandomState | None = p.parameter(
@@ -288,11 +288,16 @@ class BaseDeepEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         encoder.check_brightness(columns)
         return Inputs(encoder.transform_lazily(columns)), dtype
 
-    def _serve(self, table: Table, make_layers: Callable[[], list[Layer]], *sources: Any) -> Array:
-        """The outputs of layers that are made from the settings, the states and any further `sources`."""
+    def _serve(self, table: Table, make_layers: Callable[[], list[Layer]], *further_arrays: Array) -> Array:
+        """The outputs of the layers that one of this model's methods makes from the states."""
         arrays = [array for state in self._states for array in (*state["weights"].values(), *state["fixed"].values())]
-        sources = self.settings_, *arrays, *sources
-        return check_output(serve(self._backend(), table, make_layers, sources, owner=self.preprocessor_))
+        label = (
+            make_layers.__name__,
+            self.n_threads,
+            self.settings_.get("hidden_layer_sizes"),
+        )  # a stack's stages differ
+        model = ServedModel(make_layers, [*arrays, *further_arrays], label, owner=self.preprocessor_)
+        return check_output(serve(self._backend(), table, model))
 
     def _decode(self, encoded: Array, dtype: Any, named: bool = True) -> Any:
         """Decode rows to the original columns and units. If `named`, even plain numbers get their names back."""

@@ -11,6 +11,7 @@ from threading import Event
 
 import numpy as np
 
+from skdeep._algorithms import LazyTable
 from skdeep._backends import Array, Epoch
 from skdeep._training.plan import History, Job, Learner, Plan, Trainer
 from skdeep._training.schedules import SCHEDULES
@@ -35,14 +36,15 @@ def train(trainer: Trainer, jobs: Sequence[Job], plan: Plan) -> History:
     each = threads_per_learner(len(jobs), threads := plan.hardware.threads)
     backend = plan.hardware._replace(n_threads=each).for_training()
     learners = [make_learner(trainer, job, plan, backend, number) for number, job in enumerate(jobs)]
-    return run_epochs(learners, plan, threads // each)
+    is_lazy = isinstance(jobs[-1].data.inputs.table, LazyTable)  # turns would move its blocks, and so their rounding
+    return run_epochs(learners, plan._replace(takes_turns=not is_lazy), threads // each)
 
 
 def run_epochs(learners: Sequence[Learner], plan: Plan, threads: int = 1) -> History:
     """Each of the `threads` runs one learner at a time. The history has the means of the learners' losses."""
     cancelled, validates = Event(), any(learner.validate for learner in learners)
     stopping = EarlyStopping(plan.patience, plan.tolerance) if plan.patience else None
-    parts = parts_per_epoch(len(learners), threads)
+    parts = parts_per_epoch(len(learners), threads) if plan.takes_turns else 1
     runners = [EpochRunner(learner, learner.adapt(plan), cancelled, parts) for learner in learners]
     history = History([], [])
     with ExitStack() as stack:

@@ -45,6 +45,8 @@ class Plan(NamedTuple):
     #: When the schedule must end, by ``time.monotonic``.
     deadline: float | None = None
     callbacks: Sequence[Callback] = ()
+    #: Whether an epoch may be cut into turns, to suit the number of threads.
+    takes_turns: bool = True
 
 
 class Learner(NamedTuple):

@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from skdeep._algorithms import Inputs
-from skdeep._backends import Backend
+from skdeep._backends import Backend, is_mostly_zeros
 from skdeep._training.data import TrainingData
 from skdeep._training.plan import Job, Learner, Plan, Trainer
 from skdeep._training.state import TAGS, State, copy_state
@@ -35,7 +35,8 @@ def make_learner(trainer: Trainer, job: Job, plan: Plan, backend: Backend, numbe
     state, data = job
     if not _is_worth_keeping(job, plan):
         return trainer.learner(job, plan, backend)
-    key = pickle.dumps((trainer, plan.batch_size, plan.hardware, data.inputs.table.shape, state.get("variation")))
+    rows = data.inputs.table.shape, is_mostly_zeros(data.inputs.table)
+    key = pickle.dumps((trainer, plan.batch_size, plan.hardware, rows, state.get("variation")))
     learners = _kept.setdefault(data.stream, {})
     kept = learners.pop(number, None)  # so that another thread, or a failure, cannot leave it half trained
     if kept and kept.key == key and _layout(kept.job.state) == _layout(state):
@@ -55,8 +56,9 @@ def make_learner(trainer: Trainer, job: Job, plan: Plan, backend: Backend, numbe
 
 def _is_worth_keeping(job: Job, plan: Plan) -> bool:
     """A GPU has copies of the tables, a callback looks at the job's own state, and row weights enter a learner."""
-    (table, weights, below), is_plain = job.data.inputs, plan.hardware.device == "cpu" and not plan.callbacks
-    if not (job.data.stream and is_plain and isinstance(table, np.ndarray) and weights is None and not below):
+    table, weights, below = job.data.inputs
+    has_plain_rows = isinstance(table, np.ndarray) and weights is None and not below
+    if not (job.data.stream and has_plain_rows and plan.hardware.device == "cpu") or plan.callbacks:
         return False
     return table.size + sum(array.size for tag in TAGS for array in job.state[tag].values()) <= _MOST_VALUES
 

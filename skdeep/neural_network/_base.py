@@ -261,9 +261,10 @@ class BaseNetwork(BaseDeepEstimator):
     def _predict(self, X: Any, decode: Callable[[Array], Array]) -> Array:
         """`decode` the outputs, as members by rows by outputs, for a block of rows at a time."""
         (inputs, dtype), n_members, width = self._inputs(X), len(self._states), self._targets.width
+        linear = () if self.linear_coef_ is None else (self.linear_coef_, self.linear_intercept_)
 
         def block(table: Table) -> Array:
-            z = self._serve(table, self._ensemble, self.linear_coef_, self.linear_intercept_)
+            z = self._serve(table, self._ensemble, *linear)
             return decode(z.astype(dtype, copy=False).reshape(-1, n_members, width).swapaxes(0, 1))
 
         return in_blocks(block, inputs.table, BLOCK_CELLS // (n_members * width) + 1)

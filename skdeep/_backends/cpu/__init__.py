@@ -49,13 +49,12 @@ class _Recording:
         step(calls, calls.batch_size)
         self.calls = calls
         self.threads = min(threads, max(calls.entries[2::3]), max(1, calls.work // _STEP_WORK))
-        self.scratch_bytes = -(-calls.scratch_bytes // LINE) * LINE
-        self.scratch = aligned_empty((self.threads, self.scratch_bytes // 4))
-        self.scratch_address, self.segments = self.scratch.ctypes.data, self._cut()
+        self.scratch_bytes, self.segments = -1, self._cut()
 
     def play(self, epoch: Epoch, first: int, last: int) -> None:
         order, rates = np.ascontiguousarray(epoch.order, np.int64), np.ascontiguousarray(epoch.rates, np.float32)
         calls = self.calls
+        self._reserve(calls.scratch_bytes(order[first * epoch.batch_size : last * epoch.batch_size]))
         for step, steps, entries in self._replays(first, last):
             if epoch.cancelled and epoch.cancelled.is_set():
                 return
@@ -79,6 +78,13 @@ class _Recording:
             job = Replay(entries.buffer_info()[0], len(entries) // len(Entry._fields), steps, *pool, start)
             replay(pack(job), threads, owner=(self, entries, order, rates, counters))
 
+    def _reserve(self, size: int) -> None:
+        """Give each thread at least this many bytes of scratch."""
+        if size > self.scratch_bytes:
+            self.scratch_bytes = -(-size // LINE) * LINE
+            self.scratch = aligned_empty((self.threads, self.scratch_bytes // 4))
+            self.scratch_address = self.scratch.ctypes.data
+
     def _replays(self, first: int, last: int) -> Iterator[tuple[int, int, array[int]]]:
         """The first step, number of steps and table of each replay: many short steps, or a segment of a long one."""
         stride = max(1, _REPLAY_WORK // self.calls.work)
@@ -94,9 +100,10 @@ class _Recording:
         entries, segments, load = self.calls.entries, [array("q")], 0
         unit, budget = self.calls.work // sum(entries[2::3]), _REPLAY_WORK * self.threads
         for kernel, arguments, size in zip(entries[::3], entries[1::3], entries[2::3], strict=True):
-            work = unit * size * (lag if lag > 1 and sparse_learn.lies_at(kernel) else 1)
-            turns = min(max(unit * size // (self.threads * _TURN_WORK), 1), _MOST_TURNS) if self.threads > 1 else 1
-            shares, pieces = min(size, turns * self.threads), work // budget + 1
+            is_sparse = sparse_learn.lies_at(kernel)  # each of its shares goes through the whole batch
+            work = unit * size * (lag if is_sparse else 1)
+            turns = 1 if is_sparse or self.threads == 1 else work // (self.threads * _TURN_WORK)
+            shares, pieces = min(size, min(max(turns, 1), _MOST_TURNS) * self.threads), work // budget + 1
             for piece in range(pieces):
                 if load and load + work // pieces > budget:
                     segments, load = [*segments, array("q")], 0

@@ -30,11 +30,11 @@ class SparseBatch(NamedTuple):
     shape: tuple[int, int]
 
 
-def _density(table: Table) -> float:
-    """The fraction of non-zero cells, estimated from the same rows in either format."""
+def is_mostly_zeros(table: Table) -> bool:
+    """It decides a product's precision, so it is estimated from the same rows in either format."""
     every = table.shape[0] // 16 + 1
     cells = np.diff(table.indptr)[::every].sum() if isinstance(table, csr_array) else np.count_nonzero(table[::every])
-    return cells / (len(range(0, table.shape[0], every)) * table.shape[1])
+    return bool(cells < _SPARSE_DENSITY * len(range(0, table.shape[0], every)) * table.shape[1])
 
 
 def _pass_work(m: Matrix) -> int:
@@ -49,10 +49,20 @@ class Recorder(BaseRecorder):
         #: For each call: its kernel, its arguments, and the most shares that its work is worth.
         self.entries = array("q")
         self.work = 0
-        self.scratch_bytes = 0
+        self._scratch_bytes = 0
+        #: The lengths of a table's rows, and the shape of the weights that learn from them.
+        self._sparse_updates: list[tuple[Array, tuple[int, int]]] = []
         self._unrounded: set[int] = set()
         #: Our own buffers, by address and width.
         self._padded: set[tuple[int, int]] = set()
+
+    def scratch_bytes(self, rows: Array) -> int:
+        """What a thread needs for whole batches of these rows. Only they can say, since a long row may repeat."""
+        size = self._scratch_bytes
+        for lengths, shape in self._sparse_updates:
+            cells = lengths[rows].reshape(-1, self.batch_size).sum(axis=1).max()
+            size = max(size, sparse.learn_scratch(int(cells), shape))
+        return size
 
     def buffer(self, rows: int, columns: int) -> Array:
         if columns == 1 or rows * columns == 0:
@@ -77,7 +87,7 @@ class Recorder(BaseRecorder):
 
     def batch(self, table: Table) -> Batch:
         shape, is_sparse = (self.batch_size, table.shape[1]), isinstance(table, csr_array)
-        mostly_zeros = (is_sparse or self.bfloat16) and _density(table) < _SPARSE_DENSITY
+        mostly_zeros = (is_sparse or self.bfloat16) and is_mostly_zeros(table)
         if is_sparse and mostly_zeros:
             return SparseBatch(table, shape)
         out = self.buffer(*shape)
@@ -119,10 +129,9 @@ class Recorder(BaseRecorder):
             self._record(sparse.sparse_product, sparse.SparseProduct(table, b, bound), work, pitch(b.columns))
         else:
             require(epilogue.plus is ABSENT, "a second term for a sparse update")
-            cells = int(np.sort(np.diff(x.table.indptr))[-self.batch_size :].sum())
-            scratch_bytes = sparse.learn_scratch(cells, (x.shape[1], b.columns))
+            self._sparse_updates.append((np.diff(x.table.indptr), (x.shape[1], b.columns)))
             call = sparse.SparseLearn(table, b, bound.arguments, self._matrix(np.zeros((1, x.shape[1]), np.float32)))
-            self._record(sparse.sparse_learn, call, _pass_work(epilogue.value), scratch_bytes)
+            self._record(sparse.sparse_learn, call, _pass_work(epilogue.value))
 
     def _apply(self, x: Matrix, epilogue: Activate | Update) -> None:
         kernel = rows.update if isinstance(epilogue, Update) else rows.apply
@@ -179,4 +188,4 @@ class Recorder(BaseRecorder):
     def _record(self, kernel: Kernel, arguments: tuple[Any, ...], work: int, scratch_bytes: int = 0) -> None:
         self.entries.extend((*self._bind(kernel, arguments), max(1, work // _SHARE_WORK)))
         self.work += work
-        self.scratch_bytes = max(self.scratch_bytes, scratch_bytes)
+        self._scratch_bytes = max(self._scratch_bytes, scratch_bytes)

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from skdeep._training import TrainingData
+from skdeep.neural_network._selection.folds import FEWEST_ROWS
 
 _FEWEST_WORDS, _MOST_FILLED = 1000, 0.05
 #: The least ratio between the quartiles of the documents' lengths.
@@ -16,7 +17,7 @@ _SAMPLE_ROWS = 200
 def is_bag_of_words(data: TrainingData) -> bool:
     """Sparse tables of other kinds may hold interactions, which take long to learn. The format has no say."""
     table = data.inputs.table
-    if (width := table.shape[1] - sum(data.one_hot)) < _FEWEST_WORDS:
+    if (width := table.shape[1] - sum(data.one_hot)) < _FEWEST_WORDS or len(data.rows) < FEWEST_ROWS:
         return False
     cells = sparse.csr_array(table[data.sample(_SAMPLE_ROWS).rows][:, :width], dtype=float)
     is_filled = cells != 0

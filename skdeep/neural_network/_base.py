@@ -226,7 +226,7 @@ class BaseNetwork(BaseDeepEstimator):
     def _finish(self, data: TrainingData) -> None:
         absorb_gates(self._network, self._states)  # a callback's copy of a model that is still training has them
         # Measuring takes about as long as learning from a chunk, so a stream does it ever more seldom.
-        is_due = not data.incremental or len(self.loss_curve_).bit_count() <= 2
+        is_due = not data.incremental or len(self.loss_curve_).bit_count() <= 1
         if is_due and self._targets and hasattr(self, "preprocessor_"):  # a layer that pre-trains has no columns
             self._measure_importances(data)
 

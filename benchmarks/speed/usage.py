@@ -10,7 +10,6 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
-import onnxruntime
 from data import load
 from recipes import skdeep_model, sklearn_model
 from sklearn.model_selection import GridSearchCV
@@ -49,6 +48,8 @@ def serving():
 
 
 def ensembles():
+    import onnxruntime  # it has no build for Python 3.15
+
     table("Data", "One row: ours, ONNX Runtime's (µs)", "Lead", "100 rows (ms)", "Lead", "100,000 rows (s)", "Lead")
     for name in "digits", "letter", "friedman":
         X, y, *_ = load(name)

@@ -291,11 +291,8 @@ class BaseDeepEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
     def _serve(self, table: Table, make_layers: Callable[[], list[Layer]], *further_arrays: Array) -> Array:
         """The outputs of the layers that one of this model's methods makes from the states."""
         arrays = [array for state in self._states for array in (*state["weights"].values(), *state["fixed"].values())]
-        label = (
-            make_layers.__name__,
-            self.n_threads,
-            self.settings_.get("hidden_layer_sizes"),
-        )  # a stack's stages differ
+        # The stages of a stack share their arrays, and differ only in their sizes.
+        label = make_layers.__name__, self.n_threads, self.settings_.get("hidden_layer_sizes")
         model = ServedModel(make_layers, [*arrays, *further_arrays], label, owner=self.preprocessor_)
         return check_output(serve(self._backend(), table, model))
 

@@ -1,13 +1,12 @@
 """The multilayer perceptron."""
 
-import math
 from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 
 from skdeep._base import Settings
-from skdeep._training import BUDGET, Plan, State, TrainingData
+from skdeep._training import BUDGET, Plan, State, TrainingData, epochs
 from skdeep._utils import parameters as p, versioned
 from skdeep.neural_network._base import BaseNetwork
 from skdeep.neural_network._classifier import NetworkClassifier
@@ -94,7 +93,7 @@ class BaseMLP(BaseNetwork):
 
     def _defaults_for_words(self, data: TrainingData, batch_size: int) -> Settings:
         """With a weight for every word, a network soon knows its rows by heart, and depth adds nothing."""
-        max_iter = max(_WORD_EPOCHS, math.ceil(_WORD_STEPS / math.ceil(data.n_rows / batch_size)))
+        max_iter = epochs(data.n_rows, batch_size, 128 * data.inputs.width, _WORD_EPOCHS, _WORD_STEPS)
         return {"hidden_layer_sizes": (128,), "n_members": 1, "max_iter": max_iter}
 
     def _build_network(self, settings: Settings) -> Network:

@@ -21,9 +21,9 @@ _THREAD_WORK = 1_000_000
 #: The least work in a step for each thread. Smaller steps are faster in one core's cache.
 _STEP_WORK = 150_000
 #: A large call has up to this many shares for each thread, so that fast cores need not wait for slow ones.
-_MOST_TURNS = 4
+_MOST_SHARES_EACH = 4
 #: A further share packs an operand again, which this much work makes up for.
-_TURN_WORK = 1_000_000
+_SPARE_SHARE_WORK = 1_000_000
 _MOST_THREADS = 256
 
 
@@ -60,7 +60,7 @@ class _Recording:
                 return
             position = step * epoch.batch_size
             threads = self.threads if steps * calls.work > _THREAD_WORK else 1
-            counters = array("q", bytes(COUNTER_STEP * (_MOST_TURNS * self.threads + 1)))
+            counters = array("q", bytes(COUNTER_STEP * (_MOST_SHARES_EACH * self.threads + 1)))
             start = KernelContext(
                 share=0,
                 shares=1,
@@ -102,8 +102,9 @@ class _Recording:
         for kernel, arguments, size in zip(entries[::3], entries[1::3], entries[2::3], strict=True):
             is_sparse = sparse_learn.lies_at(kernel)  # each of its shares goes through the whole batch
             work = unit * size * (lag if is_sparse else 1)
-            turns = 1 if is_sparse or self.threads == 1 else work // (self.threads * _TURN_WORK)
-            shares, pieces = min(size, min(max(turns, 1), _MOST_TURNS) * self.threads), work // budget + 1
+            most = 1 if is_sparse or self.threads == 1 else _MOST_SHARES_EACH
+            each = min(max(work // (self.threads * _SPARE_SHARE_WORK), 1), most)
+            shares, pieces = min(size, each * self.threads), work // budget + 1
             for piece in range(pieces):
                 if load and load + work // pieces > budget:
                     segments, load = [*segments, array("q")], 0
